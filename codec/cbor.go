@@ -1,0 +1,59 @@
+package codec
+
+import (
+	"bytes"
+	"encoding"
+	"math"
+	"reflect"
+
+	"github.com/fxamacker/cbor/v2"
+)
+
+// CBOR encodes bodies as RFC 8949, set up so that a value arrives equal.
+// Fields are named by their cbor tag, else their json tag, else their Go name.
+var CBOR Codec = &format{
+	name:   "cbor",
+	encode: appendCBOR,
+	decode: cborDecoding.Unmarshal,
+	tags:   []string{"cbor", "json"},
+	marshalers: []marshaler{
+		marshalerOf[cbor.Marshaler, cbor.Unmarshaler](),
+		marshalerOf[encoding.BinaryMarshaler, encoding.BinaryUnmarshaler](),
+		textMarshaler,
+	},
+	mapKey:       func(reflect.Type) bool { return true },
+	nullZeroTime: true,
+}
+
+var cborEncoding = mustMode(cbor.EncOptions{
+	Time:          cbor.TimeRFC3339Nano,
+	TimeTag:       cbor.EncTagRequired,
+	NaNConvert:    cbor.NaNConvertNone,
+	InfConvert:    cbor.InfConvertNone,
+	OmitEmpty:     cbor.OmitEmptyGoValue,
+	TextMarshaler: cbor.TextMarshalerTextString,
+}.UserBufferEncMode())
+
+var cborDecoding = mustMode(cbor.DecOptions{
+	// A guard does not count the levels below a value's recursive part.
+	MaxNestedLevels: 2 * maxNesting,
+	// The library finds every claimed element in the input before it allocates.
+	MaxArrayElements:  math.MaxInt32,
+	MaxMapPairs:       math.MaxInt32,
+	UTF8:              cbor.UTF8DecodeInvalid,
+	FieldNameMatching: cbor.FieldNameMatchingCaseSensitive,
+	TextUnmarshaler:   cbor.TextUnmarshalerTextString,
+}.DecMode())
+
+func appendCBOR(buf []byte, v any) ([]byte, error) {
+	out := bytes.NewBuffer(buf)
+	err := cborEncoding.MarshalToBuffer(v, out)
+	return out.Bytes(), err
+}
+
+func mustMode[M any](mode M, err error) M {
+	if err != nil {
+		panic(err)
+	}
+	return mode
+}

@@ -1,0 +1,80 @@
+// Package protobuf carries Protocol Buffers messages as bodies.
+package protobuf
+
+import (
+	"fmt"
+	"reflect"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/stagecoach/stagecoach/codec"
+)
+
+// Codec encodes pointers to generated messages in the binary wire format.
+// A nil message travels as no bytes, and arrives as an empty message.
+var Codec codec.Codec = messages{}
+
+type messages struct{}
+
+func (messages) Name() string { return "protobuf" }
+
+func (messages) Check(t reflect.Type) error {
+	if t.Kind() != reflect.Pointer || !t.Implements(reflect.TypeFor[proto.Message]()) {
+		return fmt.Errorf("codec: protobuf cannot carry %v; use a pointer to a generated message, or *emptypb.Empty for none", t)
+	}
+	return nil
+}
+
+func (messages) Append(buf []byte, v any) ([]byte, error) {
+	m, ok := v.(proto.Message)
+	if !ok {
+		return buf, fmt.Errorf("%T is not a protobuf message", v)
+	}
+	if tooDeep(m.ProtoReflect(), protowire.DefaultRecursionLimit) {
+		return buf, fmt.Errorf("the message is cyclic or nested more than %d levels deep", protowire.DefaultRecursionLimit)
+	}
+	return proto.MarshalOptions{}.MarshalAppend(buf, m)
+}
+
+func (c messages) Decode(data []byte, into any) error {
+	target := reflect.ValueOf(into).Elem()
+	if err := c.Check(target.Type()); err != nil {
+		return err
+	}
+	target.Set(reflect.New(target.Type().Elem()))
+	return proto.Unmarshal(data, target.Interface().(proto.Message))
+}
+
+// tooDeep applies the decoder's limit on the sender's side, where the library
+// has none and a cycle would end the process with a stack overflow.
+func tooDeep(m protoreflect.Message, room int) bool {
+	deep := room <= 0
+	fields := m.Descriptor().Fields()
+	for i := 0; !deep && i < fields.Len(); i++ {
+		field := fields.Get(i)
+		if field.Message() == nil || !m.Has(field) {
+			continue
+		}
+		switch v := m.Get(field); {
+		case field.IsList():
+			for j := 0; !deep && j < v.List().Len(); j++ {
+				deep = tooDeep(v.List().Get(j).Message(), room-1)
+			}
+		case !field.IsMap():
+			deep = tooDeep(v.Message(), room-1)
+		case field.MapValue().Message() != nil:
+			deep = entryTooDeep(v.Map(), room-1)
+		}
+	}
+	return deep
+}
+
+func entryTooDeep(entries protoreflect.Map, room int) (deep bool) {
+	entries.Range(func(_ protoreflect.MapKey, v protoreflect.Value) bool {
+		deep = tooDeep(v.Message(), room-1)
+		return !deep
+	})
+	return deep
+}
