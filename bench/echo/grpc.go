@@ -1,0 +1,107 @@
+package echo
+
+import (
+	"context"
+	"crypto/tls"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
+	"google.golang.org/grpc/mem"
+
+	"github.com/stagecoach/stagecoach/bench/harness"
+)
+
+// GRPC is grpc-go's name in reports.
+const GRPC = "grpc-go"
+
+var grpcPeer = Peer{Name: GRPC, Serve: serveGRPC, Dial: dialGRPC}
+
+const (
+	grpcWindow     = 64 << 20 // static: never the limit, and no pings to estimate it
+	grpcMaxMessage = 64 << 20
+)
+
+// grpcBuffer is large for one busy connection, and the default for many.
+func grpcBuffer(s Setup) int {
+	if s.Clients > 1 {
+		return 32 << 10
+	}
+	return 256 << 10
+}
+
+// NewGRPCServer returns a server tuned for s. It reads messages into a
+// *mem.Buffer, and sends a mem.Buffer or a *[]byte.
+func NewGRPCServer(s Setup, config *tls.Config) *grpc.Server {
+	return grpc.NewServer(
+		grpc.Creds(grpcCredentials(config)),
+		grpc.ForceServerCodecV2(rawCodec{}),
+		experimental.BufferPool(&grpcPool),
+		grpc.NumStreamWorkers(grpcWorkers(s)),
+		grpc.StaticStreamWindowSize(grpcWindow),
+		grpc.StaticConnWindowSize(grpcWindow),
+		grpc.ReadBufferSize(grpcBuffer(s)),
+		grpc.WriteBufferSize(grpcBuffer(s)),
+		grpc.MaxRecvMsgSize(grpcMaxMessage),
+	)
+}
+
+// grpcWorkers gives each call in flight a worker whose stack has already grown.
+func grpcWorkers(s Setup) uint32 {
+	return uint32(min(max(s.Clients, 1)*s.Callers, 1000)) + 1
+}
+
+// NewGRPCClient returns a client tuned for s. Its messages are *[]byte.
+func NewGRPCClient(s Setup, e harness.Endpoint) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+e.Addr,
+		grpc.WithTransportCredentials(grpcCredentials(e.TLS())),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(grpcMaxMessage)),
+		experimental.WithBufferPool(&grpcPool),
+		grpc.WithStaticStreamWindowSize(grpcWindow),
+		grpc.WithStaticConnWindowSize(grpcWindow),
+		grpc.WithReadBufferSize(grpcBuffer(s)),
+		grpc.WithWriteBufferSize(grpcBuffer(s)),
+		grpc.WithDisableRetry(),
+		grpc.WithNoProxy(),
+	)
+}
+
+func grpcCredentials(config *tls.Config) credentials.TransportCredentials {
+	if config == nil {
+		return insecure.NewCredentials()
+	}
+	return credentials.NewTLS(config)
+}
+
+func serveGRPC(s Setup, config *tls.Config) (string, error) {
+	echo := func(_ any, _ context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+		var body mem.Buffer
+		if err := decode(&body); err != nil {
+			return nil, err
+		}
+		s.work()
+		return body, nil
+	}
+	server := NewGRPCServer(s, config)
+	server.RegisterService(&grpc.ServiceDesc{
+		ServiceName: "Echo",
+		Methods:     []grpc.MethodDesc{{MethodName: "Echo", Handler: echo}},
+	}, nil)
+	return Listen(server.Serve)
+}
+
+func dialGRPC(s Setup, e harness.Endpoint) (Client, error) {
+	cc, err := NewGRPCClient(s, e)
+	if err != nil {
+		return nil, err
+	}
+	return func() (Caller, error) {
+		var in, out []byte
+		return func(ctx context.Context, request []byte) ([]byte, error) {
+			in = request
+			err := cc.Invoke(ctx, "/Echo/Echo", &in, &out)
+			return out, err
+		}, nil
+	}, nil
+}
