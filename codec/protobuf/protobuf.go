@@ -49,25 +49,24 @@ func (c messages) Decode(data []byte, into any) error {
 
 // tooDeep applies the decoder's limit on the sender's side, where the library
 // has none and a cycle would end the process with a stack overflow.
-func tooDeep(m protoreflect.Message, room int) bool {
-	deep := room <= 0
-	fields := m.Descriptor().Fields()
-	for i := 0; !deep && i < fields.Len(); i++ {
-		field := fields.Get(i)
-		if field.Message() == nil || !m.Has(field) {
-			continue
-		}
-		switch v := m.Get(field); {
+func tooDeep(m protoreflect.Message, room int) (deep bool) {
+	if room <= 0 {
+		return true
+	}
+	m.Range(func(field protoreflect.FieldDescriptor, v protoreflect.Value) bool {
+		switch {
+		case field.Message() == nil:
 		case field.IsList():
-			for j := 0; !deep && j < v.List().Len(); j++ {
-				deep = tooDeep(v.List().Get(j).Message(), room-1)
+			for i := 0; !deep && i < v.List().Len(); i++ {
+				deep = tooDeep(v.List().Get(i).Message(), room-1)
 			}
 		case !field.IsMap():
 			deep = tooDeep(v.Message(), room-1)
 		case field.MapValue().Message() != nil:
 			deep = entryTooDeep(v.Map(), room-1)
 		}
-	}
+		return !deep
+	})
 	return deep
 }
 

@@ -1,0 +1,85 @@
+package protobuf_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/codec/protobuf"
+)
+
+func bodyOf[T any](t testing.TB) codec.Body[T] {
+	body, err := codec.For[T](protobuf.Codec)
+	require.NoError(t, err)
+	return body
+}
+
+func TestABodyIsThePlainWireFormat(t *testing.T) {
+	body := bodyOf[*wrapperspb.StringValue](t)
+	assert.Equal(t, "protobuf", body.Name())
+	data, err := body.Append([]byte("head"), wrapperspb.String("Jack"))
+	require.NoError(t, err)
+	assert.Equal(t, "head\x0a\x04Jack", string(data))
+
+	got, err := body.Decode(data[4:])
+	require.NoError(t, err)
+	assert.Equal(t, "Jack", got.Value)
+	_, err = body.Decode(data[4:7])
+	assert.ErrorContains(t, err, "cannot decode *wrapperspb.StringValue as protobuf")
+}
+
+func TestANilMessageArrivesEmpty(t *testing.T) {
+	body := bodyOf[*wrapperspb.StringValue](t)
+	data, err := body.Append(nil, nil)
+	require.NoError(t, err)
+	assert.Empty(t, data)
+	got, err := body.Decode(data)
+	require.NoError(t, err)
+	assert.Empty(t, got.Value)
+}
+
+func TestOnlyPointersToMessagesAreAccepted(t *testing.T) {
+	_, text := codec.For[string](protobuf.Codec)
+	_, value := codec.For[wrapperspb.StringValue](protobuf.Codec)
+	_, abstract := codec.For[proto.Message](protobuf.Codec)
+	for _, err := range []error{text, value, abstract} {
+		assert.ErrorContains(t, err, "use a pointer to a generated message")
+	}
+}
+
+func TestACyclicMessageIsAnError(t *testing.T) {
+	list := &structpb.ListValue{}
+	list.Values = []*structpb.Value{structpb.NewListValue(list)}
+	object := &structpb.Struct{}
+	object.Fields = map[string]*structpb.Value{"self": structpb.NewStructValue(object)}
+	for _, v := range []*structpb.Value{list.Values[0], object.Fields["self"]} {
+		_, err := bodyOf[*structpb.Value](t).Append(nil, v)
+		assert.ErrorContains(t, err, "cyclic")
+	}
+}
+
+func FuzzProtobufBody(f *testing.F) {
+	body := bodyOf[*structpb.Value](f)
+	seed, err := structpb.NewValue(map[string]any{"a": []any{1.5, "b", nil, true}})
+	require.NoError(f, err)
+	data, err := body.Append(nil, seed)
+	require.NoError(f, err)
+	f.Add(data)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		first, err := body.Decode(data)
+		if err != nil {
+			require.NotContains(t, err.Error(), "panic: ")
+			return
+		}
+		data, err = body.Append(nil, first)
+		require.NoError(t, err)
+		second, err := body.Decode(data)
+		require.NoError(t, err)
+		require.True(t, proto.Equal(first, second))
+	})
+}
