@@ -1,0 +1,145 @@
+// Rules checks the module in the current directory against the channels-only
+// rules and the direction of imports. It prints each breach and fails if there is one.
+package main
+
+import (
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const module = "github.com/stagecoach/stagecoach"
+
+var (
+	// below lists, for each of the five packages, those that it may import.
+	below = map[string][]string{
+		"actor":    {},
+		"codec":    {},
+		"dispatch": {"actor", "codec"},
+		"conn":     {"actor", "codec", "dispatch"},
+		"registry": {"actor", "codec", "dispatch", "conn"},
+	}
+	banned       = []string{"sync", "unsafe", "golang.org/x/sync"}
+	dependencies = []string{"github.com/rs/zerolog", "github.com/fxamacker/cbor/v2"}
+	programs     = []string{"examples", "cmd"}
+)
+
+func main() {
+	breaches, err := check(os.DirFS("."))
+	if err != nil {
+		breaches = append(breaches, err.Error())
+	}
+	for _, breach := range breaches {
+		fmt.Fprintln(os.Stderr, breach)
+	}
+	if len(breaches) > 0 {
+		os.Exit(1)
+	}
+}
+
+// check reads every Go file outside tests and bench/, whatever its build tags.
+func check(root fs.FS) (breaches []string, err error) {
+	positions := token.NewFileSet()
+	err = fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && (name == "bench" || name == ".git" || entry.Name() == "testdata"):
+			return fs.SkipDir
+		case entry.IsDir() || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go"):
+			return nil
+		}
+		text, err := fs.ReadFile(root, name)
+		if err != nil {
+			return err
+		}
+		file, err := parser.ParseFile(positions, name, text, parser.SkipObjectResolution)
+		if err != nil {
+			return err
+		}
+		checkFile(path.Dir(name), file, func(at ast.Node, problem string) {
+			breaches = append(breaches, fmt.Sprintf("%v: %s", positions.Position(at.Pos()), problem))
+		})
+		return nil
+	})
+	return breaches, err
+}
+
+func checkFile(dir string, file *ast.File, report func(ast.Node, string)) {
+	for _, spec := range file.Imports {
+		imported, _ := strconv.Unquote(spec.Path.Value) // the parser has checked it
+		if problem := importProblem(dir, imported); problem != "" {
+			report(spec, "imports "+imported+": "+problem)
+		}
+	}
+	for _, decl := range file.Decls {
+		if vars, ok := decl.(*ast.GenDecl); ok && vars.Tok == token.VAR && holdsChannel(vars) {
+			report(vars, "package-level channel: it breaks testing/synctest")
+		}
+	}
+	if within(dir, "actor") || within(dir, programs...) {
+		return
+	}
+	for node := range ast.Preorder(file) {
+		if _, ok := node.(*ast.GoStmt); ok {
+			report(node, "go statement outside actor/: spawn an actor")
+		}
+	}
+}
+
+func importProblem(dir, imported string) string {
+	if within(imported, banned...) {
+		return "use channels and an owning actor"
+	}
+	layer := top(dir)
+	allowed, layered := below[layer]
+	local, isLocal := strings.CutPrefix(imported, module+"/")
+	switch {
+	case !layered:
+	case isLocal && top(local) != layer && !slices.Contains(allowed, top(local)):
+		return "imports run registry → conn → dispatch → {codec, actor}"
+	case !isCore(dir):
+	case isLocal && !isCore(local):
+		return "the five packages cannot need an optional subpackage"
+	case !isLocal && strings.Contains(top(imported), ".") && !within(imported, dependencies...):
+		return "the five packages need only the standard library, zerolog and cbor"
+	}
+	return ""
+}
+
+// isCore tells the five packages and their helpers from the subpackages that a user opts into.
+func isCore(dir string) bool {
+	return dir == top(dir) || within(dir, top(dir)+"/internal")
+}
+
+// holdsChannel looks for a channel type spelled out in a declaration of variables.
+func holdsChannel(vars *ast.GenDecl) (found bool) {
+	ast.Inspect(vars, func(node ast.Node) bool {
+		switch node.(type) {
+		case *ast.FuncLit, *ast.FuncType:
+			return false // a function's channels are its own
+		case *ast.ChanType:
+			found = true
+		}
+		return true
+	})
+	return found
+}
+
+func top(name string) string {
+	first, _, _ := strings.Cut(name, "/")
+	return first
+}
+
+func within(name string, roots ...string) bool {
+	return slices.ContainsFunc(roots, func(root string) bool {
+		return name == root || strings.HasPrefix(name, root+"/")
+	})
+}
