@@ -1,0 +1,20 @@
+// Package actor runs typed, supervised actors on channels.
+//
+// A [System] is the root of a tree. [Spawn] adds an actor that takes one
+// message at a time from a bounded mailbox, [Loop] one that runs its own loop,
+// and [Supervise] a supervisor that groups others under a restart [Policy].
+// Each takes a [Parent]: a system, a supervisor, or another actor's [Context].
+//
+// A [Ref] is an actor's address. [Ref.Send] waits for room, [Ref.TrySend] does
+// not, and [Ask] waits for an answer. One goroutine's messages to one actor are
+// handled in the order sent. A message that was accepted and never handled is a
+// dead letter, which [Config.Observe] sees and [System.Snapshot] counts.
+//
+// An error or a panic from [Receive] is a crash: it is logged, it fails every
+// [Reply] that the actor took and did not answer, and the message is not
+// redelivered. The ref and the mailbox outlive the restart. State, timers,
+// tasks and children, all reached through the actor's [Scope], do not.
+//
+// [Handle.Shutdown] ends an actor or a subtree once its mailboxes are empty;
+// [Handle.Stop] ends it after the message in hand.
+package actor

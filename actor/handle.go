@@ -1,0 +1,93 @@
+package actor
+
+import (
+	"context"
+	"errors"
+)
+
+// Handle controls one member of the tree and all below it. Refs, supervisors,
+// systems, services, servers and clients all have its methods, which are safe
+// for any goroutine.
+type Handle struct {
+	node *node
+}
+
+// Path returns the member's place in the tree, such as "/workers/mailer".
+func (h Handle) Path() string { return h.node.path }
+
+// Done is closed when the member has ended for good and its clean-up has run.
+// A restart does not close it.
+func (h Handle) Done() <-chan struct{} { return h.node.done }
+
+// Err returns why the member failed. It is nil until Done is closed, and after
+// a normal end.
+func (h Handle) Err() error {
+	if !isClosed(h.node.done) {
+		return nil
+	}
+	return h.node.err
+}
+
+// Stop refuses new messages, cancels the actor's context and waits for it to
+// finish the message in hand; those left in its mailbox become dead letters.
+// Children stop in reverse start order. Stop returns a *StuckError if an actor
+// outlasts its StopTimeout or ctx. Stopping twice is harmless.
+//
+// Given the context of an actor that it would stop, Stop asks and does not wait.
+func (h Handle) Stop(ctx context.Context) error { return h.end(ctx, stop) }
+
+// Shutdown is Stop, but each actor first handles the messages that it has
+// accepted. When ctx ends, or after 30 s if ctx has no deadline, whatever still
+// runs is stopped, and named in a *StuckError.
+func (h Handle) Shutdown(ctx context.Context) error {
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, defaultDrainLimit)
+		defer cancel()
+	}
+	return h.end(ctx, drain)
+}
+
+func (h Handle) end(ctx context.Context, how order) error {
+	n := h.node
+	if n == nil {
+		return errZeroRef
+	}
+	k := n.keeper
+	if turnOf(ctx).within(n) {
+		k.do(func() { k.haltUnattended(n, how) })
+		return nil
+	}
+	k.do(func() { k.halt(n, how) })
+	select {
+	case <-n.done:
+	case <-ctx.Done():
+		if running := query(k, func() []string { return k.abort(n) }); len(running) > 0 {
+			return &StuckError{Paths: running, Cause: ctx.Err()}
+		}
+	}
+	if stuck, ok := errors.AsType[*StuckError](h.Err()); ok {
+		return stuck
+	}
+	return nil
+}
+
+// isClosed polls a channel that is only ever closed.
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
+
+// offer sends v if that needs no wait.
+func offer[T any](ch chan<- T, v T) bool {
+	select {
+	case ch <- v:
+		return true
+	default:
+		return false
+	}
+}

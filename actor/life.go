@@ -1,0 +1,118 @@
+package actor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"runtime/pprof"
+)
+
+// live is the goroutine of one life of an actor.
+func (s *Scope) live(firstStart chan<- error) {
+	n, k := s.node, s.node.keeper
+	pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels("actor", n.path)))
+
+	started := false
+	defer func() { s.die(started, firstStart != nil) }()
+	protect(func() {
+		loop, err := n.init(s)
+		if err == nil && loop == nil {
+			err = errors.New("actor: init returned no function to run")
+		}
+		if err != nil {
+			s.err = err
+			return
+		}
+		started = true
+		manual := s.onShutdown != nil
+		k.do(func() { k.started(n, s, manual) })
+		if firstStart != nil {
+			firstStart <- nil
+		}
+		if err := loop(&s.turn); err != nil {
+			s.err = err
+		}
+	}, func(p *PanicError) { s.err = p })
+}
+
+// die winds up a life: children first, then tasks, then clean-up.
+func (s *Scope) die(started, first bool) {
+	n, k := s.node, s.node.keeper
+	if started && !s.crashed() {
+		s.err = nil
+	}
+	if s.err != nil && (started || !first) { // Spawn returns a first start's error
+		logCrash(s.Log().Error(), s.err).Msg("actor crashed")
+	}
+	s.over = true
+	s.cancel()
+
+	exit := ending{cause: s.err, failedStart: !started}
+	defer func() {
+		if len(s.askers) > 0 {
+			cause := s.unanswered()
+			for _, q := range s.askers {
+				q.fail(cause)
+			}
+		}
+		s.askers, s.cleanups, s.tasks = nil, nil, nil
+		k.do(func() { k.exited(n, s, exit) })
+	}()
+	if len(s.cleanups) == 0 && len(s.tasks) == 0 {
+		return
+	}
+
+	childless := make(chan struct{})
+	k.do(func() { k.park(n, s, exit, childless) })
+	select {
+	case <-childless:
+	case <-n.done:
+	}
+	for t := range s.tasks {
+		t.abandon()
+	}
+	for _, cleanup := range s.cleanups {
+		defer protect(cleanup, s.logCleanupPanic)
+	}
+}
+
+// crashed tells a failure from a normal end, and from an actor's way of saying
+// that it was interrupted.
+func (s *Scope) crashed() bool {
+	if _, panicked := errors.AsType[*PanicError](s.err); panicked {
+		return true
+	}
+	interrupted := s.ctx.Err() != nil && (s.node.ownLoop || errors.Is(s.err, context.Canceled))
+	return s.err != nil && !errors.Is(s.err, Done) && !interrupted
+}
+
+// unanswered is the error for those who still wait when this life ends.
+func (s *Scope) unanswered() error {
+	if s.err != nil {
+		return fmt.Errorf("%w: %s: %w", ErrCrashed, s.node.path, s.err)
+	}
+	return fmt.Errorf("%w: %s", ErrStopped, s.node.path)
+}
+
+func (s *Scope) logCleanupPanic(p *PanicError) {
+	logCrash(s.Log().Error(), p).Msg("clean-up panicked")
+}
+
+// protect runs f and passes its panic or Goexit to failed. A Goexit goes on
+// unwinding afterwards, so callers finish their own work in a defer.
+func protect(f func(), failed func(*PanicError)) {
+	returned := false
+	defer func() {
+		if returned {
+			return
+		}
+		p := &PanicError{Value: recover(), Stack: debug.Stack()}
+		if p.Value == nil {
+			p.Value = errGoexit
+		}
+		failed(p)
+	}()
+	f()
+	returned = true
+}

@@ -1,0 +1,74 @@
+package actor
+
+import (
+	"os"
+
+	"github.com/rs/zerolog"
+)
+
+// Config describes a system. The zero value works.
+type Config struct {
+	// Logger gets crashes and warnings, each with the actor's path. By default
+	// they go to standard error.
+	Logger *zerolog.Logger
+	// Observe sees every Event, one at a time and in order, on a goroutine of the
+	// system's. If it falls 65,536 events behind, later ones are dropped and the
+	// log says how many.
+	Observe func(Event)
+	// Children is how the system restarts its children. If one of them passes
+	// its restart limit, the system ends, and Err says why.
+	Children Policy
+}
+
+// Parent is a place in the tree: a *System, a *Supervisor, or the Scope or
+// Context of a running actor.
+type Parent interface {
+	place() (*node, *Scope)
+}
+
+// System is the root supervisor.
+type System struct {
+	Handle
+}
+
+// NewSystem returns a running system. If the configuration is wrong, the system
+// has already ended: Err, and every attempt to spawn in it, name the mistake.
+func NewSystem(cfg Config) *System {
+	log := zerolog.New(os.Stderr).Level(zerolog.WarnLevel).With().Timestamp().Logger()
+	if cfg.Logger != nil {
+		log = *cfg.Logger
+	}
+	spec, err := Spec{Restart: Temporary, Children: cfg.Children}.withDefaults()
+	k := newKeeper(log, cfg.Observe)
+	root := newNode(k, nil, spec, nil)
+	root.path, root.state, k.root = "/", Running, root
+	if err != nil {
+		root.cause = err
+		k.halt(root, stop)
+	}
+	go k.run()
+	return &System{Handle{root}}
+}
+
+func (s *System) place() (*node, *Scope) { return s.node, nil }
+
+// Supervisor groups children under one Policy. When it fails and its own parent
+// restarts it, its children restart with it and their refs stay good.
+type Supervisor struct {
+	Handle
+}
+
+// Supervise starts a supervisor with no children. spec.Children is its policy.
+func Supervise(parent Parent, spec Spec) (*Supervisor, error) {
+	spec, err := spec.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	n, err := plant(parent, spec, nil, func(*node) {})
+	if err != nil {
+		return nil, err
+	}
+	return &Supervisor{Handle{n}}, nil
+}
+
+func (s *Supervisor) place() (*node, *Scope) { return s.node, nil }
