@@ -10,7 +10,10 @@ import (
 func init() { harness.Register("actors", suite) }
 
 var (
-	localColumns  = []harness.Metric{harness.Rate, harness.ClientCPU, harness.ClientAllocs}
+	localCPU    = harness.Cost(harness.ClientCPU.Key, "CPU µs")
+	localAllocs = harness.Cost(harness.ClientAllocs.Key, "allocs")
+
+	localColumns  = []harness.Metric{harness.Rate, localCPU, localAllocs}
 	remoteColumns = []harness.Metric{harness.Rate, harness.ClientCPU, harness.ServerCPU, harness.ClientAllocs, harness.ServerAllocs}
 )
 
@@ -24,7 +27,7 @@ func suite() []harness.Workload {
 			Name: "send", About: "one sender to one actor", Columns: localColumns,
 			Entries: localEntries(sendInPairs(1)),
 			// The bound leaves room for the ask that ends each batch.
-			Targets: append(faster(2, protoActor), harness.Target{Metric: harness.ClientAllocs, Bound: 0.001}),
+			Targets: append(faster(2, protoActor), harness.Target{Metric: localAllocs, Bound: 0.001}),
 		},
 		{
 			Name: "send8", About: "8 senders to 8 actors, in pairs", Columns: localColumns,

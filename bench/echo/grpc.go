@@ -19,7 +19,9 @@ const GRPC = "grpc-go"
 var grpcPeer = Peer{Name: GRPC, Serve: serveGRPC, Dial: dialGRPC}
 
 const (
-	grpcWindow     = 64 << 20 // static: never the limit, and no pings to estimate it
+	// A static window is never the limit and needs no pings to estimate it. But it lets
+	// large calls queue ahead of small ones, so mixed loads keep the dynamic default.
+	grpcWindow     = 64 << 20
 	grpcMaxMessage = 64 << 20
 )
 
@@ -34,17 +36,19 @@ func grpcBuffer(s Setup) int {
 // NewGRPCServer returns a server tuned for s. It reads messages into a
 // *mem.Buffer, and sends a mem.Buffer or a *[]byte.
 func NewGRPCServer(s Setup, config *tls.Config) *grpc.Server {
-	return grpc.NewServer(
+	options := []grpc.ServerOption{
 		grpc.Creds(grpcCredentials(config)),
 		grpc.ForceServerCodecV2(rawCodec{}),
 		experimental.BufferPool(&grpcPool),
 		grpc.NumStreamWorkers(grpcWorkers(s)),
-		grpc.StaticStreamWindowSize(grpcWindow),
-		grpc.StaticConnWindowSize(grpcWindow),
 		grpc.ReadBufferSize(grpcBuffer(s)),
 		grpc.WriteBufferSize(grpcBuffer(s)),
 		grpc.MaxRecvMsgSize(grpcMaxMessage),
-	)
+	}
+	if !s.Mixed {
+		options = append(options, grpc.StaticStreamWindowSize(grpcWindow), grpc.StaticConnWindowSize(grpcWindow))
+	}
+	return grpc.NewServer(options...)
 }
 
 // grpcWorkers gives each call in flight a worker whose stack has already grown.
@@ -54,17 +58,19 @@ func grpcWorkers(s Setup) uint32 {
 
 // NewGRPCClient returns a client tuned for s. Its messages are *[]byte.
 func NewGRPCClient(s Setup, e harness.Endpoint) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+e.Addr,
+	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(grpcCredentials(e.TLS())),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(grpcMaxMessage)),
 		experimental.WithBufferPool(&grpcPool),
-		grpc.WithStaticStreamWindowSize(grpcWindow),
-		grpc.WithStaticConnWindowSize(grpcWindow),
 		grpc.WithReadBufferSize(grpcBuffer(s)),
 		grpc.WithWriteBufferSize(grpcBuffer(s)),
 		grpc.WithDisableRetry(),
 		grpc.WithNoProxy(),
-	)
+	}
+	if !s.Mixed {
+		options = append(options, grpc.WithStaticStreamWindowSize(grpcWindow), grpc.WithStaticConnWindowSize(grpcWindow))
+	}
+	return grpc.NewClient("passthrough:///"+e.Addr, options...)
 }
 
 func grpcCredentials(config *tls.Config) credentials.TransportCredentials {

@@ -26,6 +26,7 @@ type Setup struct {
 	Size    int           // of a request and of its reply; 8 bytes at least
 	Wait    time.Duration // in the handler
 	TLS     bool
+	Mixed   bool // large calls share the connection
 }
 
 // work is what every handler does before it returns the request.

@@ -53,7 +53,7 @@ func wideSuite() []harness.Workload {
 			// ttrpc refuses messages above 4 MiB, and the others do not share a connection.
 			Name: "mixed", About: "8 callers of 64 B beside 2 of 16 MiB, on one client",
 			Columns: []harness.Metric{harness.Rate, harness.P50, harness.P99, harness.P999, largeRate},
-			Entries: Setup{Callers: 8, Size: 64}.Entries(besideLargeCalls, harness.Subject, GRPC, netRPC),
+			Entries: Setup{Callers: 8, Size: 64, Mixed: true}.Entries(besideLargeCalls, harness.Subject, GRPC, netRPC),
 			Targets: []harness.Target{{Metric: harness.P99, Bound: 1, Against: GRPC}},
 		},
 		{

@@ -17,11 +17,12 @@ func (r Result) Table() string {
 	for _, row := range r.Rows {
 		cells = append(cells, row.cells(r.Columns))
 	}
-	text := fmt.Sprintf("### %s %s: %s\n\n%s\n", r.Suite, r.Workload, r.About, align(cells))
+	var b strings.Builder
+	fmt.Fprintf(&b, "### %s %s: %s\n\n%s\n", r.Suite, r.Workload, r.About, align(cells))
 	for _, v := range r.Verdicts {
-		text += "- " + v.String() + "\n"
+		fmt.Fprintln(&b, "-", v)
 	}
-	return text
+	return b.String()
 }
 
 func (r Row) cells(columns []Metric) []string {
@@ -80,6 +81,8 @@ func align(cells [][]string) string {
 
 func number(v float64) string {
 	switch size := math.Abs(v); {
+	case size > 0 && size < 0.005:
+		return strconv.FormatFloat(v, 'f', 4, 64)
 	case size < 10:
 		return strconv.FormatFloat(v, 'f', 2, 64)
 	case size < 100:
