@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// WhenIdle runs f on the actor's turn each time it has had no message for d.
-// Timers and task results do not count as messages. A later call replaces an
-// earlier one, and a d of zero turns it off.
+// WhenIdle runs f on the actor's turn when it has had no message for d, once in
+// each quiet spell. Timers and task results do not count as messages. A later
+// call replaces an earlier one, and a d of zero turns it off.
 func (s *Scope) WhenIdle(d time.Duration, f func(context.Context) error) {
 	if s.idle != nil && s.idle.cancel != nil {
 		s.idle.cancel()

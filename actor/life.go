@@ -9,14 +9,14 @@ import (
 )
 
 // live is the goroutine of one life of an actor.
-func (s *Scope) live(firstStart chan<- error) {
+func (s *Scope) live(init initFunc, firstStart chan<- error) {
 	n, k := s.node, s.node.keeper
 	pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels("actor", n.path)))
 
 	started := false
 	defer func() { s.die(started, firstStart != nil) }()
 	protect(func() {
-		loop, err := n.init(s)
+		loop, err := init(s)
 		if err == nil && loop == nil {
 			err = errors.New("actor: init returned no function to run")
 		}
@@ -27,9 +27,7 @@ func (s *Scope) live(firstStart chan<- error) {
 		started = true
 		manual := s.onShutdown != nil
 		k.do(func() { k.started(n, s, manual) })
-		if firstStart != nil {
-			firstStart <- nil
-		}
+		offer(firstStart, nil)
 		if err := loop(&s.turn); err != nil {
 			s.err = err
 		}
@@ -56,7 +54,7 @@ func (s *Scope) die(started, first bool) {
 				q.fail(cause)
 			}
 		}
-		s.askers, s.cleanups, s.tasks = nil, nil, nil
+		s.askers, s.cleanups, s.tasks, s.idle, s.onShutdown = nil, nil, nil, nil, nil
 		k.do(func() { k.exited(n, s, exit) })
 	}()
 	if len(s.cleanups) == 0 && len(s.tasks) == 0 {

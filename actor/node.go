@@ -23,6 +23,9 @@ type ending struct {
 	failedStart bool
 }
 
+// initFunc builds the state of one life, and returns its loop.
+type initFunc func(*Scope) (func(context.Context) error, error)
+
 // node is a member of the tree: an actor, or a supervisor, which has no mailbox
 // and no goroutine.
 type node struct {
@@ -32,7 +35,7 @@ type node struct {
 	spec    Spec
 	path    string
 	box     inbox
-	init    func(*Scope) (func(context.Context) error, error)
+	init    initFunc
 	ownLoop bool
 
 	closing chan struct{} // closed when the mailbox takes no more
@@ -46,7 +49,7 @@ type node struct {
 	life       *Scope
 	firstStart chan<- error // Spawn waits on it; nil once the node has started
 	manual     bool         // it manages its own shutdown
-	drained    bool         // its latest life was told to drain
+	drained    bool         // its latest life was told to drain, or finished unasked
 	sweeping   bool
 	stuck      []string // abandoned actors: itself, or those below
 	timer      *time.Timer
@@ -166,6 +169,10 @@ func (f *family) replan(o order) {
 		c.awaited = false
 	}
 }
+
+// draining reports whether the children are ending gracefully. Each must stay up
+// until its turn, since its younger siblings may need it to finish their work.
+func (f *family) draining() bool { return f.dismissed && f.order == drain }
 
 func (f *family) await(c *node) {
 	c.awaited = true

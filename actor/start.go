@@ -46,7 +46,7 @@ func (k *keeper) start(n *node) {
 	}
 	if n.box != nil {
 		n.life = newScope(n)
-		go n.life.live(n.firstStart)
+		go n.life.live(n.init, n.firstStart)
 		return
 	}
 	if n.firstStart != nil {
@@ -83,12 +83,16 @@ func (k *keeper) revive(n *node) {
 	p := n.parent
 	n.state = Restarting
 	k.release(n)
-	if p.family.dismissed {
+	policy, draining := p.spec.Children, p.family.draining()
+	if draining {
+		policy.Strategy = OneForOne
+	} else if p.family.dismissed {
 		return
 	}
-	policy := p.spec.Children
 	delay, ok := n.budget.spend(policy, time.Now(), n.failedStart)
 	switch {
+	case !ok && draining:
+		k.halt(n, stop)
 	case !ok:
 		err := fmt.Errorf("%w: %s restarted %d times in %v", ErrRestartLimit, n.path, policy.MaxRestarts, policy.Window)
 		if n.cause != nil {

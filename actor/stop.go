@@ -17,6 +17,9 @@ func (k *keeper) halt(n *node, o order) {
 	if n.state == ended || n.order >= o {
 		return
 	}
+	if o == drain && n.order == carryOn && n.life != nil && n.life.parked == nil {
+		n.drained = true
+	}
 	n.order = o
 	if o == stop || o == drain && !n.manual {
 		refuse(n)
@@ -75,8 +78,6 @@ func (k *keeper) signal(n *node, o order) {
 	}
 	if o != drain {
 		k.armStopTimeout(n)
-	} else if n.timer == nil { // else this life is already stopping
-		n.drained = true
 	}
 }
 
@@ -88,7 +89,7 @@ func (k *keeper) armStopTimeout(n *node) {
 		k.record(Event{Kind: Stuck, Path: n.path, Err: &StuckError{Paths: []string{n.path}}})
 		n.life, n.stuck = nil, append(n.stuck, n.path)
 		// Its goroutine may wake, so no second one may start on its mailbox.
-		wanted := n.order <= pause && n.spec.Restart != Temporary && n.firstStart == nil
+		wanted := n.order <= pause && n.restartable()
 		n.order = stop
 		refuse(n)
 		k.dismiss(n)
@@ -128,6 +129,15 @@ func (k *keeper) leftLoop(n *node, e ending) {
 	}
 	n.state = Stopping
 	k.dismiss(n)
+	if n.cause != nil {
+		return
+	}
+	if n.order == carryOn && n.spec.Restart != Permanent { // no later order may bring it back
+		n.order, n.drained = drain, true
+	}
+	if n.drained {
+		refuse(n) // or its children could wait for room while it waits for them
+	}
 }
 
 // dismiss plans to take down all of n's children. A supervisor's wait to see
@@ -152,8 +162,19 @@ func (k *keeper) dismiss(n *node) {
 	f.dismissed = true
 	for c := range n.children() {
 		f.toStop = append(f.toStop, c)
+		k.unpause(c)
 	}
 }
+
+// unpause restarts a child whose group restart was overtaken by a drain. One
+// with a timer has its own restart coming.
+func (k *keeper) unpause(n *node) {
+	if n.state == Restarting && n.timer == nil && n.parent.family.draining() {
+		k.restart(n)
+	}
+}
+
+func (n *node) restartable() bool { return n.firstStart == nil && n.spec.Restart != Temporary }
 
 // settle decides the fate of a node that is down, with all its children.
 func (k *keeper) settle(n *node) {
@@ -163,7 +184,7 @@ func (k *keeper) settle(n *node) {
 	if n.order < drain {
 		disarm(&n.limit)
 	}
-	restartable := n.firstStart == nil && n.spec.Restart != Temporary
+	restartable := n.restartable()
 	switch {
 	case n.order == drain && restartable && k.resumeDrain(n):
 	case n.order >= drain:
@@ -171,6 +192,7 @@ func (k *keeper) settle(n *node) {
 	case restartable && n.order == pause:
 		n.state = Restarting
 		k.release(n)
+		k.unpause(n)
 	case restartable && (n.cause != nil || n.spec.Restart == Permanent):
 		k.revive(n)
 	default:
@@ -188,7 +210,7 @@ func (k *keeper) resumeDrain(n *node) bool {
 	}
 	n.restarts++
 	k.start(n)
-	n.state = Stopping
+	n.state, n.drained = Stopping, true
 	k.signal(n, drain)
 	return true
 }
@@ -225,14 +247,16 @@ func (k *keeper) remove(n *node) {
 	if n.firstStart != nil {
 		offer(n.firstStart, cmp.Or(n.err, n.stopped()))
 	}
-	switch {
-	case p.family.dismissed:
+	if p.family.dismissed {
 		p.stuck = append(p.stuck, n.stuck...)
+	}
+	switch {
 	case !n.spec.Significant || n.firstStart != nil:
+	case p.family.dismissed && (p.box != nil || p.order >= drain): // p spawns it anew, or ends anyway
 	case n.err == nil:
 		k.haltUnattended(p, drain)
 	default:
-		p.cause = fmt.Errorf("%s ended: %w", n.path, n.err)
+		p.cause = cmp.Or(p.cause, fmt.Errorf("%s ended: %w", n.path, n.err))
 		k.halt(p, stop)
 	}
 }

@@ -43,8 +43,9 @@ func NewSystem(cfg Config) *System {
 	root := newNode(k, nil, spec, nil)
 	root.path, root.state, k.root = "/", Running, root
 	if err != nil {
-		root.cause = err
+		root.cause, k.observe = err, nil
 		k.halt(root, stop)
+		defer func() { <-root.done }()
 	}
 	go k.run()
 	return &System{Handle{root}}

@@ -55,6 +55,7 @@ func (s *Scope) finish(t *task) {
 }
 
 func (t *task) abandon() {
+	t.then = nil // the runtime keeps a stopped timer for a while, which must not pin the actor's state
 	if t.timer != nil {
 		t.timer.Stop()
 		return
