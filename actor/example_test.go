@@ -1,0 +1,128 @@
+package actor_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+)
+
+type Add struct {
+	N   int
+	Sum actor.Reply[int]
+}
+
+func newAdder(*actor.Context[Add]) (actor.Receive[Add], error) {
+	sum := 0
+	return func(_ context.Context, m Add) error {
+		if m.N < 0 {
+			return errors.New("negative number")
+		}
+		sum += m.N
+		m.Sum.Send(sum)
+		return nil
+	}, nil
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func Example() {
+	ctx := context.Background()
+	sys := actor.NewSystem(actor.Config{})
+	adder, err := actor.Spawn(sys, actor.Spec{Name: "adder"}, newAdder)
+	check(err)
+	check(adder.Send(ctx, Add{N: 1}))
+	sum, err := actor.Ask(ctx, adder, func(r actor.Reply[int]) Add { return Add{N: 2, Sum: r} })
+	fmt.Println(sum, err)
+	check(sys.Shutdown(ctx))
+	// Output: 3 <nil>
+}
+
+func ExampleSupervise() {
+	ctx := context.Background()
+	sys := actor.NewSystem(actor.Config{})
+	sums, err := actor.Supervise(sys, actor.Spec{
+		Name:     "sums",
+		Children: actor.Policy{Strategy: actor.OneForAll, MaxRestarts: 3, Window: time.Minute},
+	})
+	check(err)
+	adder, err := actor.Spawn(sums, actor.Spec{Name: "adder"}, newAdder)
+	check(err)
+	for _, n := range []int{5, -1, 2} {
+		fmt.Println(actor.Ask(ctx, adder, func(r actor.Reply[int]) Add { return Add{N: n, Sum: r} }))
+	}
+	check(sys.Shutdown(ctx))
+	// Output:
+	// 5 <nil>
+	// 0 actor: crashed: /sums/adder: negative number
+	// 2 <nil>
+}
+
+func ExampleLoop() {
+	ctx := context.Background()
+	sys := actor.NewSystem(actor.Config{})
+	printer, err := actor.Loop(sys, actor.Spec{}, func(c *actor.Context[string]) (func(context.Context) error, error) {
+		return func(context.Context) error {
+			for line, ok := c.Next(); ok; line, ok = c.Next() {
+				fmt.Println(line)
+			}
+			return nil
+		}, nil
+	})
+	check(err)
+	check(printer.Send(ctx, "hello"))
+	check(sys.Shutdown(ctx))
+	// Output: hello
+}
+
+// The actor sets its messages aside until slow work has given it what it needs.
+func ExampleGo() {
+	ctx := context.Background()
+	sys := actor.NewSystem(actor.Config{})
+	load := func(context.Context) (string, error) { return "Hello", nil }
+	greeter, err := actor.Spawn(sys, actor.Spec{}, func(c *actor.Context[string]) (actor.Receive[string], error) {
+		greeting := ""
+		actor.Go(c.Scope, load, func(_ context.Context, loaded string, err error) error {
+			greeting = loaded
+			c.Unstash()
+			return err
+		})
+		return func(_ context.Context, name string) error {
+			if greeting == "" {
+				return c.Stash(name)
+			}
+			fmt.Println(greeting, name)
+			return actor.Done
+		}, nil
+	})
+	check(err)
+	check(greeter.Send(ctx, "Jack"))
+	<-greeter.Done()
+	check(sys.Shutdown(ctx))
+	// Output: Hello Jack
+}
+
+func ExampleScope_Watch() {
+	sys := actor.NewSystem(actor.Config{})
+	adder, err := actor.Spawn(sys, actor.Spec{}, newAdder)
+	check(err)
+	watcher, err := actor.Spawn(sys, actor.Spec{}, func(c *actor.Context[Add]) (actor.Receive[Add], error) {
+		c.After(time.Millisecond, adder.Stop)
+		c.Watch(adder, func(_ context.Context, e actor.Ended) error {
+			fmt.Println("ended:", e.Err)
+			return actor.Done
+		})
+		return adder.Send, nil
+	})
+	check(err)
+	<-watcher.Done()
+	check(sys.Shutdown(context.Background()))
+	// Output: ended: <nil>
+}
