@@ -103,7 +103,7 @@ func TestStashIsBoundedReplaysFirstAndIsAccountedFor(t *testing.T) {
 func TestGoWorksOffTheTurnAndEndsWithTheLife(t *testing.T) {
 	inWorld(t, func(w *world) {
 		a := w.named(w.sys, "a")
-		then := func(_ context.Context, n int, err error) error { w.trace.add(fmt.Sprint(n, ":", err)); return nil }
+		then := func(ctx context.Context, n int, err error) error { return w.tick(fmt.Sprint(n, ":", err))(ctx) }
 		slow := func(ctx context.Context) (int, error) {
 			select {
 			case <-time.After(time.Second):

@@ -236,3 +236,11 @@ func TestSendAllocatesNothing(t *testing.T) {
 	}))
 	require.NoError(t, err)
 }
+
+func TestReplyToForwardsAnswers(t *testing.T) {
+	var got []any
+	r := actor.ReplyTo(func(n int, err error) { got = append(got, n, err) })
+	r.Send(1)
+	r.Fail(errBoom)
+	require.Equal(t, []any{1, nil, 0, errBoom}, got)
+}

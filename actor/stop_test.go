@@ -160,3 +160,28 @@ func TestShutdownStopsWhatOutlastsItsContext(t *testing.T) {
 		w.Equal(1, w.dead())
 	})
 }
+
+func TestDrainThatNobodyWaitsForIsBounded(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var child ref
+		parent := w.named(w.sys, "p", func(c self) error { child = w.named(c, "x"); return nil })
+		w.send(child, untilStop)
+		w.send(parent, finish)
+		time.Sleep(29 * time.Second)
+		w.saw("+x +p")
+		time.Sleep(time.Second)
+		w.saw("-x -p")
+	})
+}
+
+func TestCleanUpThatHangsAfterACrashReportsBoth(t *testing.T) {
+	inWorld(t, func(w *world) {
+		gate := make(chan struct{})
+		defer close(gate)
+		a := w.spawn(w.sys, actor.Spec{Restart: actor.Temporary})
+		w.send(a, with(func(c self) { c.Defer(func() { <-gate }) }), crash)
+		<-a.Done()
+		w.ErrorIs(a.Err(), errBoom)
+		w.ErrorAs(a.Err(), new(*actor.StuckError))
+	})
+}

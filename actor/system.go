@@ -51,7 +51,7 @@ func NewSystem(cfg Config) *System {
 	return &System{Handle{root}}
 }
 
-func (s *System) place() (*node, *Scope) { return s.node, nil }
+func (s *System) place() (*node, *Scope) { return s.node, nil } //nolint:unparam // Parent sets the signature.
 
 // Supervisor groups children under one Policy. When it fails and its own parent
 // restarts it, its children restart with it and their refs stay good.
@@ -72,4 +72,4 @@ func Supervise(parent Parent, spec Spec) (*Supervisor, error) {
 	return &Supervisor{Handle{n}}, nil
 }
 
-func (s *Supervisor) place() (*node, *Scope) { return s.node, nil }
+func (s *Supervisor) place() (*node, *Scope) { return s.node, nil } //nolint:unparam // Parent sets the signature.
