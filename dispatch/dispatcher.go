@@ -1,0 +1,203 @@
+package dispatch
+
+import (
+	"context"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/stagecoach/stagecoach/actor"
+)
+
+// event is a message to a dispatcher.
+type event struct {
+	kind    eventKind
+	jobs    Jobs
+	job     *Job
+	worker  *worker
+	count   int
+	result  *result
+	err     error
+	outcome chan<- Outcome
+	stats   actor.Reply[Stats]
+}
+
+type eventKind uint8
+
+const (
+	submit     eventKind = iota // jobs
+	up                          // worker
+	progressed                  // worker, count
+	finished                    // worker, count
+	down                        // worker, err
+	answered                    // job, result
+	abandoned                   // job, and outcome if its caller waits to hear
+	inspect                     // stats
+)
+
+// Undelivered implements actor.Parcel.
+func (e event) Undelivered() (letters []any) {
+	if e.outcome != nil {
+		e.outcome <- Unknown
+	}
+	var out courier
+	for j := e.jobs.Pop(); j != nil; j = e.jobs.Pop() {
+		if j.oneWay() {
+			letters = append(letters, j.letter())
+		}
+		out.add(j, &result{err: j.endpoint.service.unavailable(NotRun)})
+	}
+	out.flush()
+	return letters
+}
+
+// dispatcher is the actor that owns a service's queues and sees each job from
+// admission to completion. It runs no user code, and waits only for actors that
+// never wait for it, so anyone may wait for its mailbox.
+type dispatcher struct {
+	// Fixed; handlers read them.
+	service *Service
+	c       *actor.Context[event]
+	epoch   time.Time
+
+	// Only the dispatcher touches the rest.
+	now      time.Duration // since epoch, as of the event in hand
+	log      zerolog.Logger
+	staff    staff
+	calls    [lanes]int // waiting, sends aside
+	kept     map[*Job]func() bool
+	memo     memo
+	out      courier
+	stats    Stats
+	alarms   struct{ sweep, release, retire, forget, drain bool }
+	draining bool
+	graceEnd time.Duration // for kept replies, once nothing else is left
+	stopping bool
+}
+
+func newDispatcher(s *Service, c *actor.Context[event]) *dispatcher {
+	return &dispatcher{
+		service: s, c: c, epoch: time.Now(),
+		log:  c.Log().Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Second}),
+		kept: make(map[*Job]func() bool),
+		memo: memo{limit: s.spec.RetryCache},
+	}
+}
+
+func (d *dispatcher) start() (func(context.Context) error, error) {
+	if err := d.openStations(); err != nil {
+		return nil, err
+	}
+	for _, e := range d.service.table.endpoints {
+		d.stats.Methods = append(d.stats.Methods, MethodStats{Method: e.sig})
+	}
+	d.c.OnShutdown(d.turn(d.beginDrain))
+	d.c.Defer(d.settleAll)
+	return d.run, nil
+}
+
+func (d *dispatcher) run(context.Context) error {
+	defer d.refuseAll()
+	for e, ok := d.c.Next(); ok; e, ok = d.c.Next() {
+		for burst := 0; ok; burst++ {
+			d.now = time.Since(d.epoch)
+			if d.handle(&e); burst == 64 {
+				break
+			}
+			e, ok = d.c.TryNext()
+		}
+		if err := d.flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// turn makes f a timer's function.
+func (d *dispatcher) turn(f func()) func(context.Context) error {
+	return func(context.Context) error {
+		d.now = time.Since(d.epoch)
+		f()
+		return d.flush()
+	}
+}
+
+// alarm runs f after a while, unless it is already set to.
+func (d *dispatcher) alarm(set *bool, after time.Duration, f func(*dispatcher)) {
+	if !*set {
+		*set = true
+		d.c.After(after, d.turn(func() {
+			*set = false
+			f(d)
+		}))
+	}
+}
+
+func (d *dispatcher) handle(e *event) {
+	if e.worker != nil && e.worker.of != d { // from before a restart
+		return
+	}
+	switch e.kind {
+	case submit:
+		for j := e.jobs.Pop(); j != nil; j = e.jobs.Pop() {
+			d.admit(j)
+		}
+	case up:
+		d.workerUp(e.worker)
+	case progressed:
+		d.collect(e.worker, e.count)
+	case finished:
+		d.endBatch(e.worker, e.count)
+		d.rest(e.worker)
+	case down:
+		d.workerDown(e.worker, e.err)
+	case answered:
+		d.complete(e.job, e.result)
+	case abandoned:
+		d.abandon(e.job, e.outcome)
+	case inspect:
+		e.stats.Send(d.snapshot())
+	}
+}
+
+// flush ends a burst of events: it passes on what completed and starts what can.
+func (d *dispatcher) flush() error {
+	d.out.flush()
+	d.serve()
+	d.out.flush()
+	if d.staff.waiting > 0 {
+		d.alarm(&d.alarms.sweep, sweepEvery, (*dispatcher).sweep)
+	}
+	if d.draining {
+		return d.checkDrain()
+	}
+	return nil
+}
+
+// courier takes completed jobs back, those of one connection together.
+type courier struct {
+	to   Link
+	jobs Jobs
+}
+
+func (c *courier) add(j *Job, r *result) {
+	if j.local != nil {
+		j.local.deliver(r.value, r.err)
+		return
+	}
+	if j.err = r.err; r.err == nil {
+		j.reply = r.body
+	}
+	if j.origin.link != c.to {
+		c.flush()
+		c.to = j.origin.link
+	}
+	c.jobs.Push(j)
+}
+
+func (c *courier) flush() {
+	if !c.jobs.Empty() {
+		c.to.Complete(c.jobs)
+		*c = courier{}
+	}
+}

@@ -1,0 +1,250 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/stagecoach/stagecoach/codec"
+)
+
+// Outcome says whether a method ran.
+type Outcome uint8
+
+const (
+	Unknown   Outcome = iota // it may have run, or may still
+	NotRun                   // it did not start, and is safe to repeat
+	Failed                   // it started, and ended with this error
+	Succeeded                // there is no error
+)
+
+func (o Outcome) String() string {
+	return [...]string{"outcome unknown", "not run", "failed", "succeeded"}[min(o, Succeeded)]
+}
+
+// OutcomeOf returns the outcome of the outermost call in err.
+func OutcomeOf(err error) Outcome {
+	if err == nil {
+		return Succeeded
+	}
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Outcome
+	}
+	return Unknown
+}
+
+// Code is the broad cause of an error. It is an error itself: test for it with
+// errors.Is, and wrap it in a handler's error to set the code.
+type Code uint8
+
+const (
+	Application      Code = iota + 1 // the method's own error
+	Canceled                         // also matches context.Canceled
+	DeadlineExceeded                 // also matches context.DeadlineExceeded
+	Invalid                          // the request makes no sense to the receiver
+	UnknownService
+	UnknownMethod
+	UnknownVersion
+	TooLarge
+	Overloaded  // try again after RetryAfter
+	Unavailable // unreachable, stopping or standing by
+	Unauthenticated
+	Denied
+	Internal // a crash, or a result that could not be carried
+)
+
+var codeNames = [...]string{
+	"", "application error", "canceled", "deadline exceeded", "invalid", "unknown service", "unknown method",
+	"unknown version", "too large", "overloaded", "unavailable", "unauthenticated", "denied", "internal error",
+}
+
+func (c Code) Error() string {
+	if c == 0 || int(c) >= len(codeNames) {
+		return fmt.Sprintf("code %d", uint8(c))
+	}
+	return codeNames[c]
+}
+
+// Declared is an error that keeps its identity, and its exported fields, on the
+// way from a handler to its caller. errors.Is matches it by kind, and errors.As
+// fills in the fields. Other errors keep only their text and code, in process as
+// over a connection, so that callers work alike in both.
+type Declared interface {
+	error
+	// ErrorKind returns a name that is unique to the type, such as "bank.Overdrawn".
+	ErrorKind() string
+}
+
+// Kind is a Declared error with no details: const ErrClosed = Kind("bank.Closed").
+type Kind string
+
+func (k Kind) Error() string { return string(k) }
+
+// ErrorKind implements Declared.
+func (k Kind) ErrorKind() string { return string(k) }
+
+// Error is the error of every call, send and stream.
+type Error struct {
+	Code    Code
+	Outcome Outcome
+	Message string
+	// RetryAfter is the receiver's hint of when a repeat may succeed.
+	RetryAfter time.Duration
+	// Kind and Detail carry a Declared error.
+	Kind   string
+	Detail []byte
+	// Cause is the error behind a failure on the caller's own side.
+	Cause error
+}
+
+// Errorf returns an Error. What the format wraps with %w is its Cause.
+func Errorf(code Code, outcome Outcome, format string, args ...any) *Error {
+	err := fmt.Errorf(format, args...)
+	return &Error{Code: code, Outcome: outcome, Message: err.Error(), Cause: errors.Unwrap(err)}
+}
+
+// ContextError returns the Error of a call whose context has ended.
+func ContextError(ctx context.Context, outcome Outcome) *Error {
+	code := Canceled
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		code = DeadlineExceeded
+	}
+	return Errorf(code, outcome, "%w", context.Cause(ctx))
+}
+
+func (e *Error) Error() string {
+	if e.Outcome == Failed {
+		return e.Message
+	}
+	return fmt.Sprintf("%s (%v)", e.Message, e.Outcome)
+}
+
+func (e *Error) Unwrap() error { return e.Cause }
+
+// Is matches e's code, the context error of that code, and its declared kind.
+func (e *Error) Is(target error) bool {
+	switch t := target.(type) { //nolint:errorlint // errors.Is does the unwrapping.
+	case Code:
+		return e.Code == t
+	case *Error:
+		return false
+	case Declared:
+		return e.Kind != "" && e.Kind == t.ErrorKind()
+	}
+	return e.Code == Canceled && target == context.Canceled ||
+		e.Code == DeadlineExceeded && target == context.DeadlineExceeded
+}
+
+// As fills in a Code, a Kind, or a Declared error of e's kind.
+func (e *Error) As(target any) bool {
+	switch t := target.(type) {
+	case *Code:
+		*t = e.Code
+		return true
+	case *Kind:
+		*t = Kind(e.Kind)
+		return e.Kind != ""
+	}
+	want := reflect.ValueOf(target).Elem()
+	fresh := reflect.New(indirect(want.Type()))
+	if d, ok := fresh.Interface().(Declared); !ok || e.Kind == "" || d.ErrorKind() != e.Kind {
+		return false
+	}
+	if len(e.Detail) > 0 && codec.CBOR.Decode(e.Detail, fresh.Interface()) != nil {
+		return false
+	}
+	if want.Kind() != reflect.Pointer {
+		fresh = fresh.Elem()
+	}
+	want.Set(fresh)
+	return true
+}
+
+func indirect(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
+}
+
+// With returns a copy of e that has another outcome.
+func (e *Error) With(outcome Outcome) *Error {
+	c := *e
+	c.Outcome = outcome
+	return &c
+}
+
+// These keep a fault within codec.MaxHeader.
+const (
+	maxMessage = 8 << 10
+	maxKind    = 1 << 10
+	maxDetail  = 48 << 10
+)
+
+// Flatten reduces the error of a handler or a hook to what can cross a wire.
+// Its code is the first that err wraps, else the one given.
+func Flatten(err error, code Code, outcome Outcome) *Error {
+	e := &Error{Code: code, Outcome: outcome, Message: err.Error()}
+	if inner, ok := errors.AsType[*Error](err); ok {
+		e.Kind, e.Detail, e.RetryAfter = inner.Kind, inner.Detail, inner.RetryAfter
+		if error(inner) == err { //nolint:errorlint // Only a bare one has a suffix to drop.
+			e.Message = inner.Message
+		}
+	}
+	switch {
+	case errors.As(err, &e.Code):
+	case errors.Is(err, context.DeadlineExceeded):
+		e.Code = DeadlineExceeded
+	case errors.Is(err, context.Canceled):
+		e.Code = Canceled
+	}
+	if d, ok := errors.AsType[Declared](err); ok {
+		e.declare(d)
+	}
+	return e
+}
+
+func (e *Error) declare(d Declared) {
+	e.Kind, e.Detail = d.ErrorKind(), nil
+	if _, bare := d.(Kind); bare { //nolint:errorlint // d is already unwrapped.
+		return
+	}
+	err := codec.CBOR.Check(reflect.TypeOf(d))
+	if err == nil {
+		e.Detail, err = codec.CBOR.Append(nil, d)
+	}
+	if len(e.Detail) > maxDetail {
+		err = fmt.Errorf("they take %d bytes, over the limit of %d", len(e.Detail), maxDetail)
+	}
+	if err != nil {
+		e.Code, e.Kind, e.Detail = Internal, "", nil
+		e.Message = fmt.Sprintf("%s; the details of %s cannot be carried: %v", e.Message, d.ErrorKind(), err)
+	}
+}
+
+// Fault returns e as it travels. A very long message is cut.
+func (e *Error) Fault() *codec.Fault {
+	return &codec.Fault{
+		Code: uint8(e.Code), Outcome: uint8(e.Outcome), Message: clip(e.Message, maxMessage),
+		RetryAfter: e.RetryAfter, Kind: clip(e.Kind, maxKind), Detail: e.Detail,
+	}
+}
+
+// FromFault returns the Error that a peer sent.
+func FromFault(f *codec.Fault) *Error {
+	e := &Error{Code: Code(f.Code), Message: f.Message, RetryAfter: f.RetryAfter, Kind: f.Kind, Detail: f.Detail}
+	if outcome := Outcome(f.Outcome); outcome < Succeeded {
+		e.Outcome = outcome
+	}
+	return e
+}
+
+func clip(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return strings.ToValidUTF8(s[:limit], "") + "…"
+}

@@ -1,0 +1,222 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+)
+
+// A service actor gets its jobs in batches, which spares two wake-ups a job.
+const (
+	batchJobs = 256
+	batchWork = 100 * time.Microsecond // a batch is filled up to this expected run time
+	batchTime = time.Millisecond       // and the rest is given back after this
+)
+
+// worker is one life of a handler actor.
+type worker struct {
+	// Fixed once the dispatcher hears that it is up.
+	of      *dispatcher
+	station *station
+	ref     actor.Ref[shift]
+	routes  Routes
+	life    context.Context // ends with this life
+	turn    context.Context // only its values: the mark of the actor's turn
+	last    chan progress   // gets how far the batch went when this life ends
+
+	// The dispatcher fills batch, and the handler results. Each result passes
+	// to the dispatcher by the event that counts it.
+	batch   []*Job
+	results []result
+
+	// Only the handler touches this.
+	progress
+
+	// Only the dispatcher touches these.
+	shifts     int // how many batches it has been given
+	settled    int // how many results it has taken
+	up         bool
+	retired    bool
+	kept       map[*Job]struct{}
+	idleSince  time.Duration
+	resting    bool
+	prev, next *worker // in the order of going idle
+}
+
+// progress is how many jobs of which batch a handler has started.
+type progress struct{ shift, ran int }
+
+// started returns how much of its current batch w had started when it ended.
+func (w *worker) started(last progress) int {
+	if last.shift != w.shifts {
+		return 0
+	}
+	return last.ran
+}
+
+// shift tells a handler to run its batch, or to end.
+type shift struct {
+	worker *worker
+	retire bool
+}
+
+// Undelivered implements actor.Parcel. The dispatcher settles the batch.
+func (shift) Undelivered() []any { return nil }
+
+func (s *Service) handlerName(key string) string {
+	if s.style == perKey {
+		return "key " + key + "#"
+	}
+	return "handler#"
+}
+
+// hire starts a handler for st. A service actor's supervisor restarts it; the
+// others are replaced by the dispatcher, when there is work for them.
+func (d *dispatcher) hire(st *station) (actor.Ref[shift], error) {
+	s := d.service
+	spec := actor.Spec{Name: s.handlerName(st.key), Mailbox: 4, Restart: actor.Temporary, StopTimeout: s.spec.StopTimeout}
+	if s.style == single {
+		spec.Restart = actor.Transient
+	}
+	return actor.Loop(d.c, spec, func(c *actor.Context[shift]) (func(context.Context) error, error) {
+		w := &worker{of: d, station: st, ref: c.Self(), last: make(chan progress, 1)}
+		var failure error
+		c.Defer(func() { // runs last, so a key has no owner once the dispatcher hears
+			w.last <- w.progress
+			s.tell(event{kind: down, worker: w, err: failure})
+		})
+		build := func() error {
+			failure = errors.New("its init panicked")
+			routes, err := s.init(&Instance{c.Scope, st.key})
+			if err == nil {
+				w.routes, err = s.match(routes)
+			}
+			failure = err
+			return err
+		}
+		if s.style == single { // Spawn waits for it
+			if err := build(); err != nil {
+				return nil, err
+			}
+		}
+		return func(ctx context.Context) error {
+			if s.style != single {
+				if err := build(); err != nil {
+					return err
+				}
+			}
+			return w.work(ctx, c)
+		}, nil
+	})
+}
+
+func (w *worker) work(ctx context.Context, c *actor.Context[shift]) error {
+	w.turn = context.WithoutCancel(ctx)
+	life, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	w.life = life
+
+	w.of.service.tell(event{kind: up, worker: w})
+	for m, ok := c.Next(); ok; m, ok = c.Next() {
+		switch {
+		case m.worker != w: // it was meant for the life before
+		case m.retire:
+			return nil
+		default:
+			w.runBatch(ctx)
+		}
+	}
+	return nil
+}
+
+func (w *worker) runBatch(ctx context.Context) {
+	s, epoch := w.of.service, w.of.epoch
+	w.progress = progress{shift: w.shift + 1}
+	begin := time.Since(epoch)
+	now, batch := begin, w.batch
+	for w.ran < len(batch) && now-begin < batchTime && ctx.Err() == nil {
+		j, r := batch[w.ran], &w.results[w.ran]
+		w.ran++
+		w.run(j, r)
+		then := now
+		now = time.Since(epoch)
+		r.took = now - then
+		if !j.oneWay() && w.ran < len(batch) {
+			s.tell(event{kind: progressed, worker: w, count: w.ran})
+		}
+	}
+	s.tell(event{kind: finished, worker: w, count: w.ran})
+}
+
+func (w *worker) run(j *Job, r *result) {
+	route := &w.routes[j.endpoint.index]
+	switch {
+	case j.expired():
+		r.err = ContextError(j.ctx, NotRun)
+	case route.manner == flows:
+		w.detach(j, route, r)
+	default:
+		w.of.service.invoke(j, route, r)
+	}
+}
+
+// detach runs a stream's handler as an actor of its own.
+func (w *worker) detach(j *Job, route *Route, r *result) {
+	s := w.of.service
+	spec := actor.Spec{Name: "stream#", Mailbox: 1, Restart: actor.Temporary, StopTimeout: s.spec.StopTimeout}
+	_, err := actor.Loop(w.of.c, spec, func(*actor.Context[shift]) (func(context.Context) error, error) {
+		return func(context.Context) error {
+			end := new(result)
+			defer j.answerLater(end, nil)
+			s.invoke(j, route, end)
+			return nil
+		}, nil
+	})
+	if err != nil {
+		r.err = s.unavailable(NotRun)
+	}
+}
+
+// invoke runs a job through the interceptors and its route. A panic goes on to
+// crash the actor, and the caller learns nothing of it but the fact.
+func (s *Service) invoke(j *Job, route *Route, r *result) {
+	returned := false
+	defer func() {
+		if !returned {
+			r.settle(fmt.Errorf("%w: the handler of %v crashed; its log has the cause", Internal, route.sig))
+		}
+	}()
+	if len(s.spec.Interceptors) == 0 {
+		r.settle(route.run((*jobContext)(j), j, r))
+	} else {
+		r.settle(s.intercept(j, route, r))
+	}
+	returned = true
+}
+
+func (s *Service) intercept(j *Job, route *Route, r *result) error {
+	info, called, inner := j.info(), false, error(nil)
+	next := func(ctx context.Context) error {
+		if called {
+			return fmt.Errorf("%w: an interceptor of %v called next twice", Internal, route.sig)
+		}
+		called, inner = true, errors.New("the handler crashed")
+		inner = route.run(ctx, j, r)
+		return inner
+	}
+	for i := len(s.spec.Interceptors) - 1; i >= 0; i-- {
+		wrap, rest := s.spec.Interceptors[i], next
+		next = func(ctx context.Context) error { return wrap(ctx, info, rest) }
+	}
+	switch err := next((*jobContext)(j)); {
+	case err != nil:
+		return err
+	case !called:
+		return fmt.Errorf("%w: an interceptor of %v returned nil without calling next", Internal, route.sig)
+	}
+	return inner // an interceptor cannot make up a result
+}

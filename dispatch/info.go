@@ -1,0 +1,56 @@
+package dispatch
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+)
+
+// Peer is the other end of a call.
+type Peer struct {
+	// Addr is nil for a caller in the same process.
+	Addr net.Addr
+	// Local is true in process, over loopback and over a Unix socket.
+	Local bool
+	// Identity is who the peer has proved to be, or empty.
+	Identity string
+	// Claim is a user name that the peer gave without proof. Do not trust it.
+	Claim string
+	// TLS is nil on a plaintext connection.
+	TLS *tls.ConnectionState
+}
+
+// Trusted reports whether the peer is local or authenticated.
+func (p Peer) Trusted() bool { return p.Local || p.Identity != "" }
+
+// Info describes a call to the side that runs it.
+type Info struct {
+	Method  *Signature
+	Service string // the service's Spec.Name
+	Key     string
+	Headers map[string]string // read only
+	Peer    Peer
+	Lane    Lane
+	OneWay  bool
+	// ID is unique among one client's calls, and stays the same in a retry.
+	// Attempt counts from 0. Both are 0 in process.
+	ID      uint64
+	Attempt int
+}
+
+type jobKey struct{}
+
+// InfoOf describes the call that a handler's context belongs to. For any other
+// context it returns the zero Info.
+func InfoOf(ctx context.Context) Info {
+	if j, ok := ctx.Value(jobKey{}).(*Job); ok {
+		return j.info()
+	}
+	return Info{}
+}
+
+// Interceptor wraps the methods of a service. It runs on the handler, before the
+// body is decoded. If it returns an error without calling next, the call is
+// NotRun. For HandleLater, next returns when the handler does, and ctx ends when
+// the answer has been given.
+type Interceptor func(ctx context.Context, info Info, next func(context.Context) error) error

@@ -1,0 +1,122 @@
+package dispatch
+
+import (
+	"context"
+
+	"github.com/stagecoach/stagecoach/codec"
+)
+
+// A stream's receiver has room for this many items. Its room in bytes starts
+// small and doubles as it is used, so a stream that nobody reads holds little.
+const (
+	windowItems    = 512
+	firstWindow    = 64 << 10
+	greatestWindow = 2 << 20
+)
+
+// Pipe is one end of a stream, without its Go types. One goroutine feeds it, by
+// Deliver and End.
+type Pipe struct {
+	ctx    context.Context // this end's life
+	items  chan item       // nil if this end takes none
+	grants chan grant      // holds the sum of the credit not yet taken
+	done   chan struct{}   // closed after the last item, once err is set
+	err    *Error
+
+	// Set before the stream opens: either out and id, or peer.
+	out    Outlet
+	id     uint64
+	peer   *Pipe
+	opened chan struct{} // in process: wakes the caller of Open
+	begun  chan struct{} // in process: the stream's opening or its refusal puts a token here; the first wins
+}
+
+type item struct {
+	body  []byte // over a wire
+	value any    // in process
+}
+
+type grant struct{ items, bytes int }
+
+func newPipe(ctx context.Context, receives bool) *Pipe {
+	p := &Pipe{ctx: ctx, grants: make(chan grant, 1), done: make(chan struct{})}
+	if receives {
+		p.items = make(chan item, windowItems)
+	}
+	return p
+}
+
+// join makes the service's end of a stream in process.
+func (p *Pipe) join(ctx context.Context, receives bool, opened chan struct{}) *Pipe {
+	far := newPipe(ctx, receives)
+	far.peer, far.opened, far.begun = p, opened, make(chan struct{}, 1)
+	p.peer, p.out = far, nil
+	return far
+}
+
+// Context returns the context that bounds the stream.
+func (p *Pipe) Context() context.Context { return p.ctx }
+
+// Attach connects the pipe to the stream id of a connection.
+func (p *Pipe) Attach(out Outlet, id uint64) { p.out, p.id, p.peer = out, id, nil }
+
+// Deliver takes an Item or a Credit from the peer. It never waits, and returns
+// false for an item that the peer had no right to send.
+func (p *Pipe) Deliver(f *codec.Frame) bool {
+	switch {
+	case f.Kind == codec.Credit:
+		p.grant(grant{int(f.Count), int(f.Bytes)})
+	case p.items == nil || isClosed(p.done):
+		return false
+	case f.Flags&codec.End != 0:
+		p.End(nil)
+	default:
+		return offer(p.items, item{body: f.Body})
+	}
+	return true
+}
+
+// End follows the last item. A nil err is a clean end. Only the first counts.
+func (p *Pipe) End(err *Error) {
+	if !isClosed(p.done) {
+		p.err = err
+		close(p.done)
+	}
+}
+
+func (p *Pipe) grant(g grant) {
+	select {
+	case earlier := <-p.grants:
+		g.items, g.bytes = g.items+earlier.items, g.bytes+earlier.bytes
+	default:
+	}
+	p.grants <- g
+}
+
+// credit gives the far end room.
+func (p *Pipe) credit(g grant) {
+	if p.peer != nil {
+		p.peer.grant(g)
+		return
+	}
+	p.out.Emit(codec.Frame{Kind: codec.Credit, ID: p.id, Count: uint32(g.items), Bytes: uint32(g.bytes)})
+}
+
+// open tells the caller that the service has accepted the stream. Over a wire,
+// any Item or Credit says so.
+func (p *Pipe) open() {
+	if p.peer == nil {
+		p.credit(grant{})
+	} else if p.begun != nil && offer(p.begun, struct{}{}) {
+		p.opened <- struct{}{}
+	}
+}
+
+func offer[T any](ch chan<- T, v T) bool {
+	select {
+	case ch <- v:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,348 @@
+package dispatch
+
+import (
+	"context"
+	"slices"
+
+	"github.com/stagecoach/stagecoach/actor"
+)
+
+// This file holds the dispatcher's dealings with its handlers.
+
+// station is a set of queues and the handlers that serve them: one lane of a
+// pool, a service actor, or one key.
+type station struct {
+	key     string
+	queues  [lanes]queue
+	lane    Lane      // the one served last
+	idle    []*worker // the latest on top, so that the others can retire
+	size    int       // handlers, from their hiring to the end of their clean-up
+	hiring  bool
+	touched bool
+	inLine  bool // it waits for a place under the key limit
+}
+
+func (st *station) jobs() (n int) {
+	for lane := range st.queues {
+		n += st.queues[lane].jobs
+	}
+	return n
+}
+
+type staff struct {
+	stations map[string]*station // by key
+	byLane   [lanes]*station     // unless the service is keyed
+	touched  []*station
+	held     map[*station]struct{} // they have flows that wait for a congested link
+	waiting  int                   // jobs in all queues
+	workers  map[*worker]struct{}
+	hired    int        // the sum of the stations' sizes
+	retiring int        // keys that will soon free a place
+	line     []*station // keys that wait for one
+	resting  restList
+}
+
+func (s *staff) all(yield func(*station) bool) {
+	for _, st := range s.stations {
+		if !yield(st) {
+			return
+		}
+	}
+}
+
+func (d *dispatcher) openStations() error {
+	s := &d.staff
+	s.stations, s.workers, s.held = make(map[string]*station), make(map[*worker]struct{}), make(map[*station]struct{})
+	switch d.service.style {
+	case pooled:
+		for lane := range s.byLane {
+			s.byLane[lane] = new(station)
+			s.stations[Lane(lane).String()] = s.byLane[lane]
+		}
+	case single:
+		st := &station{size: 1}
+		s.byLane, s.stations[""] = [lanes]*station{st, st, st}, st
+		ref, err := d.hire(st)
+		if err != nil {
+			return err
+		}
+		d.c.Watch(ref, func(context.Context, actor.Ended) error { return actor.Done })
+	}
+	return nil
+}
+
+func (d *dispatcher) stationOf(j *Job) *station {
+	if d.service.style != perKey {
+		return d.staff.byLane[j.lane]
+	}
+	st := d.staff.stations[j.key]
+	if st == nil {
+		st = &station{key: j.key}
+		d.staff.stations[j.key] = st
+	}
+	return st
+}
+
+// spare is how many of st's waiting jobs are about to start, and so take no
+// place in the queue.
+func (d *dispatcher) spare(st *station) int {
+	switch d.service.style {
+	case pooled:
+		n := len(st.idle) + d.service.spec.Handlers - st.size
+		if st.hiring {
+			n++
+		}
+		return n
+	case single:
+		return len(st.idle)
+	}
+	return 0
+}
+
+func (d *dispatcher) touch(st *station) {
+	if !st.touched {
+		st.touched = true
+		d.staff.touched = append(d.staff.touched, st)
+	}
+}
+
+// serve starts what it can at the stations where something changed.
+func (d *dispatcher) serve() {
+	s := &d.staff
+	for i := 0; i < len(s.touched); i++ {
+		st := s.touched[i]
+		s.touched[i], st.touched = nil, false
+		for len(st.idle) > 0 && d.assign(st) {
+		}
+		switch d.service.style {
+		case pooled:
+			d.grow(st)
+		case perKey:
+			d.place(st)
+		}
+	}
+	s.touched = s.touched[:0]
+}
+
+// assign gives st's top idle handler a batch from the next lane that has work.
+func (d *dispatcher) assign(st *station) bool {
+	w := st.idle[len(st.idle)-1]
+	for i := range Lane(lanes) {
+		lane := (st.lane + 1 + i) % lanes
+		if q := &st.queues[lane]; q.jobs > 0 && d.fill(w, q) {
+			st.lane, st.idle = lane, st.idle[:len(st.idle)-1]
+			d.staff.resting.remove(w)
+			d.stats.Busy++
+			w.shifts++
+			_ = w.ref.Send(context.Background(), shift{worker: w}) // if it has ended, workerDown follows
+			return true
+		}
+	}
+	return false
+}
+
+func (d *dispatcher) fill(w *worker, q *queue) bool {
+	limit := batchJobs
+	if d.service.style == pooled {
+		limit = 1
+	}
+	for work := batchWork; work > 0 && len(w.batch) < limit; {
+		j := d.next(q)
+		if j == nil {
+			break
+		}
+		j.stage, j.worker = running, w
+		d.stats.Methods[j.endpoint.index].QueueTime += d.now - j.queued
+		w.batch = append(w.batch, j)
+		work -= j.flow.account.cost
+	}
+	if len(q.held) > 0 {
+		d.staff.held[w.station] = struct{}{}
+		d.alarm(&d.alarms.release, congestionPoll, (*dispatcher).release)
+	}
+	w.results = slices.Grow(w.results[:0], len(w.batch))[:len(w.batch)]
+	return len(w.batch) > 0
+}
+
+func (d *dispatcher) release() {
+	for st := range d.staff.held {
+		for lane := range st.queues {
+			st.queues[lane].release()
+		}
+		d.touch(st)
+	}
+	clear(d.staff.held)
+}
+
+// endBatch takes a batch's last results, and puts back the jobs not started.
+func (d *dispatcher) endBatch(w *worker, ran int) {
+	if len(w.batch) == 0 {
+		return
+	}
+	d.collect(w, ran)
+	for _, j := range slices.Backward(w.batch[ran:]) {
+		d.stats.Methods[j.endpoint.index].QueueTime -= d.now - j.queued
+		w.station.queues[j.lane].unpop(j)
+		d.entered(j, w.station)
+	}
+	clear(w.batch)
+	w.batch, w.settled = w.batch[:0], 0
+	d.stats.Busy--
+}
+
+// grow adds one handler at a time, so that quick ones keep a pool small.
+func (d *dispatcher) grow(st *station) {
+	ready := slices.ContainsFunc(st.queues[:], func(q queue) bool { return q.jobs > 0 && len(q.ready) > 0 })
+	if ready && !st.hiring && st.size < d.service.spec.Handlers {
+		d.employ(st)
+	}
+}
+
+func (d *dispatcher) employ(st *station) {
+	if _, err := d.hire(st); err == nil { // else the service is stopping
+		st.hiring = true
+		st.size++
+		d.staff.hired++
+	}
+}
+
+// place gives a key with work an actor, and forgets a key with neither.
+func (d *dispatcher) place(st *station) {
+	s := &d.staff
+	if st.size == 0 && !st.inLine {
+		if st.jobs() == 0 {
+			delete(s.stations, st.key)
+		} else {
+			st.inLine, s.line = true, append(s.line, st)
+		}
+	}
+	for len(s.line) > 0 && (s.hired < d.service.spec.Handlers || s.line[0].jobs() == 0) {
+		next := s.line[0]
+		s.line[0], s.line, next.inLine = nil, s.line[1:], false
+		if next.jobs() == 0 {
+			delete(s.stations, next.key)
+		} else {
+			d.employ(next)
+		}
+	}
+	for len(s.line) > s.retiring && s.resting.first != nil && s.resting.first.station.jobs() == 0 {
+		d.retire(s.resting.first)
+	}
+	if len(s.stations) == 0 { // a map never shrinks
+		s.stations, s.workers = make(map[string]*station), make(map[*worker]struct{})
+	}
+}
+
+func (d *dispatcher) workerUp(w *worker) {
+	w.up, w.station.hiring = true, false
+	d.staff.workers[w] = struct{}{}
+	d.rest(w)
+}
+
+func (d *dispatcher) rest(w *worker) {
+	w.station.idle = append(w.station.idle, w)
+	d.review(w)
+}
+
+// review lists w for retirement if it has no work and keeps nothing.
+func (d *dispatcher) review(w *worker) {
+	d.touch(w.station)
+	if w.up && len(w.batch) == 0 && len(w.kept) == 0 && d.service.style != single {
+		w.idleSince = d.now
+		d.staff.resting.add(w)
+		d.alarm(&d.alarms.retire, d.service.spec.Idle, (*dispatcher).retireIdle)
+	}
+}
+
+func (d *dispatcher) retireIdle() {
+	for w := d.staff.resting.first; w != nil; w = d.staff.resting.first {
+		if left := d.service.spec.Idle - (d.now - w.idleSince); left > 0 {
+			d.alarm(&d.alarms.retire, left, (*dispatcher).retireIdle)
+			return
+		}
+		d.retire(w)
+	}
+}
+
+func (d *dispatcher) retire(w *worker) {
+	d.dismiss(w)
+	w.retired = true
+	d.staff.retiring++
+	_ = w.ref.Send(context.Background(), shift{worker: w, retire: true}) // workerDown follows either way
+}
+
+func (d *dispatcher) dismiss(w *worker) {
+	st := w.station
+	switch i := slices.Index(st.idle, w); {
+	case i == 0: // the usual case, kept cheap
+		st.idle[0], st.idle = nil, st.idle[1:]
+	case i > 0:
+		st.idle = slices.Delete(st.idle, i, i+1)
+	}
+	w.up = false
+	d.staff.resting.remove(w)
+}
+
+// workerDown follows the end of a handler's life, clean-up and all.
+func (d *dispatcher) workerDown(w *worker, failedInit error) {
+	st, s := w.station, d.service
+	_, started := d.staff.workers[w]
+	delete(d.staff.workers, w)
+	d.dismiss(w)
+	if w.retired {
+		d.staff.retiring--
+	} else if !d.stopping {
+		d.stats.Restarts++
+	}
+	d.endBatch(w, w.started(<-w.last))
+	for j := range w.kept {
+		d.complete(j, &result{err: Errorf(Unavailable, Unknown, "the actor of %s ended before it had answered %v", s.Path(), j.endpoint.sig)})
+	}
+	d.touch(st)
+	if s.style == single {
+		return
+	}
+	st.size--
+	d.staff.hired--
+	if started {
+		return
+	}
+	st.hiring = false
+	if failedInit != nil {
+		err := Flatten(failedInit, Internal, NotRun)
+		err.Message = "the actor did not start: " + err.Message
+		d.evacuate(slices.Values([]*station{st}), func(*Job) bool { return true }, func(*Job) *Error { return err })
+	}
+}
+
+// restList holds idle workers, the longest idle first.
+type restList struct {
+	first, last *worker
+}
+
+func (l *restList) add(w *worker) {
+	l.remove(w)
+	if w.resting, w.prev = true, l.last; l.last == nil {
+		l.first = w
+	} else {
+		l.last.next = w
+	}
+	l.last = w
+}
+
+func (l *restList) remove(w *worker) {
+	if !w.resting {
+		return
+	}
+	if w.prev == nil {
+		l.first = w.next
+	} else {
+		w.prev.next = w.next
+	}
+	if w.next == nil {
+		l.last = w.prev
+	} else {
+		w.next.prev = w.prev
+	}
+	w.resting, w.prev, w.next = false, nil, nil
+}

@@ -1,0 +1,154 @@
+package dispatch
+
+import (
+	"context"
+	"maps"
+	"time"
+)
+
+// DefaultTimeout bounds a Call, and the opening of a stream, whose context has
+// no deadline.
+const DefaultTimeout = 30 * time.Second
+
+// Target is where calls go: a *Service, a client, or a look-up in a registry.
+type Target interface {
+	// Do carries out call. It returns when a call has its result, a send is
+	// queued, or a stream is open. After an error, call may be given to Do again.
+	Do(ctx context.Context, call *Call) error
+}
+
+// Call is a call, a send or the opening of a stream on its way to a Target. An
+// interceptor may change Service, Key and Lane, and call SetHeader.
+type Call struct {
+	Method  *Signature
+	Service string // set by Named
+	Key     string // set by Key
+	Headers map[string]string
+	Lane    Lane
+	OneWay  bool
+	Pipe    *Pipe // of a stream
+
+	payload payload
+}
+
+// payload is the one place where a call's Go types are erased.
+type payload interface {
+	size() int
+	encode(buf []byte) ([]byte, error)
+	decode(body []byte) error
+	request() any // a *Req
+	respond(value any)
+}
+
+// SetHeader adds a header to this call alone.
+func (c *Call) SetHeader(name, value string) { c.Headers = withEntry(c.Headers, name, value) }
+
+// Encode returns the request's body. buffer supplies the memory, given a hint
+// of the size.
+func (c *Call) Encode(buffer func(size int) []byte) ([]byte, *Error) {
+	if c.Method.unusable != nil {
+		return nil, Errorf(Invalid, NotRun, "%w", c.Method.unusable)
+	}
+	body, err := c.payload.encode(buffer(c.payload.size()))
+	if err != nil {
+		return nil, Errorf(Invalid, NotRun, "the request of %v: %w", c.Method, err)
+	}
+	return body, nil
+}
+
+// Decode takes the body of the response.
+func (c *Call) Decode(body []byte) *Error {
+	if err := c.payload.decode(body); err != nil {
+		return Errorf(Internal, Failed, "%v ran, but its response is unreadable: %w", c.Method, err)
+	}
+	return nil
+}
+
+// Letter describes the request as a dead letter.
+func (c *Call) Letter() Letter {
+	return Letter{Method: c.Method, Key: c.Key, Request: c.payload.request()}
+}
+
+// Letter is the dead letter of a one-way send.
+type Letter struct {
+	Method *Signature
+	Key    string
+	// Request points to the request, or is its encoded body if it came over a wire.
+	Request any
+}
+
+// Intercept returns a Target that passes each call to f, which may change it,
+// refuse it, or give it to next.
+func Intercept(next Target, f func(ctx context.Context, call *Call, next Target) error) Target {
+	return intercepted{next, f}
+}
+
+type intercepted struct {
+	next Target
+	f    func(context.Context, *Call, Target) error
+}
+
+func (t intercepted) Do(ctx context.Context, call *Call) error { return t.f(ctx, call, t.next) }
+
+// Named addresses the service with that Spec.Name, where a server has several
+// of one protocol.
+func Named(target Target, service string) Target { return named{target, service} }
+
+type named struct {
+	next    Target
+	service string
+}
+
+func (t named) Do(ctx context.Context, call *Call) error {
+	call.Service = t.service
+	return t.next.Do(ctx, call)
+}
+
+// Key addresses the actor of one key in a Keyed service. A key has 1 to 1,024 bytes.
+func Key(target Target, key string) Target { return keyed{target, key} }
+
+type keyed struct {
+	next Target
+	key  string
+}
+
+func (t keyed) Do(ctx context.Context, call *Call) error {
+	call.Key = t.key
+	return t.next.Do(ctx, call)
+}
+
+// outgoing is what a context adds to the calls made with it.
+type outgoing struct {
+	headers map[string]string
+	lane    Lane
+}
+
+type outgoingKey struct{}
+
+func outgoingOf(ctx context.Context) outgoing {
+	o, _ := ctx.Value(outgoingKey{}).(outgoing)
+	return o
+}
+
+// WithHeader adds a header to the calls made with the context. The handler finds
+// it in InfoOf; it does not pass on to the handler's own calls.
+func WithHeader(ctx context.Context, name, value string) context.Context {
+	o := outgoingOf(ctx)
+	o.headers = withEntry(o.headers, name, value)
+	return context.WithValue(ctx, outgoingKey{}, o)
+}
+
+// WithLane asks for a lane for the calls made with the context. A server grants
+// it only if its configuration says so.
+func WithLane(ctx context.Context, lane Lane) context.Context {
+	o := outgoingOf(ctx)
+	o.lane = lane.known()
+	return context.WithValue(ctx, outgoingKey{}, o)
+}
+
+func withEntry(m map[string]string, name, value string) map[string]string {
+	c := make(map[string]string, len(m)+1)
+	maps.Copy(c, m)
+	c[name] = value
+	return c
+}
