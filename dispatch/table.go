@@ -152,3 +152,11 @@ func list(names []string) string {
 	}
 	return cmp.Or(strings.Join(names, ", "), "nothing")
 }
+
+// Info describes a request for the endpoint, with the lane that it asks for.
+func (e *Endpoint) Info(f *codec.Frame, peer Peer) Info {
+	return Info{
+		Method: e.sig, Service: e.service.spec.Name, Key: f.Key, Headers: f.Headers, Peer: peer,
+		Lane: Lane(f.Lane).known(), OneWay: f.Kind == codec.Send, ID: f.ID, Attempt: int(f.Attempt),
+	}
+}

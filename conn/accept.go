@@ -1,0 +1,177 @@
+package conn
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+const maxClientID = 64
+
+// gate is the server's part of a reader: the handshake, and then a look at each
+// request. The user's hooks run here, where they can hold up only one peer.
+type gate struct {
+	server *Server
+	peer   dispatch.Peer
+
+	route    *codec.Route // the last one, and where it led
+	endpoint *dispatch.Endpoint
+}
+
+func (g *gate) greet(ctx context.Context, raw net.Conn, in *inbuf) (handshake, error) {
+	cfg := &g.server.cfg
+	ctx, cancel := context.WithTimeout(ctx, cfg.PeerTimeout)
+	defer cancel()
+	_ = raw.SetDeadline(time.Now().Add(cfg.PeerTimeout)) // if it fails, so will the read
+	h, err := g.negotiate(ctx, raw, in)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return h, fmt.Errorf("no handshake within %v", cfg.PeerTimeout)
+	}
+	if err != nil {
+		// Closing with unread input would discard the refusal.
+		if closeWrite(raw) == nil && raw.SetDeadline(time.Now().Add(linger)) == nil {
+			_, _ = io.CopyN(io.Discard, raw, 1<<20)
+		}
+		return h, err
+	}
+	return h, raw.SetDeadline(time.Time{})
+}
+
+func (g *gate) negotiate(ctx context.Context, raw net.Conn, in *inbuf) (h handshake, err error) {
+	s := g.server
+	h.raw, h.stream = raw, raw
+	g.peer = dispatch.Peer{Addr: raw.RemoteAddr(), Local: isLocal(raw.RemoteAddr())}
+	if s.cfg.TLS != nil {
+		if h.stream, err = g.secure(raw); err != nil {
+			return h, err
+		}
+	}
+	in.ReadWriter = h.stream
+	first, err := in.peek(4)
+	if err != nil {
+		return h, err
+	}
+	i := slices.IndexFunc(s.cfg.Wires, func(w Wire) bool { return w.Matches(first) })
+	if i < 0 {
+		return h, turnAway(h.stream, first, fmt.Sprintf("this server speaks no format that opens with %q", first))
+	}
+	h.session, err = s.cfg.Wires[i].Accept(in, s.table, func(theirs codec.Hello) codec.Hello {
+		h.theirs = codec.Hello{Client: cmp.Or(theirs.Client, rand.Text()), MaxBody: theirs.MaxBody}
+		if err := g.authenticate(ctx, theirs); err != nil {
+			return codec.Hello{Fault: err.Fault()}
+		}
+		return codec.Hello{MaxBody: s.cfg.MaxFrame, Calls: s.cfg.Window, Bytes: windowBytes}
+	})
+	h.peer = g.peer
+	return h, err
+}
+
+func (g *gate) secure(raw net.Conn) (net.Conn, error) {
+	stream := tls.Server(raw, g.server.cfg.TLS)
+	if err := stream.Handshake(); err != nil {
+		if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
+			return nil, turnAway(raw, plain.RecordHeader[:4], "this server requires TLS; set ClientConfig.TLS")
+		}
+		return nil, fmt.Errorf("TLS handshake: %w", err)
+	}
+	state := stream.ConnectionState()
+	if g.peer.TLS = &state; len(state.VerifiedChains) > 0 {
+		switch leaf := state.VerifiedChains[0][0]; {
+		case len(leaf.URIs) > 0:
+			g.peer.Identity = leaf.URIs[0].String()
+		case leaf.Subject.CommonName != "" || len(leaf.DNSNames) == 0:
+			g.peer.Identity = leaf.Subject.CommonName
+		default:
+			g.peer.Identity = leaf.DNSNames[0]
+		}
+	}
+	return stream, nil
+}
+
+// turnAway answers a peer of another protocol in words that it may show its user.
+func turnAway(w io.Writer, first []byte, why string) error {
+	switch {
+	case slices.Contains([]string{"GET ", "HEAD", "POST", "PUT ", "DELE", "OPTI", "PATC", "CONN", "PRI "}, string(first)):
+		const text = "This is a Stagecoach RPC port, and does not speak HTTP or gRPC. Use a Stagecoach client.\n"
+		fmt.Fprintf(w, "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", len(text), text)
+		return errors.New("the peer sent an HTTP request")
+	case first[0] == 0x16 && first[1] == 3:
+		why = "the peer speaks TLS and this server does not; set ServerConfig.TLS"
+	}
+	refuseNative(w, why)
+	return errors.New(why)
+}
+
+func (g *gate) authenticate(ctx context.Context, theirs codec.Hello) *dispatch.Error {
+	if len(theirs.Client) > maxClientID {
+		return dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "the client's id is over %d bytes", maxClientID)
+	}
+	g.peer.Claim = theirs.Claim
+	hook := g.server.cfg.Authenticate
+	if hook == nil {
+		return nil
+	}
+	identity, err := hook(ctx, g.peer, theirs.Token)
+	if err != nil {
+		refusal := dispatch.Flatten(err, dispatch.Unauthenticated, dispatch.NotRun)
+		if theirs.Token != "" { // the message is logged on both sides
+			refusal.Message = strings.ReplaceAll(refusal.Message, theirs.Token, "[token]")
+		}
+		refusal.Message = "the server refused the credentials: " + refusal.Message
+		return refusal
+	}
+	g.peer.Identity = identity
+	return nil
+}
+
+// vet finds a request's endpoint and lane, or the reason to refuse it.
+func (g *gate) vet(f *inbound) {
+	s := g.server
+	switch {
+	case f.Fault != nil:
+		f.refusal = dispatch.FromFault(f.Fault).With(dispatch.NotRun)
+		return
+	case f.Route == nil:
+		f.refusal = dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "the request names no method")
+		return
+	case f.Route != g.route:
+		e, err := s.table.Find(*f.Route)
+		if f.refusal = err; err != nil {
+			return
+		}
+		g.route, g.endpoint = f.Route, e
+	}
+	f.endpoint, f.lane = g.endpoint, g.endpoint.Signature().Lane
+	if s.cfg.Authorize != nil || s.cfg.Lane != nil {
+		g.consult(f)
+	}
+	if f.refusal == nil {
+		f.refusal = f.endpoint.Check(f.Kind, f.Key)
+	}
+}
+
+func (g *gate) consult(f *inbound) {
+	cfg := &g.server.cfg
+	info := f.endpoint.Info(&f.Frame, g.peer)
+	if cfg.Authorize != nil {
+		if err := cfg.Authorize(info); err != nil {
+			f.refusal = dispatch.Flatten(err, dispatch.Denied, dispatch.NotRun)
+			return
+		}
+	}
+	if cfg.Lane != nil {
+		f.lane = cfg.Lane(info)
+	}
+}

@@ -1,0 +1,269 @@
+package conn
+
+import (
+	"context"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// This file follows a request through a server's connection.
+
+// What a request holds beside its body, key and headers.
+const (
+	callCost   = 384
+	streamCost = 4 << 10
+	duplexCost = 24 << 10
+	// priorityOverdraft is how far a connection's priority calls may pass the budget.
+	priorityOverdraft = 64 << 10
+	budgetRetryAfter  = 50 * time.Millisecond
+)
+
+func cost(f *inbound, body int) int {
+	n := callCost + body + len(f.Key)
+	if len(f.Headers) > 0 {
+		for name, value := range f.Headers {
+			n += len(name) + len(value) + 64
+		}
+	}
+	switch {
+	case f.Kind != codec.Open || f.endpoint == nil:
+		return n
+	case f.endpoint.Signature().Shape == dispatch.TwoWay:
+		return n + duplexCost
+	}
+	return n + streamCost
+}
+
+// objection is why a request cannot be admitted, the budget aside.
+func (n *connection) objection(f *inbound) *dispatch.Error {
+	switch {
+	case f.refusal != nil:
+		return f.refusal
+	case n.leaving.sealed:
+		return dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "the server is closing this connection")
+	case f.Kind != codec.Send && n.calls[f.ID] != nil:
+		return dispatch.Errorf(dispatch.Invalid, dispatch.Unknown, "the id %d is already in flight", f.ID)
+	}
+	return nil
+}
+
+// afford charges a request's bytes. A send is always taken, and the reader then
+// waits; so is a call behind it, or a sender could never follow up its own sends.
+func (n *connection) afford(f *inbound, bytes int) bool {
+	if n.lease(bytes) {
+		return true
+	}
+	if f.leased > 0 || f.Kind == codec.Send || n.sends > 0 ||
+		f.lane == dispatch.Priority && n.owed(bytes)*budgetUnit <= priorityOverdraft {
+		n.used += bytes
+		return true
+	}
+	return false
+}
+
+func overBudget() *dispatch.Error {
+	return &dispatch.Error{
+		Code: dispatch.Overloaded, Outcome: dispatch.NotRun, RetryAfter: budgetRetryAfter,
+		Message: "the server is overloaded: its byte budget is full",
+	}
+}
+
+func (n *connection) admit(f *inbound, left int) {
+	n.active = n.now
+	bytes := cost(f, len(f.Body))
+	err := n.objection(f)
+	if err == nil && !n.afford(f, bytes) {
+		err = overBudget()
+	}
+	if err != nil {
+		n.refuse(f, err)
+		return
+	}
+
+	if len(n.slab) == 0 { // one allocation for several jobs
+		n.slab = make([]dispatch.Job, min(left, 16))
+	}
+	j := &n.slab[0]
+	if n.slab = n.slab[1:]; len(n.slab) == 0 {
+		n.slab = nil
+	}
+	n.origin.Prepare(j, f.endpoint, &f.Frame, f.lane, n.now)
+	j.Cost = bytes
+	n.highest = max(n.highest, f.ID)
+	n.totals.Requests++
+	n.outbox(f.endpoint.Service()).jobs.Push(j)
+
+	if f.Kind == codec.Send {
+		if n.sends++; f.Flags&codec.Confirm != 0 {
+			n.send(&codec.Frame{Kind: codec.Reply, ID: f.ID})
+		}
+		return
+	}
+	if n.calls == nil {
+		n.calls, n.streams = make(map[uint64]*dispatch.Job), make(map[uint64]*upstream)
+	}
+	if n.calls[f.ID] = j; f.Kind == codec.Open {
+		n.streams[f.ID] = &upstream{job: j, active: n.now}
+	}
+}
+
+func (n *connection) refuse(f *inbound, err *dispatch.Error) {
+	if err.Code == dispatch.Denied || err.Code == dispatch.Unauthenticated {
+		n.totals.Denied++
+	} else {
+		n.totals.Refused++
+	}
+	if f.Kind == codec.Send && n.leaving.sealed {
+		return // the go-away has told the client to send it again
+	}
+	n.send(&codec.Frame{Kind: codec.Reply, ID: f.ID, Attempt: f.Attempt, Route: f.Route, Fault: err.Fault()})
+	if f.Kind == codec.Send {
+		n.credit(&codec.Frame{Kind: codec.Credit, Route: f.Route, Lane: f.Lane, Count: 1})
+	}
+}
+
+// onClaim decides on a large frame before it has any memory.
+func (n *connection) onClaim(m *claim) {
+	f, bytes := m.frame, cost(m.frame, m.size)
+	var err *dispatch.Error
+	request := f.Kind <= codec.Open
+	switch {
+	case !n.open() || !request && (f.Kind != codec.Item || n.streams[f.ID] == nil):
+		n.verdicts <- false
+		return
+	case m.size > n.server.cfg.MaxFrame:
+		err = tooLarge("request", m.size, n.server.cfg.MaxFrame, dispatch.NotRun)
+	case request:
+		err = n.objection(f)
+	}
+	switch {
+	case err != nil:
+	case n.lease(bytes):
+		n.grant(f, bytes)
+		return
+	case f.Kind == codec.Send:
+		n.gather(f, bytes)
+		return
+	default:
+		err = overBudget()
+	}
+	if request {
+		n.refuse(f, err)
+	} else {
+		n.streams[f.ID].fail(err)
+	}
+	n.verdicts <- false
+}
+
+func (n *connection) grant(f *inbound, bytes int) {
+	f.leased = bytes
+	n.claimed += bytes
+	n.verdicts <- true
+}
+
+// gather keeps the reader waiting until the budget has room for a large send.
+func (n *connection) gather(f *inbound, bytes int) {
+	if n.gathered == nil {
+		n.gathered = make(chan int, 1)
+	}
+	b, tokens := n.budget, min(units(bytes), cap(n.taken))
+	got := n.gathered
+	n.gathering = actor.Go(n.c.Scope, func(ctx context.Context) (struct{}, error) {
+		if b.gather(ctx, tokens) {
+			got <- tokens
+		}
+		return struct{}{}, nil
+	}, func(ctx context.Context, _ struct{}, _ error) error {
+		return n.turn(func() {
+			if n.gathering = nil; len(got) > 0 {
+				n.held += <-got
+				n.used += bytes
+				n.grant(f, bytes)
+			}
+		})(ctx)
+	})
+}
+
+func tooLarge(what string, size, limit int, outcome dispatch.Outcome) *dispatch.Error {
+	return dispatch.Errorf(dispatch.TooLarge, outcome,
+		"a %s of %d bytes is over the receiver's limit of %d; use a stream, or raise MaxFrame", what, size, limit)
+}
+
+// finish frees a completed job's slot and bytes, and queues its reply.
+func (n *connection) finish(j *dispatch.Job) {
+	var f codec.Frame
+	n.origin.Finish(j, &f)
+	n.used -= j.Cost
+	n.active = n.now
+	if f.Kind == codec.Credit {
+		n.sends--
+		n.credit(&f)
+		return
+	}
+	delete(n.calls, f.ID)
+	if j.Kind() == codec.Open {
+		n.endStream(&f)
+	}
+	switch {
+	case len(f.Body) > n.MaxBody():
+		f.Body, f.Fault = nil, tooLarge("response", len(f.Body), n.MaxBody(), dispatch.Failed).Fault()
+	case len(f.Body) > smallBody && n.unwritten > max(n.server.cfg.Budget, 16<<20):
+		f.Body, f.Fault = nil, dispatch.Errorf(dispatch.Overloaded, dispatch.Failed,
+			"the method ran, but its response was dropped: this client is behind by more than the server's whole byte budget").Fault()
+	}
+	n.totals.BytesOut += uint64(len(f.Body))
+	n.send(&f)
+}
+
+// credit adds to the Credit frames of this burst, one for each route and lane.
+func (n *connection) credit(f *codec.Frame) {
+	if last := len(n.credits) - 1; last >= 0 && n.credits[last].Route == f.Route && n.credits[last].Lane == f.Lane {
+		n.credits[last].Count++
+		return
+	}
+	n.credits = append(n.credits, *f)
+}
+
+// outbox holds jobs on their way to one service. A connection never waits for a
+// dispatcher, which may be waiting for it.
+type outbox struct {
+	service *dispatch.Service
+	jobs    dispatch.Jobs
+	busy    bool // earlier jobs are being handed over, off the turn
+}
+
+func (n *connection) outbox(s *dispatch.Service) *outbox {
+	for _, o := range n.outboxes {
+		if o.service == s {
+			return o
+		}
+	}
+	o := &outbox{service: s}
+	n.outboxes = append(n.outboxes, o)
+	return o
+}
+
+func (n *connection) submit() {
+	for _, o := range n.outboxes {
+		jobs := o.jobs
+		if o.busy || jobs.Empty() {
+			continue
+		}
+		if o.jobs = (dispatch.Jobs{}); !o.service.TrySubmit(jobs) {
+			n.handOver(o, jobs)
+		}
+	}
+}
+
+func (n *connection) handOver(o *outbox, jobs dispatch.Jobs) {
+	o.busy = true
+	actor.Go(n.c.Scope, func(context.Context) (struct{}, error) {
+		o.service.Submit(jobs)
+		return struct{}{}, nil
+	}, func(ctx context.Context, _ struct{}, _ error) error {
+		return n.turn(func() { o.busy = false })(ctx)
+	})
+}

@@ -1,0 +1,328 @@
+package conn
+
+import (
+	"context"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// agent is a client's actor. It owns the requests in flight, their windows and
+// the connections, and only it touches these fields.
+type agent struct {
+	client *Client
+	c      *actor.Context[event]
+	culler actor.Ref[notice]
+	now    time.Time
+
+	routes  map[routeKey]*route
+	last    *route // spares a look-up
+	windows map[windowKey]*window
+	touched []*window
+	tail    *express
+	express []*route
+	lastID  uint64
+
+	current *trunk // takes new requests, or will; nil when there is none
+	trunks  map[*link]*trunk
+	dialer  dialer
+	retries retryBudget
+
+	ticking  bool
+	draining bool
+}
+
+type routeKey struct {
+	method  *dispatch.Signature
+	service string
+	lane    dispatch.Lane
+}
+
+func newAgent(c *Client) *agent {
+	return &agent{
+		client: c, tail: c.express,
+		routes: make(map[routeKey]*route), windows: make(map[windowKey]*window), trunks: make(map[*link]*trunk),
+	}
+}
+
+// start begins a life. Ids and routes carry over, as senders and servers know them.
+func (a *agent) start(c *actor.Context[event]) (_ func(context.Context) error, err error) {
+	a.c, a.dialer, a.ticking = c, dialer{}, false
+	if a.culler, err = startCuller(c, a.client.cfg.Idle, a.client.buffers); err != nil {
+		return nil, err
+	}
+	c.OnShutdown(a.turn(func() { a.draining = true }))
+	return func(context.Context) error {
+		defer a.end()
+		return pump(c, &a.now, a.handle, a.flush)
+	}, nil
+}
+
+// turn makes f a timer's function.
+func (a *agent) turn(f func()) func(context.Context) error {
+	return func(context.Context) error {
+		a.now = time.Now()
+		f()
+		return a.flush()
+	}
+}
+
+func (a *agent) handle(m any) {
+	switch m := m.(type) {
+	case *request:
+		a.take(m)
+	case cancellation:
+		a.cancel(m.request)
+	case cull:
+		a.onCull(m)
+	case *greeted:
+		a.onGreeted(m)
+	case *batch:
+		if t := a.trunks[m.link]; t != nil {
+			t.onBatch(m)
+			t.unheard = false
+			for i := range m.frames {
+				a.receive(t, &m.frames[i].Frame)
+			}
+			t.recycle(m)
+		}
+	case *claim:
+		if t := a.trunks[m.link]; t != nil {
+			t.verdicts <- a.onClaim(t, m)
+		}
+	case written:
+		m.link.onWritten(m)
+	case *emitted:
+		if t := a.trunks[m.link]; t != nil && t.pending[m.frame.ID] != nil {
+			t.send(&m.frame)
+		}
+	case hangup:
+		if t := a.trunks[m.link]; t != nil {
+			a.drop(t, m.err)
+		}
+	}
+}
+
+func (a *agent) routeOf(call *dispatch.Call) *route {
+	if a.last != nil && a.last.serves(call) {
+		return a.last
+	}
+	key := routeKey{call.Method, call.Service, call.Lane}
+	r := a.routes[key]
+	if r == nil {
+		a.forgetRoutes()
+		r = &route{Route: call.Method.Route(call.Service), method: call.Method, lane: call.Lane}
+		wk := windowKeyOf(&r.Route, r.lane)
+		if r.window = a.windows[wk]; r.window == nil {
+			r.window = new(window)
+			a.windows[wk] = r.window
+		}
+		a.routes[key] = r
+	}
+	a.last = r
+	return r
+}
+
+// forgetRoutes bounds the memory of a program that makes up names as it goes.
+func (a *agent) forgetRoutes() {
+	if len(a.routes) == 0 || len(a.routes)%4096 != 0 {
+		return
+	}
+	for key, r := range a.routes {
+		if r.permits == nil {
+			delete(a.routes, key)
+		}
+	}
+	for key, w := range a.windows {
+		if w.calls+w.waiting()+len(w.routes) == 0 {
+			delete(a.windows, key)
+		}
+	}
+}
+
+// take accepts a request from a caller.
+func (a *agent) take(r *request) {
+	switch {
+	case r.verdicts == nil:
+		r.route.issued--
+	case a.draining:
+		r.verdicts <- verdict{err: a.client.stopped(dispatch.NotRun)}
+		return
+	case a.current == nil && a.dialer.resting(a.now):
+		r.verdicts <- a.dialer.verdict(a.now)
+		return
+	default:
+		r.route = a.routeOf(r.call)
+	}
+	w, t := r.route.window, a.current
+	if t.ready() && w.waiting() == 0 && w.fits(r, &t.theirs) {
+		a.transmit(t, r)
+	} else {
+		w.wait(r)
+	}
+	a.touch(w)
+}
+
+func (a *agent) touch(w *window) {
+	if !w.touched {
+		w.touched = true
+		a.touched = append(a.touched, w)
+	}
+}
+
+func (a *agent) touchAll() {
+	for _, w := range a.windows {
+		a.touch(w)
+	}
+}
+
+// advance moves on all that can, until nothing changes.
+func (a *agent) advance() {
+	for {
+		for _, w := range a.touched {
+			w.touched = false
+			a.serve(w)
+		}
+		if a.touched = a.touched[:0]; a.draining {
+			a.drain()
+		}
+		for _, t := range a.trunks {
+			if t.leaving {
+				a.farewell(t)
+			}
+		}
+		if len(a.touched) == 0 {
+			return
+		}
+	}
+}
+
+// flush acts on the sum of a burst of events.
+func (a *agent) flush() error {
+	a.advance()
+	busy := false
+	for _, t := range a.trunks {
+		t.setCongested(t.unwritten > 16<<20)
+		t.ship(len(t.pending)+t.sent > 1)
+		busy = busy || t.watched()
+	}
+	if busy && !a.ticking {
+		a.ticking = true
+		a.c.After(a.client.cfg.PeerTimeout/ticks, a.turn(a.onTick))
+	}
+	if a.draining && len(a.trunks) == 0 && a.settled() {
+		return actor.Done
+	}
+	return nil
+}
+
+// serve sends what has room in w, and then issues permits for what is left.
+func (a *agent) serve(w *window) {
+	t := a.current
+	if t == nil && w.waiting() > 0 {
+		a.dial()
+	}
+	if !t.ready() {
+		return
+	}
+	for w.waiting() > 0 {
+		r := w.next(&t.theirs)
+		if r == nil {
+			return
+		}
+		w.remove(r)
+		a.transmit(t, r)
+	}
+	for _, r := range w.routes {
+		for r.confirmed == t && !a.draining && r.issued < min(maxPermits, t.theirs.Calls-w.calls) {
+			r.permits <- struct{}{}
+			r.issued++
+		}
+	}
+}
+
+// transmit puts a request on a connection.
+func (a *agent) transmit(t *trunk, r *request) {
+	if r.id == 0 || r.call.Pipe != nil || r.call.OneWay {
+		a.lastID++
+		r.id = a.lastID
+	}
+	f := r.frame(a.now)
+	err := t.session.Check(&f)
+	if len(f.Body) > t.MaxBody() {
+		err = tooLarge("request", len(f.Body), t.MaxBody(), dispatch.NotRun)
+	}
+	if err != nil {
+		a.conclude(r, verdict{err: err})
+		return
+	}
+	t.active, t.unheard = a.now, true
+	r.route.window.occupy(r, t)
+	switch {
+	case r.call.OneWay:
+		a.transmitSend(t, r, &f)
+	case r.call.Pipe != nil:
+		r.call.Pipe.Attach(t.link, r.id)
+		fallthrough
+	default:
+		t.pending[r.id], r.body = r, nil
+	}
+	t.send(&f)
+}
+
+// conclude gives a request's caller its verdict. A send that has none waiting for
+// it becomes a dead letter.
+func (a *agent) conclude(r *request, v verdict) {
+	r.place = place{}
+	if r.verdicts != nil {
+		r.verdicts <- v
+	} else if v.err != nil {
+		a.c.DeadLetters(v.err, r.call.Letter())
+	}
+}
+
+var (
+	errCanceledWaiting = &dispatch.Error{Code: dispatch.Canceled, Outcome: dispatch.NotRun}
+	errCanceledSent    = &dispatch.Error{Code: dispatch.Canceled, Outcome: dispatch.Unknown}
+)
+
+func (a *agent) cancel(r *request) {
+	switch t := r.place.trunk; {
+	case r.place.waiting != nil:
+		a.touch(r.route.window)
+		r.route.window.remove(r)
+		a.conclude(r, verdict{err: errCanceledWaiting})
+	case t == nil || t.pending[r.id] != r:
+	case r.place.unwatch == nil:
+		a.abort(t, r, errCanceledSent)
+	case r.call.Pipe.Context().Err() != nil: // else only the wait for the opening ended, too late
+		a.abort(t, r, dispatch.ContextError(r.call.Pipe.Context(), dispatch.Unknown))
+	}
+}
+
+func (a *agent) onTick() {
+	a.ticking = false
+	for _, t := range a.trunks {
+		if !t.watched() {
+			t.silent = 0
+		} else if err := t.tick(false); err != nil {
+			a.drop(t, err)
+		}
+	}
+}
+
+// retryBudget keeps retries of refused calls to a tenth of the successes, after a
+// reserve of 100, so that they cannot multiply an overload. The zero value is full.
+type retryBudget struct{ spent int }
+
+func (b *retryBudget) earn() { b.spent = max(b.spent-1, 0) }
+
+func (b *retryBudget) spend() bool {
+	const price, reserve = 10, 100
+	if b.spent+price > price*reserve {
+		return false
+	}
+	b.spent += price
+	return true
+}

@@ -1,0 +1,236 @@
+package conn
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	mathrand "math/rand/v2"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// Client is a dispatch.Target for the services of one server, and is safe for any
+// goroutine. It connects on first use and again whenever it must. Shutdown lets
+// the calls in flight finish and delivers the queued sends; Stop drops them.
+type Client struct {
+	actor.Handle
+
+	// All fixed.
+	ref              actor.Ref[event]
+	cfg              ClientConfig
+	network, address string
+	id               string
+	buffers          buffers
+	spare            chan *request
+	express          *express
+}
+
+// Dial returns a client for "host:port" or "unix:path". It does not connect yet,
+// so the server need not be up.
+func Dial(parent actor.Parent, address string, cfg ClientConfig) (_ *Client, err error) {
+	c := &Client{id: rand.Text(), buffers: newBuffers(256), spare: make(chan *request, 512), express: newExpress()}
+	if c.cfg, err = cfg.withDefaults(); err != nil {
+		return nil, err
+	}
+	if c.network, c.address, err = parseAddress(address); err != nil {
+		return nil, err
+	}
+	if host, _, _ := net.SplitHostPort(c.address); c.network == "tcp" {
+		local := host == "" || strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback() || net.ParseIP(host).IsUnspecified()
+		if cfg.TLS == nil && !cfg.Plaintext && cfg.Dialer == nil && !local {
+			return nil, errPlaintext(address, "ClientConfig")
+		}
+		if cfg.TLS != nil && cfg.TLS.ServerName == "" {
+			c.cfg.TLS = cfg.TLS.Clone()
+			c.cfg.TLS.ServerName = host
+		}
+	}
+
+	a := newAgent(c)
+	spec := actor.Spec{Name: "client " + address + "#", Mailbox: 512, Children: actor.Policy{Strategy: actor.Dynamic}}
+	if c.ref, err = actor.Loop(parent, spec, a.start); err != nil {
+		return nil, err
+	}
+	c.Handle = c.ref.Handle
+	return c, nil
+}
+
+// request is one call, send or stream on its way through a client.
+type request struct {
+	// The caller sets these, and then leaves all to the agent until a verdict.
+	client   *Client
+	call     *dispatch.Call
+	body     []byte
+	deadline time.Time
+	verdicts chan verdict // has room for one; nil for a send that holds a permit
+	attempt  uint32
+	replay   bool   // an earlier attempt may have run
+	id       uint64 // of the first attempt that was sent
+
+	// The agent's, while it has the request.
+	route *route
+	place place
+}
+
+// verdict ends one attempt.
+type verdict struct {
+	body  []byte
+	err   *dispatch.Error
+	retry bool // another attempt is safe, and worth making
+}
+
+// cancellation tells the agent that a caller has given up. A verdict follows, if
+// none has been given.
+type cancellation struct{ request *request }
+
+func (r *request) undelivered() []any {
+	if r.verdicts == nil {
+		return []any{r.call.Letter()}
+	}
+	r.verdicts <- verdict{err: r.client.stopped(dispatch.NotRun)}
+	return nil
+}
+
+func (c *Client) stopped(outcome dispatch.Outcome) *dispatch.Error {
+	return dispatch.Errorf(dispatch.Unavailable, outcome, "the client for %s: %w", c.address, actor.ErrStopped)
+}
+
+// Do implements dispatch.Target.
+func (c *Client) Do(ctx context.Context, call *dispatch.Call) error {
+	var err *dispatch.Error
+	if call.OneWay {
+		err = c.send(ctx, call)
+	} else {
+		err = c.call(ctx, call)
+	}
+	if err != nil {
+		return err
+	}
+	return nil
+}
+
+// send needs no answer from the agent if it can take a permit.
+func (c *Client) send(ctx context.Context, call *dispatch.Call) *dispatch.Error {
+	body, err := call.Encode(noBuffer)
+	if err != nil {
+		return err
+	}
+	r := &request{client: c, call: call, body: body}
+	if len(body)+len(call.Key) <= expressSize && len(call.Headers) == 0 {
+		if route := c.express.find(call); route != nil && poll(route.permits) {
+			if r.route = route; !tell(c.ref, r) {
+				return c.stopped(dispatch.NotRun)
+			}
+			return nil
+		}
+	}
+	r.verdicts = make(chan verdict, 1)
+	_, err = c.persist(ctx, r, func() *dispatch.Error { return nil })
+	return err
+}
+
+// noBuffer is for the body of a send, which is kept until it is credited.
+func noBuffer(int) []byte { return nil }
+
+func (c *Client) call(ctx context.Context, call *dispatch.Call) *dispatch.Error {
+	var r *request
+	select {
+	case r = <-c.spare:
+	default:
+		r = &request{client: c, verdicts: make(chan verdict, 1)}
+	}
+	if r.call = call; call.Pipe == nil {
+		r.deadline, _ = ctx.Deadline()
+	} else {
+		r.deadline, _ = call.Pipe.Context().Deadline()
+	}
+	body, err := c.persist(ctx, r, func() (err *dispatch.Error) {
+		r.body, err = call.Encode(c.buffers.get)
+		return err
+	})
+	if err != nil || call.Pipe != nil {
+		return err
+	}
+	if ctx.Err() == nil { // so no cancellation refers to it
+		*r = request{client: c, verdicts: r.verdicts}
+		offer(c.spare, r)
+	}
+	return call.Decode(body)
+}
+
+// persist makes attempts until one succeeds, or another would be unsafe or in vain.
+func (c *Client) persist(ctx context.Context, r *request, prepare func() *dispatch.Error) ([]byte, *dispatch.Error) {
+	for attempt, unknown := 1, false; ; attempt++ {
+		if err := prepare(); err != nil {
+			return nil, err.With(worst(err.Outcome, unknown))
+		}
+		v := c.attempt(ctx, r)
+		if v.err == nil {
+			return v.body, nil
+		}
+		unknown = unknown || v.err.Outcome == dispatch.Unknown
+		pause := max(v.err.RetryAfter, backoff(attempt-1))
+		pause += mathrand.N(pause/2 + 1)
+		deadline, limited := ctx.Deadline()
+		if !v.retry || attempt >= c.cfg.Attempts || limited && time.Until(deadline) <= pause {
+			return nil, v.err.With(worst(v.err.Outcome, unknown))
+		}
+		if !sleep(ctx, pause) {
+			return nil, dispatch.ContextError(ctx, worst(dispatch.NotRun, unknown))
+		}
+		if r.replay = unknown; r.id != 0 {
+			r.attempt++
+		}
+	}
+}
+
+// worst keeps a call from being NotRun once any attempt may have run.
+func worst(outcome dispatch.Outcome, unknown bool) dispatch.Outcome {
+	if unknown && outcome == dispatch.NotRun {
+		return dispatch.Unknown
+	}
+	return outcome
+}
+
+// backoff is the pause after the nth failure in a row, counting from 0.
+func backoff(n int) time.Duration { return min(10*time.Millisecond<<min(n, 10), time.Second) }
+
+// attempt gets exactly one verdict: the agent gives one for each request that it
+// takes, at the latest when it ends, and one that it never takes is Undelivered.
+func (c *Client) attempt(ctx context.Context, r *request) verdict {
+	if err := c.ref.Send(ctx, event{r}); errors.Is(err, actor.ErrStopped) {
+		return verdict{err: c.stopped(dispatch.NotRun)}
+	} else if err != nil {
+		return verdict{err: dispatch.ContextError(ctx, dispatch.NotRun)}
+	}
+	select {
+	case v := <-r.verdicts:
+		return v
+	case <-ctx.Done():
+	}
+	tell(c.ref, cancellation{r})
+	v := <-r.verdicts
+	if v.err != nil && v.err.Code == dispatch.Canceled {
+		v.err = dispatch.ContextError(ctx, v.err.Outcome)
+	}
+	v.retry = false
+	return v
+}
+
+// frame returns the request as it goes on the wire.
+func (r *request) frame(now time.Time) codec.Frame {
+	f := r.call.Frame()
+	f.ID, f.Attempt, f.Route, f.Body = r.id, r.attempt, &r.route.Route, r.body
+	if r.replay {
+		f.Flags = codec.Replay
+	}
+	if !r.deadline.IsZero() {
+		f.Timeout = max(r.deadline.Sub(now), 1)
+	}
+	return f
+}

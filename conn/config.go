@@ -1,0 +1,162 @@
+package conn
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+const (
+	defaultMaxFrame    = 64 << 20
+	greatestMaxFrame   = 1 << 30
+	defaultPeerTimeout = 5 * time.Second
+	defaultWindow      = 8192
+	windowBytes        = 32 << 20
+)
+
+// ServerConfig describes a server. The zero value works on loopback and on Unix
+// sockets; beyond those, set TLS or Plaintext.
+type ServerConfig struct {
+	// TLS secures every connection. If it verifies client certificates, a peer's
+	// identity is by default its certificate's first URI, common name or DNS name.
+	TLS *tls.Config
+	// Plaintext allows connections without TLS from other machines.
+	Plaintext bool
+	// Authenticate runs once for each connection, before any request is read. It
+	// returns the peer's identity, or an error that refuses the connection.
+	Authenticate func(ctx context.Context, peer dispatch.Peer, token string) (identity string, err error)
+	// Authorize runs for each request, before it is queued or decoded, and holds up
+	// only that connection. An error refuses it as Denied and NotRun.
+	Authorize func(dispatch.Info) error
+	// Lane picks a request's lane, given in Info the one that the caller asked for.
+	// By default it is the lane that the server's own declaration names.
+	Lane func(dispatch.Info) dispatch.Lane
+
+	// Wires are the formats on offer, told apart by a connection's first bytes.
+	// The default is Native alone.
+	Wires []Wire
+	// MaxFrame is the largest body that the server takes. The default is 64 MiB,
+	// or Budget if that is less.
+	MaxFrame int
+	// Budget is how many bytes partial frames, queued and running calls and
+	// unwritten replies may hold, beyond 16 KiB for each connection. Over it, calls
+	// are refused as Overloaded and sends wait. The default is 256 MiB.
+	Budget int
+	// Window is how many calls and sends a client may have in flight to one lane of
+	// one service; more wait at the client. The default is 8,192.
+	Window int
+	// MaxConnections is 16,384 by default.
+	MaxConnections int
+	// Idle is how long a connection stays open without work. The default is 2 min.
+	Idle time.Duration
+	// PeerTimeout is how long a peer may take over the handshake, or stay silent
+	// while it has work in flight. One that reads nothing is closed after twice as
+	// long. The default is 5 s.
+	PeerTimeout time.Duration
+}
+
+func (c ServerConfig) withDefaults() (ServerConfig, error) {
+	if err := checkLimits(c.MaxFrame, min(c.Budget, c.Window, c.MaxConnections), min(c.Idle, c.PeerTimeout)); err != nil {
+		return c, err
+	}
+	if c.TLS != nil && len(c.TLS.Certificates) == 0 && c.TLS.GetCertificate == nil && c.TLS.GetConfigForClient == nil {
+		return c, errors.New("conn: ServerConfig.TLS has no certificate")
+	}
+	if len(c.Wires) == 0 {
+		c.Wires = []Wire{Native}
+	}
+	c.Budget = cmp.Or(c.Budget, 256<<20)
+	c.MaxFrame = min(cmp.Or(c.MaxFrame, defaultMaxFrame), c.Budget)
+	c.Window = cmp.Or(min(c.Window, 1<<30), defaultWindow)
+	c.MaxConnections = cmp.Or(c.MaxConnections, 16384)
+	c.Idle = cmp.Or(c.Idle, 2*time.Minute)
+	c.PeerTimeout = cmp.Or(c.PeerTimeout, defaultPeerTimeout)
+	return c, nil
+}
+
+// ClientConfig describes a client. The zero value works on loopback and on Unix
+// sockets; beyond those, set TLS or Plaintext.
+type ClientConfig struct {
+	// TLS secures every connection; the client never falls back to plaintext.
+	// ServerName is by default the host that is dialled.
+	TLS *tls.Config
+	// Plaintext allows connections without TLS to other machines.
+	Plaintext bool
+	// Token supplies the credential for each new connection.
+	Token func(context.Context) (string, error)
+	// Dialer opens sockets. The default is a net.Dialer's DialContext.
+	Dialer func(ctx context.Context, network, address string) (net.Conn, error)
+	// Wire is the format; the default is Native.
+	Wire Wire
+	// Attempts is how often a call is tried in all, when it did not run or may be
+	// repeated. The default is 5; 1 turns retries off.
+	Attempts int
+	// MaxFrame is the largest body that the client takes. The default is 64 MiB.
+	MaxFrame int
+	// Idle is how long a connection stays open without work. The default is 1 min.
+	Idle time.Duration
+	// PeerTimeout is how long a server may take over the dial and the handshake, or
+	// stay silent while it has work in flight. The default is 5 s.
+	PeerTimeout time.Duration
+}
+
+func (c ClientConfig) withDefaults() (ClientConfig, error) {
+	if err := checkLimits(c.MaxFrame, c.Attempts, min(c.Idle, c.PeerTimeout)); err != nil {
+		return c, err
+	}
+	if c.Dialer == nil {
+		c.Dialer = new(net.Dialer).DialContext
+	}
+	if c.Wire == nil {
+		c.Wire = Native
+	}
+	c.Attempts = cmp.Or(c.Attempts, 5)
+	c.MaxFrame = cmp.Or(c.MaxFrame, defaultMaxFrame)
+	c.Idle = cmp.Or(c.Idle, time.Minute)
+	c.PeerTimeout = cmp.Or(c.PeerTimeout, defaultPeerTimeout)
+	return c, nil
+}
+
+func checkLimits(maxFrame, leastCount int, leastTime time.Duration) error {
+	switch {
+	case maxFrame < 0 || leastCount < 0 || leastTime < 0:
+		return errors.New("conn: a limit or a time in the configuration is negative; use 0 for the default")
+	case maxFrame > greatestMaxFrame:
+		return fmt.Errorf("conn: MaxFrame is %d, over the limit of 1 GiB; use a stream for more", maxFrame)
+	}
+	return nil
+}
+
+// parseAddress takes "host:port", or the path of a Unix socket with or without
+// "unix:" before it.
+func parseAddress(address string) (network, rest string, err error) {
+	if path, ok := strings.CutPrefix(address, "unix:"); ok {
+		return "unix", strings.TrimPrefix(path, "//"), nil
+	}
+	if strings.ContainsAny(address, `/\@`) && !strings.Contains(address, "://") {
+		return "unix", address, nil
+	}
+	if _, port, err := net.SplitHostPort(address); err != nil || port == "" || strings.Contains(address, "://") {
+		return "", "", fmt.Errorf(`conn: %q is not an address; write "host:port" or "unix:path"`, address)
+	}
+	return "tcp", address, nil
+}
+
+// isLocal reports whether traffic to or from addr stays on this machine.
+func isLocal(addr net.Addr) bool {
+	if tcp, ok := addr.(*net.TCPAddr); ok {
+		return tcp.IP.IsLoopback()
+	}
+	return addr != nil && (addr.Network() == "unix" || addr.Network() == "pipe")
+}
+
+func errPlaintext(address any, config string) error {
+	return fmt.Errorf("conn: %v is beyond loopback; set %s.TLS, or %[2]s.Plaintext if the network is trusted", address, config)
+}

@@ -1,0 +1,266 @@
+package conn
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"syscall"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// connection is the server's actor for one socket. It owns the calls in flight
+// and the bytes that they hold, and outlives the socket until all have completed.
+// Only that actor touches it.
+type connection struct {
+	*link
+	server *Server
+	c      *actor.Context[event]
+	origin *dispatch.Origin
+	now    time.Time
+	active time.Time // when it last had work
+
+	calls    map[uint64]*dispatch.Job // calls and streams, by id
+	streams  map[uint64]*upstream
+	sends    int
+	slab     []dispatch.Job
+	outboxes []*outbox
+	credits  []codec.Frame
+	highest  uint64 // id admitted
+
+	account
+	charged   int      // the part of used that is unwritten frames
+	claimed   int      // and the part that is bodies still being read
+	gathering func()   // cancels the wait for a large send's bytes
+	gathered  chan int // the tokens that it won
+	paused    []*batch // kept from the reader
+
+	leaving leaving
+	ticking bool
+	totals  Totals
+}
+
+func (s *Server) startConnection(raw net.Conn) error {
+	spec := actor.Spec{Name: "connection#", Mailbox: 16, Restart: actor.Temporary, Children: actor.Policy{Strategy: actor.Dynamic}}
+	_, err := actor.Loop(s.connections, spec, func(c *actor.Context[event]) (func(context.Context) error, error) {
+		n := &connection{link: newLink(c.Self(), s.buffers), server: s, c: c, account: account{budget: s.budget}, active: time.Now()}
+		n.raw = raw
+		g := &gate{server: s}
+		err := startReader(c, &reader{link: n.link, maxBody: s.cfg.MaxFrame, vet: g.vet}, func(ctx context.Context, in *inbuf) (handshake, error) {
+			return g.greet(ctx, raw, in)
+		})
+		if err != nil {
+			return nil, err
+		}
+		notify(s.culler, notice{join: c.Self()})
+		c.OnShutdown(n.turn(n.drain))
+		c.Defer(n.end)
+		return n.run, nil
+	})
+	return err
+}
+
+func (n *connection) run(context.Context) error {
+	defer n.hangUp(net.ErrClosed)
+	return pump(n.c, &n.now, n.handle, n.flush)
+}
+
+// turn makes f a timer's function.
+func (n *connection) turn(f func()) func(context.Context) error {
+	return func(context.Context) error {
+		n.now = time.Now()
+		f()
+		return n.flush()
+	}
+}
+
+func (n *connection) handle(m any) {
+	switch m := m.(type) {
+	case *batch:
+		n.onBatch(m)
+		for i := range m.frames {
+			n.receive(&m.frames[i], len(m.frames)-i)
+		}
+		n.paused = append(n.paused, m)
+	case completed:
+		for j := m.jobs.Pop(); j != nil; j = m.jobs.Pop() {
+			n.finish(j)
+		}
+	case written:
+		n.onWritten(m)
+	case *emitted:
+		n.emit(&m.frame)
+	case *claim:
+		n.onClaim(m)
+	case *greeted:
+		n.onGreeted(m.handshake)
+	case hangup:
+		n.hangUp(m.err)
+	case cull:
+		n.onCull(m)
+	case inspection:
+		m.reply.Send(n.stats())
+	}
+}
+
+func (n *connection) onGreeted(h handshake) {
+	if n.closed {
+		return
+	}
+	if err := n.establish(n.c, h); err != nil {
+		n.hangUp(err)
+		return
+	}
+	n.origin, n.active = dispatch.NewOrigin(n.link, h.peer, h.theirs.Client), n.now
+	if n.leaving.draining {
+		n.leave()
+	}
+}
+
+// receive takes one frame; left is how many more its batch has, itself included.
+func (n *connection) receive(f *inbound, left int) {
+	if !n.open() {
+		return
+	}
+	n.used -= f.leased
+	n.claimed -= f.leased
+	n.totals.BytesIn += uint64(len(f.Body))
+	switch f.Kind {
+	case codec.Call, codec.Send, codec.Open:
+		n.admit(f, left)
+	case codec.Item, codec.Credit:
+		n.feed(f)
+	case codec.Cancel:
+		if j := n.calls[f.ID]; j != nil {
+			j.Cancel()
+		}
+	case codec.Ping:
+		n.pong(&f.Frame)
+	case codec.GoAway:
+		n.seal()
+	}
+}
+
+// flush acts on the sum of a burst of events.
+func (n *connection) flush() error {
+	n.submit()
+	for i := range n.credits {
+		n.send(&n.credits[i])
+	}
+	n.credits = n.credits[:0]
+	n.regulate()
+	n.depart()
+	n.ship(len(n.calls) > 0)
+
+	if n.closed && len(n.calls)+n.sends == 0 {
+		return actor.Done
+	}
+	if !n.ticking && n.open() && (n.busy() || n.awaiting || len(n.paused) > 0) {
+		n.ticking = true
+		n.c.After(n.server.cfg.PeerTimeout/ticks, n.turn(n.onTick))
+	}
+	return nil
+}
+
+// regulate squares the connection with the budget. A peer that is behind with its
+// replies, or has sent more than there is room for, is not read from.
+func (n *connection) regulate() {
+	n.used += n.unwritten - n.charged
+	n.charged = n.unwritten
+	shortfall := n.balance()
+	n.setCongested(n.unwritten > min(16<<20, max(n.server.cfg.Budget/8, allowance)) || shortfall > 0 && n.unwritten > allowance)
+	if n.open() && (n.Congested() || shortfall > 0 && n.sends > 0) {
+		return
+	}
+	for _, b := range n.paused {
+		n.recycle(b)
+	}
+	n.paused = n.paused[:0]
+}
+
+func (n *connection) busy() bool {
+	return len(n.calls)+n.sends > 0 || n.partial || n.unwritten >= reportEvery
+}
+
+func (n *connection) onTick() {
+	n.ticking = false
+	if !n.open() {
+		return
+	}
+	if !n.busy() && !n.awaiting && len(n.paused) == 0 {
+		n.silent = 0
+		return
+	}
+	if err := n.tick(len(n.paused) == batches || n.gathering != nil); err != nil {
+		n.hangUp(err)
+	} else if n.stalled >= 2*ticks {
+		n.hangUp(errors.New("the peer does not read its replies"))
+	}
+}
+
+// hangUp ends the socket. Calls are cancelled; sends go on.
+func (n *connection) hangUp(cause error) {
+	if n.closed {
+		return
+	}
+	if !n.finishing && !ordinary(cause) {
+		n.server.warn(n.c.Scope).Stringer("peer", n.raw.RemoteAddr()).Err(cause).Msg("closing a connection")
+	}
+	if errors.Is(cause, dispatch.Unauthenticated) {
+		n.totals.Denied++
+	}
+	if v, ok := errors.AsType[violation](cause); ok && !n.finishing {
+		n.send(&codec.Frame{Kind: codec.GoAway, Flags: codec.End, ID: n.highest, Fault: v.cause.Fault()})
+		n.closeGently()
+		return
+	}
+	n.close()
+	<-n.server.slots
+	if n.gathering != nil {
+		n.gathering()
+	}
+	n.used, n.claimed = n.used-n.claimed, 0
+	for _, j := range n.calls {
+		n.origin.Abandon(j)
+	}
+	dismiss(n.reader.Handle)
+}
+
+// ordinary reports whether err is just how connections end.
+func ordinary(err error) bool {
+	for _, usual := range []error{io.EOF, net.ErrClosed, io.ErrClosedPipe, syscall.ECONNRESET, syscall.EPIPE} {
+		if errors.Is(err, usual) {
+			return true
+		}
+	}
+	return false
+}
+
+// end runs once the reader, the responder and all tasks have ended.
+func (n *connection) end() {
+	for _, o := range n.outboxes {
+		if !o.jobs.Empty() {
+			o.service.Submit(o.jobs)
+		}
+	}
+	if len(n.gathered) > 0 {
+		n.held += <-n.gathered
+	}
+	n.give(n.held)
+	if n.origin != nil {
+		n.origin.Close()
+	}
+	notify(n.server.culler, notice{leave: n.owner, totals: n.totals})
+}
+
+func (n *connection) stats() ConnStats {
+	s := ConnStats{Totals: n.totals, Path: n.c.Path(), Peer: n.peer, InFlight: len(n.calls) + n.sends, Unwritten: n.unwritten}
+	if s.Peer.Addr = n.raw.RemoteAddr(); !n.busy() {
+		s.Idle = n.now.Sub(n.active)
+	}
+	return s
+}

@@ -1,0 +1,115 @@
+package conn
+
+import (
+	"context"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// event is a message to the owner of a socket: a server's connection, or a client.
+// It holds one of the types below, a *request, or a cancellation.
+type event struct{ is any }
+
+type (
+	// greeted ends a handshake.
+	greeted struct {
+		link *link
+		handshake
+	}
+	// batch is the frames of one read.
+	batch struct {
+		link    *link
+		frames  []inbound
+		partial bool // a frame has begun and not ended
+	}
+	// claim asks whether to read a large body. The answer goes to link.verdicts.
+	claim struct {
+		link  *link
+		frame *inbound
+		size  int
+	}
+	// written reports the responder's progress.
+	written struct {
+		link   *link
+		weight int
+		asked  bool // the shipment that asked for this report is out
+	}
+	// hangup means that the socket is of no more use.
+	hangup struct {
+		link *link
+		err  error
+	}
+	// emitted is a stream's frame on its way out.
+	emitted struct {
+		link  *link
+		frame codec.Frame
+	}
+	// completed is jobs that have ended.
+	completed struct{ jobs dispatch.Jobs }
+	// cull asks a connection to close if it has been idle for that long, and if it
+	// can take a token from quota.
+	cull struct {
+		idle  time.Duration
+		quota chan struct{}
+	}
+	// inspection asks for a connection's figures.
+	inspection struct{ reply actor.Reply[ConnStats] }
+)
+
+// inbound is a frame that has been read.
+type inbound struct {
+	codec.Frame
+	leased int // bytes that a claim was granted
+
+	// A server's reader sets these for a request.
+	endpoint *dispatch.Endpoint
+	lane     dispatch.Lane
+	refusal  *dispatch.Error
+}
+
+// Undelivered implements actor.Parcel.
+func (e event) Undelivered() []any {
+	switch m := e.is.(type) {
+	case *greeted:
+		m.raw.Close()
+	case *request:
+		return m.undelivered()
+	}
+	return nil
+}
+
+// tell waits briefly at most, since the owner of a socket never waits.
+func tell(owner actor.Ref[event], m any) bool {
+	return owner.Send(context.Background(), event{m}) == nil
+}
+
+// burst is how many events an owner takes before it acts on them.
+const burst = 256
+
+// pump is the loop of a socket's owner: it takes a burst of events, and then has
+// flush act on their sum.
+func pump(c *actor.Context[event], now *time.Time, handle func(any), flush func() error) error {
+	for e, ok := c.Next(); ok; e, ok = c.Next() {
+		*now = time.Now()
+		for n := 0; ok; n++ {
+			if handle(e.is); n == burst {
+				break
+			}
+			e, ok = c.TryNext()
+		}
+		if err := flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dismiss stops an actor and does not wait.
+func dismiss(h actor.Handle) {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = h.Stop(ended) // it only says that the actor has yet to end
+}

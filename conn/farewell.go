@@ -1,0 +1,139 @@
+package conn
+
+import (
+	"net"
+	"slices"
+
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// This file is the client's side of the steps in leave.go, and of its own end.
+
+func (a *agent) onCull(m cull) {
+	if t := a.current; t.ready() && !t.busy() && a.now.Sub(t.active) >= m.idle {
+		a.leave(t)
+		empty(a.client.spare)
+	}
+}
+
+func (a *agent) leave(t *trunk) {
+	if t.leaving = true; a.current == t {
+		a.withdraw()
+	}
+}
+
+// farewell moves a leaving connection on. Every send that has been accepted goes
+// out on it, whatever the window, since there may never be another.
+func (a *agent) farewell(t *trunk) {
+	if !t.saidBye && !t.sealed {
+		if slices.ContainsFunc(a.express, func(r *route) bool { return r.issued > 0 }) {
+			return // those sends are on their way to the mailbox
+		}
+		for _, w := range a.windows {
+			for r := range w.each {
+				if r.verdicts == nil {
+					w.remove(r)
+					a.transmit(t, r)
+				}
+			}
+		}
+		t.saidBye = true
+		t.send(&codec.Frame{Kind: codec.GoAway})
+		if !t.has(GoAways) {
+			a.seal(t, a.lastID)
+		}
+	}
+	if a.draining && t.sealed && len(t.pending) == t.streams {
+		for _, r := range t.pending {
+			a.abort(t, r, a.client.stopped(dispatch.Unknown))
+		}
+	}
+	if t.sealed && len(t.pending) == 0 {
+		a.drop(t, net.ErrClosed)
+	}
+}
+
+func (a *agent) onGoAway(t *trunk, f *codec.Frame) {
+	a.leave(t)
+	if f.Flags&codec.End != 0 {
+		a.seal(t, f.ID)
+	}
+	if f.Fault != nil {
+		err := dispatch.FromFault(f.Fault)
+		err.Message = "the server closed the connection: " + err.Message
+		a.drop(t, err)
+	}
+}
+
+// seal learns the highest id that the server admitted. The sends up to it are
+// safe; all that came after goes again.
+func (a *agent) seal(t *trunk, highest uint64) {
+	t.sealed = true
+	for w, sends := range t.sends {
+		for _, s := range slices.Backward(sends) {
+			if w.vacate(s.size); s.id > highest && s.call != nil {
+				w.waitFirst(&request{client: a.client, call: s.call, body: s.body, route: s.route})
+			}
+		}
+	}
+	clear(t.sends)
+	t.sent = 0
+	for id, r := range t.pending {
+		if id > highest {
+			err := dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "the server at %s closed the connection", a.client.address)
+			a.resolve(t, r, verdict{err: err, retry: true})
+		}
+	}
+	a.replace(t)
+}
+
+// drain is the client's graceful end: what waits goes out, then each connection leaves.
+func (a *agent) drain() {
+	a.withdraw()
+	if t := a.current; t != nil && a.settled() {
+		if t.open() {
+			a.leave(t)
+		} else {
+			a.drop(t, net.ErrClosed)
+		}
+	}
+}
+
+// settled reports that no request waits, or is on its way with a permit.
+func (a *agent) settled() bool {
+	for _, w := range a.windows {
+		if w.waiting() > 0 {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(a.express, func(r *route) bool { return r.issued > 0 })
+}
+
+// end fails all that is left when the agent's loop returns.
+func (a *agent) end() {
+	a.failWaiting(verdict{err: a.client.stopped(dispatch.NotRun)}, true)
+	for _, t := range a.trunks {
+		a.drop(t, a.client.stopped(dispatch.Unknown))
+	}
+	a.client.buffers.trim()
+	empty(a.client.spare)
+}
+
+// failWaiting gives v to the callers who wait for a connection or for room. Sends
+// that have been accepted wait on, unless all is set.
+func (a *agent) failWaiting(v verdict, all bool) {
+	var letters []any
+	for _, w := range a.windows {
+		for r := range w.each {
+			if r.verdicts != nil {
+				w.remove(r)
+				a.conclude(r, v)
+			} else if all {
+				w.remove(r)
+				letters = append(letters, r.call.Letter())
+			}
+		}
+	}
+	a.c.DeadLetters(v.err, letters...)
+}

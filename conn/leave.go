@@ -1,0 +1,114 @@
+package conn
+
+import (
+	"net"
+	"time"
+
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// A server's connection closes in steps, so that no request is lost or in doubt:
+//
+//	leave   it sends a GoAway, and goes on admitting
+//	seal    the client has answered with its own, or time is up: the final GoAway
+//	        names the highest id admitted
+//	depart  all has completed: it flushes, half-closes and reads to the end
+
+const (
+	// In a drain, a stream ends once it has been quiet for streamQuiet and no call
+	// is left, and after streamGrace in any case.
+	streamQuiet = 100 * time.Millisecond
+	streamGrace = 5 * time.Second
+)
+
+type leaving struct {
+	draining      bool
+	drainingSince time.Time
+	told, sealed  bool
+	lingering     bool
+}
+
+func (n *connection) onCull(m cull) {
+	if n.open() && !n.busy() && !n.leaving.told && n.now.Sub(n.active) >= m.idle && poll(m.quota) {
+		n.totals.Culled++
+		n.leave()
+	}
+}
+
+// drain begins the server's graceful shutdown.
+func (n *connection) drain() {
+	n.leaving.draining, n.leaving.drainingSince = true, n.now
+	n.c.Every(streamQuiet, n.turn(n.endQuietStreams))
+	if n.session != nil {
+		n.leave()
+		return
+	}
+	n.c.After(linger, n.turn(func() { // a handshake in progress may just have succeeded
+		if n.session == nil {
+			n.hangUp(net.ErrClosed)
+		}
+	}))
+}
+
+func (n *connection) leave() {
+	if n.leaving.told {
+		return
+	}
+	if n.leaving.told = true; !n.has(GoAways) {
+		n.seal()
+		return
+	}
+	n.send(&codec.Frame{Kind: codec.GoAway})
+	n.awaitAnswer(0)
+}
+
+// awaitAnswer gives the client a PeerTimeout, not counting the time in which the
+// server itself is not reading, or a frame is on its way.
+func (n *connection) awaitAnswer(waited int) {
+	if n.leaving.sealed || !n.open() {
+		return
+	}
+	if waited == ticks {
+		n.seal()
+		return
+	}
+	n.c.After(n.server.cfg.PeerTimeout/ticks, n.turn(func() {
+		if len(n.paused) == 0 && !n.partial {
+			waited++
+		}
+		n.awaitAnswer(waited)
+	}))
+}
+
+func (n *connection) seal() {
+	if !n.leaving.sealed {
+		n.leaving.told, n.leaving.sealed = true, true
+		n.send(&codec.Frame{Kind: codec.GoAway, Flags: codec.End, ID: n.highest})
+	}
+}
+
+func (n *connection) endQuietStreams() {
+	overdue := n.now.Sub(n.leaving.drainingSince) >= streamGrace
+	for _, s := range n.streams {
+		if overdue || len(n.calls) == len(n.streams) && n.now.Sub(s.active) >= streamQuiet {
+			s.fail(dispatch.Errorf(dispatch.Unavailable, dispatch.Unknown, "the server is shutting down"))
+		}
+	}
+}
+
+func (n *connection) depart() {
+	if n.leaving.sealed && n.open() && !n.finishing && len(n.calls) == 0 {
+		n.closeGently()
+	}
+	if n.finished && !n.awaiting && n.unwritten == 0 && n.open() && !n.leaving.lingering {
+		n.leaving.lingering = true
+		n.c.After(linger, n.turn(func() { n.hangUp(net.ErrClosed) }))
+	}
+}
+
+// closeGently closes the sending half once all is written. The peer's end of the
+// stream, or a time-out, then closes the socket.
+func (n *connection) closeGently() {
+	n.leaving.told, n.leaving.sealed, n.finishing = true, true, true
+}

@@ -1,0 +1,95 @@
+package conn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+)
+
+// patienceWhenFull is how long a new connection waits for the culler to make room.
+const patienceWhenFull = time.Second
+
+// listener accepts sockets and starts a connection for each. Its actor owns it.
+type listener struct {
+	server *Server
+	scope  *actor.Scope
+	full   bool // the last socket found no room, so the next does not wait
+}
+
+func (s *Server) startListener(parent actor.Parent, first net.Listener, again func() (net.Listener, error)) error {
+	spec := actor.Spec{Name: "listener", Mailbox: 1, Significant: true}
+	if again == nil {
+		spec.Restart = actor.Temporary
+	}
+	_, err := actor.Loop(parent, spec, func(c *actor.Context[struct{}]) (_ func(context.Context) error, err error) {
+		socket := first
+		if first = nil; socket == nil {
+			if socket, err = again(); err != nil {
+				return nil, err
+			}
+		}
+		c.Interrupt(func() { socket.Close() })
+		l := &listener{server: s, scope: c.Scope}
+		return func(ctx context.Context) error { return l.run(ctx, socket) }, nil
+	})
+	return err
+}
+
+func (l *listener) run(ctx context.Context, socket net.Listener) error {
+	s := l.server
+	for ctx.Err() == nil {
+		raw, err := socket.Accept()
+		switch {
+		case err == nil:
+			l.admit(ctx, raw)
+		case errors.Is(err, net.ErrClosed) || ctx.Err() != nil:
+			return fmt.Errorf("the listener was closed: %w", err)
+		default: // most likely out of descriptors; no such error may end the server
+			s.warn(l.scope).Err(err).Msg("cannot accept; closing idle connections")
+			notify(s.culler, notice{idle: idleWhenFull})
+			sleep(ctx, idleWhenFull/2)
+		}
+	}
+	return nil
+}
+
+func (l *listener) admit(ctx context.Context, raw net.Conn) {
+	s := l.server
+	if l.full = !l.takeSlot(ctx); l.full {
+		s.warn(l.scope).Stringer("peer", raw.RemoteAddr()).Int("limit", cap(s.slots)).Msg("connection refused: all are busy; raise MaxConnections")
+		raw.Close()
+		return
+	}
+	if len(s.slots)*10 >= cap(s.slots)*9 {
+		notify(s.culler, notice{idle: idleWhenCrowded})
+	}
+	if s.startConnection(raw) != nil { // the server is stopping
+		raw.Close()
+		<-s.slots
+	}
+}
+
+func (l *listener) takeSlot(ctx context.Context) bool {
+	s := l.server
+	for waited := time.Duration(0); !offer(s.slots, struct{}{}); waited += idleWhenFull / 10 {
+		notify(s.culler, notice{idle: idleWhenFull})
+		if l.full && waited > 0 || waited >= patienceWhenFull || !sleep(ctx, idleWhenFull/10) {
+			return false
+		}
+	}
+	return true
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

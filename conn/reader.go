@@ -1,0 +1,276 @@
+package conn
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+const (
+	// batches is how many a reader has. Its owner pauses it by keeping them.
+	batches = 2
+	// batchFrames bounds one batch.
+	batchFrames = 512
+	// largeFrame is the size above which a frame needs a claim before it gets memory.
+	largeFrame = 32 << 10
+)
+
+// Undelivered implements actor.Parcel.
+func (*batch) Undelivered() []any { return nil }
+
+// violation is a peer's breach of the format.
+type violation struct{ cause *dispatch.Error }
+
+func violated(code dispatch.Code, format string, args ...any) error {
+	return violation{dispatch.Errorf(code, dispatch.Unknown, format, args...)}
+}
+
+func (v violation) Error() string { return v.cause.Message }
+
+// reader turns bytes into batches of frames. Its actor owns it.
+type reader struct {
+	link    *link
+	maxBody int
+	vet     func(*inbound) // a server's look at each request, or nil
+
+	ctx     context.Context
+	c       *actor.Context[*batch]
+	in      inbuf
+	session Session
+	batch   *batch
+	made    int  // batches
+	told    bool // the owner knows of a partial frame
+
+	large   inbound // the frame whose chunks are arriving
+	missing int     // bytes of it
+}
+
+// startReader starts l's reader, which first runs greet to set up the socket.
+func startReader(parent actor.Parent, r *reader, greet func(context.Context, *inbuf) (handshake, error)) (err error) {
+	l := r.link
+	l.reader, err = spawn(parent, l, actor.Spec{Name: "reader", Mailbox: batches + 1}, func(ctx context.Context, c *actor.Context[*batch]) error {
+		h, err := greet(ctx, &r.in)
+		if err != nil {
+			return err
+		}
+		c.Interrupt(func() { h.raw.Close() })
+		if !tell(l.owner, &greeted{l, h}) {
+			return net.ErrClosed
+		}
+		r.ctx, r.c, r.session = ctx, c, h.session
+		err = r.run()
+		if _, bad := errors.AsType[violation](err); bad { // the owner says why, and then closes
+			tell(l.owner, hangup{l, err})
+			_, _ = io.Copy(io.Discard, h.raw)
+		}
+		return err
+	})
+	return err
+}
+
+func (r *reader) run() error {
+	for {
+		progressed, err := r.step()
+		if err != nil {
+			_ = r.pass(false) // the frames before a bad one still count
+			return err
+		}
+		if progressed && len(r.batch.frames) < batchFrames {
+			continue
+		}
+		if err := r.pass(false); err != nil {
+			return err
+		}
+		if !progressed {
+			if err := r.in.fill(); err != nil {
+				return r.cut(err)
+			}
+		}
+	}
+}
+
+func (r *reader) cut(err error) error {
+	if errors.Is(err, io.EOF) && r.told {
+		return fmt.Errorf("the connection ended inside a frame: %w", io.ErrUnexpectedEOF)
+	}
+	return err
+}
+
+// pass hands the batch to the owner, if there is anything to tell.
+func (r *reader) pass(inBody bool) error {
+	partial := inBody || r.missing > 0 || len(r.in.bytes()) > 0
+	if !partial && !r.told && (r.batch == nil || len(r.batch.frames) == 0) {
+		return nil
+	}
+	if err := r.prepare(); err != nil {
+		return err
+	}
+	b := r.batch
+	b.partial, r.told, r.batch = partial, partial, nil
+	if !tell(r.link.owner, b) {
+		return net.ErrClosed
+	}
+	return nil
+}
+
+// prepare makes sure of a batch to fill, and waits if the owner has them all.
+func (r *reader) prepare() error {
+	if r.batch != nil {
+		return nil
+	}
+	b, ok := r.c.TryNext()
+	if !ok && r.made < batches {
+		r.made++
+		b, ok = &batch{link: r.link}, true
+	}
+	if !ok {
+		if b, ok = r.c.Next(); !ok {
+			return net.ErrClosed
+		}
+	}
+	r.batch = b
+	return nil
+}
+
+// step takes one frame, or returns false if that needs more bytes.
+func (r *reader) step() (bool, error) {
+	data := r.in.bytes()
+	if len(data) < 4 {
+		return false, nil
+	}
+	claimed := binary.BigEndian.Uint32(data)
+	if uint64(claimed) > uint64(r.maxBody+codec.MaxHeader) {
+		return false, violated(dispatch.TooLarge, "a frame of %d bytes is over the limit of %d", claimed, r.maxBody)
+	}
+	size := int(claimed)
+	if data = data[4:]; len(data) < size && size <= largeFrame {
+		return false, nil
+	}
+	if err := r.prepare(); err != nil {
+		return false, err
+	}
+
+	b := r.batch
+	b.frames = append(b.frames, inbound{})
+	f := &b.frames[len(b.frames)-1]
+	data = data[:min(len(data), size)]
+	header, err := r.session.Decode(data[:min(len(data), codec.MaxHeader)], size, &f.Frame)
+	if err == nil && len(data) == size && size <= largeFrame && f.Rest == 0 && f.Kind != codec.Chunk && size-header <= r.maxBody {
+		if header < size {
+			f.Body = append(f.Body, data[header:]...)
+		}
+		r.in.skip(4 + size)
+		r.check(f)
+		return true, nil
+	}
+
+	large := *f
+	*f, b.frames = inbound{}, b.frames[:len(b.frames)-1]
+	switch {
+	case errors.Is(err, codec.ErrShort) && len(data) < min(size, codec.MaxHeader):
+		return false, nil
+	case err != nil:
+		return false, violated(dispatch.Invalid, "a frame is malformed: %w", err)
+	}
+	r.in.skip(4 + header)
+	if err := r.readLarge(large, size-header); err != nil {
+		return false, r.cut(err)
+	}
+	return true, r.prepare()
+}
+
+func (r *reader) check(f *inbound) {
+	if r.vet != nil && f.Kind <= codec.Open {
+		r.vet(f)
+	}
+}
+
+// readLarge reads size bytes of body, which may be one chunk of several.
+func (r *reader) readLarge(f inbound, size int) error {
+	switch {
+	case f.Kind == codec.Chunk && (f.ID != r.large.ID || size > r.missing || r.missing == 0):
+		return violated(dispatch.Invalid, "a chunk belongs to no frame")
+	case f.Kind == codec.Chunk:
+		r.missing -= size
+		if err := r.readBody(&r.large, size); err != nil || r.missing > 0 {
+			return err
+		}
+		f, r.large = r.large, inbound{}
+	case f.Rest > 0 && r.missing > 0:
+		return violated(dispatch.Invalid, "two frames are arriving in chunks at once")
+	default:
+		if err := r.claim(&f, size+f.Rest); err != nil {
+			return err
+		}
+		if err := r.readBody(&f, size); err != nil {
+			return err
+		}
+		if f.Rest > 0 {
+			r.large, r.missing = f, f.Rest
+			return nil
+		}
+	}
+	if f.Body == nil {
+		return nil
+	}
+	if err := r.prepare(); err != nil {
+		return err
+	}
+	r.batch.frames = append(r.batch.frames, f)
+	return nil
+}
+
+// claim gives f memory for its body if the owner agrees. If not, the owner has
+// dealt with the frame, and its body is thrown away.
+func (r *reader) claim(f *inbound, size int) error {
+	r.check(f)
+	if err := r.pass(true); err != nil {
+		return err
+	}
+	head := *f
+	if !tell(r.link.owner, &claim{r.link, &head, size}) {
+		return net.ErrClosed
+	}
+	select {
+	case granted := <-r.link.verdicts:
+		if granted {
+			f.leased, f.Body = head.leased, make([]byte, 0, size)
+		}
+		return nil
+	case <-r.ctx.Done():
+		return net.ErrClosed
+	}
+}
+
+// readBody appends size bytes to f's body, or discards them if it has none. Its
+// progress shows the peer to be alive, unless it is a mere trickle.
+func (r *reader) readBody(f *inbound, size int) error {
+	for unreported := 0; size > 0; {
+		var n int
+		var err error
+		if end := len(f.Body); f.Body != nil {
+			n, err = r.in.Read(f.Body[end : end+size])
+			f.Body = f.Body[:end+n]
+		} else if _, err = r.in.peek(1); err == nil {
+			n = min(size, len(r.in.bytes()))
+			r.in.skip(n)
+		}
+		if size -= n; err != nil && size > 0 {
+			return err
+		}
+		if unreported += n; unreported >= largeFrame {
+			if err := r.pass(true); err != nil {
+				return err
+			}
+			unreported = 0
+		}
+	}
+	return nil
+}

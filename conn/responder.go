@@ -1,0 +1,225 @@
+package conn
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"runtime"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/codec"
+)
+
+const (
+	shipments = 8
+	// writeSize is about the most that goes into one write, and the size of a chunk.
+	writeSize = 256 << 10
+	// reportEvery keeps the owner's count of unwritten bytes close, without waking
+	// it after every write.
+	reportEvery = 8 << 10
+)
+
+// shipment is frames on their way from a link's owner to its responder.
+type shipment struct {
+	frames []codec.Frame
+	more   bool
+	report bool // say when all up to here has been taken
+	last   bool // then close the sending half
+}
+
+// Undelivered implements actor.Parcel. The owner settles the calls.
+func (shipment) Undelivered() []any { return nil }
+
+// responder turns frames into as few writes as it can. Its actor owns it.
+type responder struct {
+	link *link
+
+	buf     []byte
+	cut     int         // buf up to here is in pieces
+	pieces  net.Buffers // of the next write
+	size    int         // of the large bodies among them
+	used    [][]byte    // large bodies to free after the write
+	weight  int         // of the next write
+	untold  int         // weight written and not reported
+	bulk    []bulk      // frames that go out a chunk at a time, in order
+	report  bool
+	last    bool
+	failure error
+}
+
+// bulk is a frame with a large body, or one that must not overtake such a frame.
+type bulk struct {
+	frame codec.Frame
+	sent  int
+}
+
+func (w *responder) run(_ context.Context, c *actor.Context[shipment]) error {
+	for w.failure == nil {
+		more := false
+		if len(w.bulk) == 0 {
+			s, ok := c.Next()
+			if !ok {
+				return net.ErrClosed
+			}
+			more = w.take(s)
+		}
+		if w.drain(c) || more {
+			runtime.Gosched() // those who are about to send get to share this write
+			w.drain(c)
+		}
+		w.chunk()
+		w.write()
+		if w.last && len(w.bulk) == 0 && w.failure == nil {
+			w.last = false
+			if closeWrite(w.link.stream) != nil {
+				return io.EOF
+			}
+			w.tell(false)
+		}
+		if w.report || w.untold >= reportEvery {
+			w.tell(w.report)
+			w.report = false
+		}
+	}
+	return fmt.Errorf("writing: %w", w.failure)
+}
+
+func (w *responder) drain(c *actor.Context[shipment]) (more bool) {
+	for range shipments {
+		s, ok := c.TryNext()
+		if !ok {
+			break
+		}
+		more = w.take(s)
+	}
+	return more && len(w.bulk) == 0
+}
+
+func (w *responder) take(s shipment) (more bool) {
+	for i := range s.frames {
+		if f := &s.frames[i]; w.isBulk(f) {
+			w.bulk = append(w.bulk, bulk{frame: *f})
+		} else {
+			w.add(f)
+		}
+	}
+	w.report, w.last = w.report || s.report, w.last || s.last
+	if clear(s.frames); cap(s.frames) > 0 && cap(s.frames) <= 1024 {
+		offer(w.link.spare, s.frames[:0])
+	}
+	return s.more
+}
+
+// isBulk picks the frames that others may overtake. Sends and items keep their order.
+func (w *responder) isBulk(f *codec.Frame) bool {
+	switch f.Kind {
+	case codec.Call, codec.Reply:
+		return len(f.Body) > writeSize && w.link.has(Chunks)
+	case codec.GoAway:
+		return len(w.bulk) > 0 && f.Flags&codec.End == 0
+	case codec.Cancel:
+		for i := range w.bulk {
+			if w.bulk[i].frame.ID == f.ID {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (w *responder) add(f *codec.Frame) {
+	w.weight += frameWeight
+	w.encode(f)
+	if f.Kind != codec.Send { // the client keeps those until they are credited
+		w.free(f.Body)
+	}
+	if len(w.buf)+w.size >= writeSize {
+		w.write()
+	}
+}
+
+func (w *responder) encode(f *codec.Frame) {
+	var body []byte
+	w.buf, body = w.link.session.Append(w.buf, f)
+	w.weight += len(f.Body)
+	if len(f.Body) <= smallBody {
+		w.buf = append(w.buf, body...)
+		return
+	}
+	for ; len(body) > 2*writeSize; body = body[writeSize:] { // in steps, so that progress shows
+		w.refer(body[:writeSize])
+		weight := w.weight - writeSize
+		w.weight = writeSize
+		w.write()
+		w.weight = weight
+	}
+	w.refer(body)
+}
+
+func (w *responder) refer(body []byte) {
+	if w.cut < len(w.buf) {
+		w.pieces, w.cut = append(w.pieces, w.buf[w.cut:]), len(w.buf)
+	}
+	w.pieces = append(w.pieces, body)
+	w.size += len(body)
+}
+
+func (w *responder) free(body []byte) {
+	if len(body) > smallBody {
+		w.used = append(w.used, body)
+	} else {
+		w.link.buffers.put(body)
+	}
+}
+
+// chunk adds the next part of the oldest bulk frame.
+func (w *responder) chunk() {
+	if len(w.bulk) == 0 {
+		return
+	}
+	b := &w.bulk[0]
+	whole, part := b.frame.Body, b.frame
+	if b.sent > 0 {
+		part = codec.Frame{Kind: codec.Chunk, ID: b.frame.ID}
+	}
+	end := min(b.sent+writeSize, len(whole))
+	if part.Body = whole[b.sent:end]; b.sent == 0 {
+		part.Rest = len(whole) - end
+	}
+	w.encode(&part)
+	if b.sent = end; end == len(whole) {
+		w.weight += frameWeight
+		w.free(whole)
+		w.bulk[0], w.bulk = bulk{}, w.bulk[1:]
+	}
+}
+
+func (w *responder) write() {
+	switch {
+	case w.failure != nil:
+	case len(w.pieces) > 0:
+		if w.cut < len(w.buf) {
+			w.pieces = append(w.pieces, w.buf[w.cut:])
+		}
+		pieces := w.pieces // WriteTo uses up its receiver
+		_, w.failure = pieces.WriteTo(w.link.stream)
+	case len(w.buf) > 0:
+		_, w.failure = w.link.stream.Write(w.buf)
+	}
+	for _, body := range w.used {
+		w.link.buffers.put(body)
+	}
+	clear(w.used)
+	clear(w.pieces)
+	w.untold += w.weight
+	w.buf, w.pieces, w.used, w.cut, w.size, w.weight = w.buf[:0], w.pieces[:0], w.used[:0], 0, 0, 0
+	if w.untold >= writeSize/2 {
+		w.tell(false)
+	}
+}
+
+func (w *responder) tell(asked bool) {
+	tell(w.link.owner, written{w.link, w.untold, asked})
+	w.untold = 0
+}

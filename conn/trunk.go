@@ -1,0 +1,256 @@
+package conn
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// trunk is one of a client's connections. An old one may still be finishing its
+// calls when the next has opened. The agent owns it.
+type trunk struct {
+	*link
+	group   *actor.Supervisor // of the reader and the responder
+	pending map[uint64]*request
+	sends   map[*window][]sent // written and not credited, oldest first
+	sent    int                // how many those are
+	streams int                // how many of pending are open streams
+	active  time.Time
+
+	unheard bool // a request went out after the last bytes came in
+	leaving bool // it takes no new request
+	saidBye bool
+	sealed  bool // the server has named the last request that it admitted
+}
+
+// sent is a send that a server may yet refuse, or fail to admit.
+type sent struct {
+	id    uint64
+	size  int
+	route *route
+	call  *dispatch.Call // nil if its caller has heard how it fared
+	body  []byte
+}
+
+func (t *trunk) ready() bool { return t != nil && t.open() && !t.leaving }
+
+func (t *trunk) busy() bool {
+	return t.open() && (len(t.pending)+t.sent > 0 || t.partial || t.leaving)
+}
+
+// watched says that the server owes a sign of life, even if every caller has
+// given up before silence could tell.
+func (t *trunk) watched() bool { return t.busy() || t.unheard && t.has(Pings) }
+
+// transmitSend records a send. The first of each method waits for the server to
+// admit it, so that a mistake reaches the sender and no message is lost to it.
+func (a *agent) transmitSend(t *trunk, r *request, f *codec.Frame) {
+	w, s := r.route.window, sent{r.id, r.place.size, r.route, r.call, r.body}
+	if r.verdicts != nil && r.route.confirmed != t {
+		f.Flags |= codec.Confirm
+		t.pending[r.id], s.call = r, nil
+	} else {
+		a.conclude(r, verdict{})
+	}
+	t.sends[w] = append(t.sends[w], s)
+	t.sent++
+}
+
+func (a *agent) receive(t *trunk, f *codec.Frame) {
+	if !t.open() {
+		return
+	}
+	switch f.Kind {
+	case codec.Reply:
+		a.onReply(t, f)
+	case codec.Credit, codec.Item:
+		if f.Kind == codec.Credit && f.Route != nil {
+			a.onCredit(t, a.windows[windowKeyOf(f.Route, dispatch.Lane(f.Lane))], int(f.Count))
+		} else if r := t.pending[f.ID]; r != nil && r.call.Pipe != nil {
+			a.feed(t, r, f)
+		}
+	case codec.Ping:
+		t.pong(f)
+	case codec.GoAway:
+		a.onGoAway(t, f)
+	}
+}
+
+func (a *agent) onReply(t *trunk, f *codec.Frame) {
+	t.active = a.now
+	r := t.pending[f.ID]
+	switch {
+	case r == nil && f.Fault != nil:
+		a.onRefusedSend(t, f)
+	case r == nil:
+	case f.Fault == nil:
+		if a.retries.earn(); r.call.OneWay {
+			a.confirm(t, r.route)
+		}
+		a.resolve(t, r, verdict{body: f.Body})
+	default:
+		err := dispatch.FromFault(f.Fault)
+		passing := err.Code == dispatch.Overloaded || err.Code == dispatch.Unavailable
+		safe := err.Outcome == dispatch.NotRun || err.Outcome == dispatch.Unknown && r.call.Method.Idempotent
+		a.resolve(t, r, verdict{err: err, retry: passing && safe && a.retries.spend()})
+	}
+}
+
+// resolve ends a pending request.
+func (a *agent) resolve(t *trunk, r *request, v verdict) {
+	delete(t.pending, r.id)
+	pipe, unwatch := r.call.Pipe, r.place.unwatch
+	if unwatch != nil { // an open stream, which has had its verdict
+		unwatch()
+		r.place = place{}
+		t.streams--
+		pipe.End(v.err)
+		return
+	}
+	if !r.call.OneWay { // a send leaves its window by credit
+		r.route.window.vacate(r.place.size)
+		a.touch(r.route.window)
+	}
+	if pipe != nil && v.err == nil {
+		pipe.End(nil)
+	}
+	a.conclude(r, v)
+}
+
+// feed gives a stream an item or credit. The first of them opens it.
+func (a *agent) feed(t *trunk, r *request, f *codec.Frame) {
+	pipe := r.call.Pipe
+	if r.place.unwatch == nil {
+		owner := t.owner
+		r.place.unwatch = context.AfterFunc(pipe.Context(), func() { tell(owner, cancellation{r}) })
+		r.route.window.vacate(r.place.size)
+		a.touch(r.route.window)
+		t.streams++
+		r.verdicts <- verdict{}
+	}
+	if !pipe.Deliver(f) {
+		a.abort(t, r, dispatch.Errorf(dispatch.Invalid, dispatch.Unknown, "the server sent an item without credit"))
+	}
+}
+
+// abort gives up on a pending call or stream, and tells the server.
+func (a *agent) abort(t *trunk, r *request, err *dispatch.Error) {
+	if !r.call.OneWay {
+		t.send(&codec.Frame{Kind: codec.Cancel, ID: r.id})
+	}
+	a.resolve(t, r, verdict{err: err})
+}
+
+// onClaim allows memory only for a body that somebody waits for.
+func (a *agent) onClaim(t *trunk, m *claim) bool {
+	r := t.pending[m.frame.ID]
+	if r == nil || m.frame.Kind != codec.Reply && m.frame.Kind != codec.Item {
+		return false
+	}
+	if limit := a.client.cfg.MaxFrame; m.size > limit {
+		a.abort(t, r, tooLarge("response", m.size, limit, dispatch.Failed))
+		return false
+	}
+	return true
+}
+
+// confirm lets a route's sends go without waiting.
+func (a *agent) confirm(t *trunk, r *route) {
+	r.confirmed = t
+	if r.permits == nil && len(a.express) < maxExpress && t.MaxBody() >= expressSize {
+		r.permits = make(chan struct{}, maxPermits)
+		r.window.routes = append(r.window.routes, r)
+		a.express, a.tail = append(a.express, r), a.tail.write(r)
+	}
+	a.touch(r.window)
+}
+
+func (r *route) withdraw() {
+	if r.confirmed = nil; r.permits != nil {
+		r.issued -= empty(r.permits)
+	}
+}
+
+func (a *agent) onCredit(t *trunk, w *window, count int) {
+	sends := t.sends[w]
+	count = min(count, len(sends))
+	if count == 0 {
+		return
+	}
+	for _, s := range sends[:count] {
+		w.vacate(s.size)
+	}
+	clear(sends[:count])
+	if t.sends[w] = sends[count:]; count == len(sends) {
+		delete(t.sends, w)
+	}
+	t.sent, t.active = t.sent-count, a.now
+	a.touch(w)
+}
+
+// onRefusedSend reports a send whose sender has gone on, and makes the next wait.
+func (a *agent) onRefusedSend(t *trunk, f *codec.Frame) {
+	for _, sends := range t.sends {
+		i, found := slices.BinarySearchFunc(sends, f.ID, func(s sent, id uint64) int { return int(int64(s.id - id)) })
+		if found && sends[i].call != nil {
+			a.c.DeadLetters(dispatch.FromFault(f.Fault), sends[i].call.Letter())
+			sends[i].call = nil
+			sends[i].route.withdraw()
+		}
+	}
+}
+
+// drop ends a connection, and fails whatever was still on it.
+func (a *agent) drop(t *trunk, cause error) {
+	established := t.session != nil
+	t.close()
+	delete(a.trunks, t.link)
+	dismiss(t.group.Handle)
+	if len(a.trunks) == 0 {
+		notify(a.culler, notice{leave: t.owner})
+	}
+	a.replace(t)
+	if !established {
+		a.dialFailed(cause)
+		return
+	}
+
+	err := dispatch.Errorf(dispatch.Unavailable, dispatch.Unknown, "the connection to %s was lost: %w", a.client.address, cause)
+	if stated, ok := errors.AsType[*dispatch.Error](cause); ok {
+		err = stated.With(dispatch.Unknown)
+	}
+	passing := (err.Code == dispatch.Unavailable || err.Code == dispatch.Overloaded) && !errors.Is(cause, actor.ErrStopped)
+	for _, r := range t.pending {
+		m := r.call.Method
+		a.resolve(t, r, verdict{err: err, retry: passing && (m.Idempotent || m.AtMostOnce && r.call.Pipe == nil && !r.call.OneWay)})
+	}
+	var letters []any
+	for w, sends := range t.sends {
+		for _, s := range sends {
+			if w.vacate(s.size); s.call != nil {
+				letters = append(letters, s.call.Letter())
+			}
+		}
+	}
+	a.c.DeadLetters(err, letters...)
+}
+
+// replace makes way for a new connection.
+func (a *agent) replace(t *trunk) {
+	if a.current == t {
+		a.withdraw()
+		a.current = nil
+	}
+	a.touchAll()
+}
+
+func (a *agent) withdraw() {
+	for _, r := range a.express {
+		r.withdraw()
+	}
+}

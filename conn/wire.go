@@ -1,0 +1,137 @@
+package conn
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// Wire is a format. After its handshake, each direction is a series of frames
+// that each start with their length, as 4 big-endian bytes that do not count
+// themselves. The handshake runs under a deadline, and inside TLS if that is on.
+type Wire interface {
+	// Matches reports whether a connection's first 4 bytes are of this format.
+	Matches(first []byte) bool
+	// Accept is the server's side of the handshake. It gives the client's hello to
+	// admit, once, and gets the server's. If that has a Fault, Accept tells the
+	// peer, and returns an error. offered is what the server serves.
+	Accept(rw io.ReadWriter, offered *dispatch.Table, admit func(codec.Hello) codec.Hello) (Session, error)
+	// Connect is the client's side. It returns the server's hello, in which limits
+	// that the format does not state stay zero. An error that is a *dispatch.Error
+	// reaches the caller as it is, and is retried only if it is Unavailable.
+	Connect(rw io.ReadWriter, hello codec.Hello) (Session, codec.Hello, error)
+}
+
+// Session is a Wire on one connection. The reader calls Decode, the responder
+// Append, and the client Check, all at once, so they must share no changing state.
+type Session interface {
+	// Features says what the format has beside calls and replies.
+	Features() Features
+	// Decode reads a header into the zero frame f, and returns its size; the rest
+	// of the frame is the body. The frame has size bytes after its length, and data
+	// is the first of them, valid only during the call. If the header goes on past
+	// data, Decode returns codec.ErrShort. Any other error ends the connection.
+	//
+	// A frame of kind codec.Skip is ignored. A request with a Fault is answered with
+	// it. A GoAway with a Fault ends the connection with that cause.
+	Decode(data []byte, size int, f *codec.Frame) (header int, err error)
+	// Append adds f's length and header to buf, and returns what follows them, which
+	// is usually f.Body. For a frame that the format lacks, it adds nothing.
+	Append(buf []byte, f *codec.Frame) (out, body []byte)
+	// Check says why the format cannot carry a request, or returns nil.
+	Check(request *codec.Frame) *dispatch.Error
+}
+
+// Features is a set of things that a format may lack.
+type Features uint8
+
+const (
+	// Pings means that a Ping gets a Pong, so a silent peer is a dead one.
+	Pings Features = 1 << iota
+	// GoAways means that connections close by an exchange of GoAway frames.
+	GoAways
+	// Chunks means that a large body can be split, to let other frames through.
+	Chunks
+)
+
+// Native is Stagecoach's own format, and the only one with every feature.
+var Native Wire = native{}
+
+type native struct{}
+
+func (native) Matches(first []byte) bool { return string(first) == codec.Magic }
+
+func (native) Accept(rw io.ReadWriter, _ *dispatch.Table, admit func(codec.Hello) codec.Hello) (Session, error) {
+	theirs, err := codec.ReadHello(rw)
+	if errors.Is(err, codec.ErrForeign) {
+		refuseNative(rw, err.Error())
+	}
+	if err != nil {
+		return nil, err
+	}
+	ours := admit(theirs)
+	if _, err := rw.Write(codec.AppendHello(nil, ours)); err != nil {
+		return nil, err
+	}
+	if ours.Fault != nil {
+		return nil, dispatch.FromFault(ours.Fault)
+	}
+	return new(nativeSession), nil
+}
+
+func refuseNative(w io.Writer, why string) {
+	fault := dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "%s", why).Fault()
+	_, _ = w.Write(codec.AppendHello(nil, codec.Hello{Fault: fault})) // the connection ends either way
+}
+
+func (native) Connect(rw io.ReadWriter, ours codec.Hello) (Session, codec.Hello, error) {
+	greeting := codec.AppendHello(nil, ours)
+	if len(greeting) > codec.MaxHeader {
+		return nil, codec.Hello{}, dispatch.Errorf(dispatch.TooLarge, dispatch.NotRun, "the token is over %d bytes", codec.MaxHeader)
+	}
+	if _, err := rw.Write(greeting); err != nil {
+		return nil, codec.Hello{}, err
+	}
+	theirs, err := codec.ReadHello(rw)
+	switch {
+	case errors.Is(err, codec.ErrForeign):
+		err = dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "%w", err)
+	case err != nil:
+		err = fmt.Errorf("no answer to the handshake: %w", err)
+	case theirs.Fault != nil:
+		err = dispatch.FromFault(theirs.Fault)
+	}
+	return new(nativeSession), theirs, err
+}
+
+type nativeSession struct {
+	decoder codec.Decoder // only the reader touches it
+}
+
+func (*nativeSession) Features() Features { return Pings | GoAways | Chunks }
+
+func (s *nativeSession) Decode(data []byte, _ int, f *codec.Frame) (int, error) {
+	return s.decoder.DecodeHeader(data, f)
+}
+
+func (*nativeSession) Append(buf []byte, f *codec.Frame) (out, body []byte) {
+	return codec.AppendHeader(buf, f), f.Body
+}
+
+func (*nativeSession) Check(f *codec.Frame) *dispatch.Error {
+	const room = codec.MaxHeader - 2048 // for the numbers and the lengths
+	size := len(f.Key) + len(f.Route.Service) + len(f.Route.Protocol) + len(f.Route.Method) + len(f.Route.Codec)
+	if len(f.Headers) > 0 {
+		for name, value := range f.Headers {
+			size += len(name) + len(value)
+		}
+	}
+	if size > room || len(f.Headers) > codec.MaxHeaders {
+		return dispatch.Errorf(dispatch.TooLarge, dispatch.NotRun,
+			"a request has %d headers, and %d bytes of names, key and headers; the limits are %d and %d", len(f.Headers), size, codec.MaxHeaders, room)
+	}
+	return nil
+}

@@ -1,0 +1,37 @@
+// Hello serves one method on a socket and calls it.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+var (
+	Hello    = dispatch.Protocol{Name: "HelloService", Version: 1}
+	SayHello = dispatch.NewMethod[string, string](Hello, "sayHello", dispatch.Idempotent)
+)
+
+func main() {
+	ctx := context.Background()
+	sys := actor.NewSystem(actor.Config{})
+	defer sys.Shutdown(ctx)
+
+	hello := must(dispatch.Pool(sys, dispatch.Spec{}, SayHello.Handle(
+		func(_ context.Context, name string) (string, error) { return "Hello " + name, nil })))
+	srv := must(conn.Listen(sys, "127.0.0.1:0", conn.ServerConfig{}, hello))
+	peer := must(conn.Dial(sys, srv.Addr().String(), conn.ClientConfig{}))
+
+	fmt.Println(must(SayHello.Call(ctx, peer, "Jack")))
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		log.Fatal(err)
+	}
+	return v
+}
