@@ -126,14 +126,32 @@ func (g *gate) authenticate(ctx context.Context, theirs codec.Hello) *dispatch.E
 	identity, err := hook(ctx, g.peer, theirs.Token)
 	if err != nil {
 		refusal := dispatch.Flatten(err, dispatch.Unauthenticated, dispatch.NotRun)
-		if theirs.Token != "" { // the message is logged on both sides
-			refusal.Message = strings.ReplaceAll(refusal.Message, theirs.Token, "[token]")
-		}
-		refusal.Message = "the server refused the credentials: " + refusal.Message
+		refusal.Message = "the server refused the credentials: " + redact(refusal.Message, theirs.Token)
 		return refusal
 	}
 	g.peer.Identity = identity
 	return nil
+}
+
+// redact takes a token out of a message that both sides may log, even if it is
+// there only in part, as when it is cut, split or quoted.
+func redact(message, token string) string {
+	const longest = 1 << 10 // bounds the work
+	run := min(len(token), 8)
+	var out strings.Builder
+	hiddenTo := -1
+	for i := range min(len(message), longest) {
+		if run > 0 && i+run <= len(message) && strings.Contains(token, message[i:i+run]) {
+			if i > hiddenTo {
+				out.WriteString("[token]")
+			}
+			hiddenTo = i + run
+		}
+		if i >= hiddenTo {
+			out.WriteByte(message[i])
+		}
+	}
+	return out.String()
 }
 
 // vet finds a request's endpoint and lane, or the reason to refuse it.
@@ -160,6 +178,19 @@ func (g *gate) vet(f *inbound) {
 	if f.refusal == nil {
 		f.refusal = f.endpoint.Check(f.Kind, f.Key)
 	}
+	if f.refusal == nil && f.Flags&codec.Replay != 0 {
+		f.refusal = unrepeatable(f)
+	}
+}
+
+// unrepeatable refuses a repeat that only the caller's declaration takes for safe.
+func unrepeatable(f *inbound) *dispatch.Error {
+	sig := f.endpoint.Signature()
+	if sig.Idempotent || sig.AtMostOnce && f.Kind == codec.Call {
+		return nil
+	}
+	return dispatch.Errorf(dispatch.Invalid, dispatch.Unknown,
+		"an earlier attempt at %v may have run, and it is neither Idempotent nor AtMostOnce here; declare it alike on both sides", sig)
 }
 
 func (g *gate) consult(f *inbound) {

@@ -34,10 +34,17 @@ type memoEntry struct {
 	body    []byte
 	err     *Error
 	at      time.Duration
+	attempt uint32 // of first
+}
+
+// yieldsTo reports whether j may run in the place of an attempt that did not. If
+// another attempt was made in between, it could still arrive once e is forgotten.
+func (e *memoEntry) yieldsTo(j *Job) bool {
+	return j.flags&codec.Replay == 0 || j.attempt == e.attempt+1
 }
 
 func (e *memoEntry) size() int {
-	n := memoOverhead + len(e.body) + len(e.key.client)
+	n := memoOverhead + len(e.body) + len(e.key.client) + len(e.key.identity)
 	if e.err != nil {
 		n += len(e.err.Message) + len(e.err.Detail)
 	}
@@ -56,15 +63,17 @@ func keyOf(j *Job) memoKey {
 // it now waits for its first attempt.
 func (m *memo) admit(j *Job) (run bool, answer *memoEntry) {
 	key := keyOf(j)
-	switch e := m.entries[key]; {
-	case e == nil && j.flags&codec.Replay != 0:
+	e := m.entries[key]
+	notRun := e != nil && e.err != nil && e.err.Outcome == NotRun
+	switch {
+	case e == nil && j.flags&codec.Replay != 0, notRun && !e.yieldsTo(j):
 		return false, &memoEntry{err: Errorf(Unavailable, Unknown,
 			"an earlier attempt at %v may have run, and this service has no record of it", j.endpoint.sig)}
-	case e == nil || e.first == nil && e.err != nil && e.err.Outcome == NotRun:
+	case e == nil || notRun:
 		if m.entries == nil {
 			m.entries = make(map[memoKey]*memoEntry)
 		}
-		m.entries[key] = &memoEntry{key: key, first: j}
+		m.entries[key] = &memoEntry{key: key, first: j, attempt: j.attempt}
 		return true, nil
 	case e.first != nil:
 		e.waiting.Push(j)
@@ -80,7 +89,12 @@ func (m *memo) record(j *Job, body []byte, err *Error, now time.Duration) *memoE
 	if e == nil || e.first != j {
 		return nil
 	}
-	e.first, e.body, e.err, e.at = nil, bytes.Clone(body), err, now
+	e.first, e.body, e.err, e.at = nil, body, err, now
+	if e.size() > m.limit { // it would push out all others, and then itself
+		delete(m.entries, e.key)
+		return e
+	}
+	e.body = bytes.Clone(body)
 	m.oldest = append(m.oldest, e)
 	m.bytes += e.size()
 	m.expire(now)

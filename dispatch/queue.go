@@ -17,6 +17,7 @@ type queue struct {
 	ready    flowHeap
 	held     []*flow       // their links are congested
 	clock    time.Duration // the start of the job last taken
+	turns    uint64        // counts the starts given out
 	forgetAt int           // the number of flows at which to drop the empty ones
 	calls    int           // waiting, sends aside
 	jobs     int
@@ -31,7 +32,9 @@ type flow struct {
 	jobs    Jobs
 	calls   int
 	start   time.Duration // of its first job, on the queue's clock
+	turn    uint64        // settles a tie: first come, first served
 	listed  bool          // in ready or held
+	index   int           // in ready
 	codel   codel
 }
 
@@ -120,7 +123,8 @@ func (q *queue) count(j *Job, n int) {
 }
 
 func (q *queue) schedule(f *flow) {
-	f.start = max(f.account.finish, q.clock)
+	q.turns++
+	f.start, f.turn = max(f.account.finish, q.clock), q.turns
 	f.account.finish = f.start + max(f.account.cost, 1)
 }
 
@@ -150,6 +154,17 @@ func (q *queue) pop() *Job {
 		return j
 	}
 	return nil
+}
+
+// refund gives back the turn of the job just taken, which will not run after all.
+// Else a caller whose oldest calls are always too old would get nothing done.
+func (q *queue) refund(j *Job) {
+	f := j.flow
+	cost := max(f.account.cost, 1)
+	if f.account.finish -= cost; f.listed {
+		f.start, f.turn = q.clock, 0
+		heap.Fix(&q.ready, f.index)
+	}
 }
 
 // release lets the held flows try again.
@@ -208,10 +223,21 @@ func (q *queue) evict(o *Origin) *Job {
 
 type flowHeap []*flow
 
-func (h flowHeap) Len() int           { return len(h) }
-func (h flowHeap) Less(i, j int) bool { return h[i].start < h[j].start }
-func (h flowHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *flowHeap) Push(f any)        { *h = append(*h, f.(*flow)) }
+func (h flowHeap) Len() int { return len(h) }
+
+func (h flowHeap) Less(i, j int) bool {
+	return h[i].start < h[j].start || h[i].start == h[j].start && h[i].turn < h[j].turn
+}
+
+func (h flowHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].index, h[j].index = i, j
+}
+
+func (h *flowHeap) Push(f any) {
+	f.(*flow).index = len(*h)
+	*h = append(*h, f.(*flow))
+}
 
 func (h *flowHeap) Pop() any {
 	last := len(*h) - 1
