@@ -20,6 +20,7 @@ type keeper struct {
 	touched []*node // their plans may be able to move on
 	serial  uint64
 	dead    uint64
+	surveys int
 	backlog []entry // for the journal
 	dropped int
 }

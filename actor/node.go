@@ -58,6 +58,7 @@ type node struct {
 	restarts   int
 	lastCrash  error
 	family     *family
+	attached   any
 
 	prev, next *node // siblings, in start order
 	awaited    bool  // the parent waits for it to start or stop

@@ -34,10 +34,11 @@ type Scope struct {
 	// Only the keeper touches this. It is set once the actor has left its loop,
 	// and closed once its children are gone.
 	parked chan struct{}
+	probe  *probe // the keeper's too; nil unless one is out
 }
 
 func newScope(n *node) *Scope {
-	s := &Scope{node: n, signals: make(chan order, stop)}
+	s := &Scope{node: n, signals: make(chan order, stop+1)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.turn = turnContext{s.ctx, n}
 	return s
@@ -83,6 +84,7 @@ func (s *Scope) DeadLetters(cause error, messages ...any) {
 
 func (s *Scope) obey(o order) {
 	switch {
+	case o == carryOn: // Survey's probe
 	case o != drain:
 		s.over = true
 	case s.onShutdown != nil && !isClosed(s.node.closing):
