@@ -15,6 +15,7 @@ type Stats struct {
 	Kept     int // open streams, and replies still owed
 	Restarts int // handlers that crashed or ended themselves
 	Methods  []MethodStats
+	Work     []Work // of each busy handler, in no order
 }
 
 // LaneStats is what waits in one lane.
@@ -33,6 +34,19 @@ type MethodStats struct {
 	QueueTime, RunTime time.Duration
 }
 
+// Work is what one handler has in hand.
+type Work struct {
+	Path   string        // of the handler
+	Method *Signature    // nil if it may be one of several sends
+	Age    time.Duration // to within a millisecond
+}
+
+// Spec returns the service's specification, with the defaults filled in.
+func (s *Service) Spec() Spec { return s.spec }
+
+// Keyed reports whether calls to the service need a key.
+func (s *Service) Keyed() bool { return s.style == perKey }
+
 // Stats asks the dispatcher, which answers even while every handler is stuck.
 func (s *Service) Stats(ctx context.Context) (Stats, error) {
 	return actor.Ask(ctx, s.ref, func(r actor.Reply[Stats]) event { return event{kind: inspect, stats: r} })
@@ -47,5 +61,25 @@ func (d *dispatcher) snapshot() Stats {
 			s.Methods = append(s.Methods, m)
 		}
 	}
+	for w := range d.staff.workers {
+		if w.settled < len(w.batch) {
+			s.Work = append(s.Work, Work{w.ref.Path(), methodInHand(w.batch[w.settled:]), 0})
+		}
+	}
 	return s
+}
+
+// methodInHand narrows down the unsettled jobs of a batch. A handler reports
+// after each call, but not after a send.
+func methodInHand(jobs []*Job) *Signature {
+	method := jobs[0].endpoint.sig
+	for _, j := range jobs {
+		if j.endpoint.sig != method {
+			return nil
+		}
+		if !j.oneWay() {
+			break
+		}
+	}
+	return method
 }

@@ -115,8 +115,9 @@ func importProblem(dir, imported string) string {
 }
 
 // isCore tells the five packages and their helpers from the subpackages that a user opts into.
+// Every server offers conn/inspect, so that is held to the same rules.
 func isCore(dir string) bool {
-	return dir == top(dir) || within(dir, top(dir)+"/internal")
+	return dir == top(dir) || dir == "conn/inspect" || within(dir, top(dir)+"/internal")
 }
 
 // holdsChannel looks for a channel type spelled out in a declaration of variables.

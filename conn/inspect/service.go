@@ -1,0 +1,75 @@
+package inspect
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// The methods that every server offers. A service of your own for one of their
+// protocols takes its place.
+var (
+	// Check takes the name of a protocol or a service, or "" for all of a server's.
+	// It fails as Unavailable if one of them has stopped or is stopping, and as
+	// UnknownService if there is none. It answers any peer, in the priority lane.
+	Check = dispatch.NewMethod[string, struct{}](protocol("Health"), "check", dispatch.Idempotent, dispatch.Priority)
+	// Describe lists a server's methods and the shapes of their messages.
+	Describe = dispatch.NewMethod[struct{}, []Signature](protocol("Reflection"), "describe", dispatch.Idempotent)
+	// Look is Take, for the system that a server is in.
+	Look = dispatch.NewMethod[Query, Snapshot](protocol("Snapshot"), "look", dispatch.Idempotent)
+)
+
+func protocol(name string) dispatch.Protocol {
+	return dispatch.Protocol{Name: "stagecoach." + name, Version: 1}
+}
+
+func builtins() []*dispatch.Signature {
+	return []*dispatch.Signature{Check.Signature(), Describe.Signature(), Look.Signature()}
+}
+
+func builtin(protocol string) bool {
+	for _, sig := range builtins() {
+		if sig.Protocol.Name == protocol {
+			return true
+		}
+	}
+	return false
+}
+
+// Serve starts the service that answers Check, Describe and Look for the services
+// on offer, the last two only to peers that allow accepts. Every server starts
+// its own, so a program has no need to.
+func Serve(parent actor.Parent, offered *dispatch.Table, allow func(dispatch.Peer) bool) (*dispatch.Service, error) {
+	guard := func(ctx context.Context, info dispatch.Info, next func(context.Context) error) error {
+		if info.Method != Check.Signature() && !allow(info.Peer) {
+			return fmt.Errorf("%v is closed to this peer; connect over loopback, authenticate, or set ServerConfig.Inspect", info.Method)
+		}
+		return next(ctx)
+	}
+	spec := dispatch.Spec{Name: "inspect", Handlers: 4, Queue: 1024, Interceptors: []dispatch.Interceptor{guard}}
+	return dispatch.Pool(parent, spec,
+		Check.Handle(func(_ context.Context, name string) (struct{}, error) { return struct{}{}, check(offered, name) }),
+		Describe.Handle(func(context.Context, struct{}) ([]Signature, error) { return describe(offered), nil }),
+		Look.Handle(func(ctx context.Context, q Query) (Snapshot, error) { return Take(ctx, parent, q) }),
+	)
+}
+
+func check(offered *dispatch.Table, name string) error {
+	found := false
+	for _, e := range offered.Endpoints() {
+		// Each protocol of a service has one built-in stream, which needs no key.
+		if e.Builtin() && (name == "" || name == e.Signature().Protocol.Name || name == e.Service().Spec().Name) {
+			if e.Check(codec.Open, "") != nil {
+				return fmt.Errorf("%w: %s has stopped, or is stopping", dispatch.Unavailable, e.Signature().Protocol.Name)
+			}
+			found = true
+		}
+	}
+	if !found {
+		return fmt.Errorf("%w: no protocol or service %.100q here", dispatch.UnknownService, name)
+	}
+	return nil
+}

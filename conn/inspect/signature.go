@@ -1,0 +1,77 @@
+package inspect
+
+import (
+	"reflect"
+
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// Signature is one method of one service, as a server describes it.
+type Signature struct {
+	Service  string // its Spec.Name
+	Protocol string
+	Version  int
+	Name     string
+	Shape    dispatch.Shape
+	Lane     string
+	// Keyed methods need dispatch.Key. Builtin ones are this package's.
+	Idempotent, AtMostOnce, Keyed, Builtin bool
+	Request, Response                      Message
+}
+
+func (s Signature) String() string { return s.Protocol + "." + s.Name }
+
+// Message is the shape of a request, a response or a stream's item.
+type Message struct {
+	Codec string
+	// Types starts with the message's own type. They refer to each other by index,
+	// so a type may contain itself.
+	Types []Type
+	// Schema is the codec's own description, if it has a method
+	// Schema(reflect.Type) (name string, schema []byte). For protobuf it is a
+	// FileDescriptorSet.
+	Schema []byte `json:",omitempty"`
+}
+
+func describe(offered *dispatch.Table) (list []Signature) {
+	for _, e := range offered.Endpoints() {
+		if !e.Builtin() {
+			s := signatureOf(e.Signature())
+			s.Service, s.Keyed = e.Service().Spec().Name, e.Service().Keyed()
+			list = append(list, s)
+		}
+	}
+	for _, sig := range builtins() {
+		if _, err := offered.Find(sig.Route("")); err != nil {
+			s := signatureOf(sig)
+			s.Builtin = true
+			list = append(list, s)
+		}
+	}
+	return list
+}
+
+func signatureOf(sig *dispatch.Signature) Signature {
+	return Signature{
+		Protocol: sig.Protocol.Name, Version: sig.Protocol.Version, Name: sig.Name, Shape: sig.Shape,
+		Lane: sig.Lane.String(), Idempotent: sig.Idempotent, AtMostOnce: sig.AtMostOnce,
+		Request:  messageOf(sig.Request, sig.RequestCodec, sig.Protocol.Codec),
+		Response: messageOf(sig.Response, sig.ResponseCodec, sig.Protocol.Codec),
+	}
+}
+
+func messageOf(t reflect.Type, name string, c codec.Codec) Message {
+	if c == nil || c == codec.CBOR || c == codec.JSON {
+		w := typeWalk{json: c == codec.JSON, seen: make(map[reflect.Type]int)}
+		w.add(t)
+		return Message{Codec: name, Types: w.types}
+	}
+	m := Message{Codec: name, Types: []Type{{Kind: Opaque, Name: t.String()}}}
+	if c, ok := c.(interface {
+		Schema(reflect.Type) (string, []byte)
+	}); ok {
+		m.Types[0].Name, m.Schema = c.Schema(t)
+	}
+	return m
+}

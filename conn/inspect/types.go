@@ -1,0 +1,140 @@
+package inspect
+
+import (
+	"cmp"
+	"encoding"
+	"encoding/json"
+	"math/big"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fxamacker/cbor/v2"
+)
+
+// Kind is how a type looks on the wire.
+type Kind string
+
+const (
+	Bool    Kind = "bool"
+	Int     Kind = "int"   // of Size bits, or of any size if that is 0
+	Uint    Kind = "uint"  // of Size bits
+	Float   Kind = "float" // of Size bits
+	String  Kind = "string"
+	Bytes   Kind = "bytes" // exactly Size of them, unless that is 0
+	Time    Kind = "time"
+	List    Kind = "list" // of Elem; exactly Size of them, unless that is 0
+	Map     Kind = "map"  // from Key to Elem
+	Struct  Kind = "struct"
+	Tuple   Kind = "tuple"   // a struct that travels as a list
+	Pointer Kind = "pointer" // Elem, or null
+	Any     Kind = "any"     // it writes its own CBOR or JSON
+	Opaque  Kind = "opaque"  // only its codec knows
+)
+
+// Type is one type of a Message. Key and Elem are indexes in Message.Types.
+type Type struct {
+	Kind   Kind
+	Name   string  `json:",omitempty"` // in Go, if it is not built in
+	Size   int     `json:",omitempty"`
+	Key    int     `json:",omitempty"`
+	Elem   int     `json:",omitempty"`
+	Fields []Field `json:",omitempty"`
+}
+
+// Field is one field of a struct, under its name on the wire.
+type Field struct {
+	Name     string
+	Type     int
+	Numbered bool `json:",omitempty"` // its key is the integer that Name spells
+}
+
+// typeWalk describes types as the default, CBOR and JSON codecs write them.
+type typeWalk struct {
+	json  bool
+	types []Type
+	seen  map[reflect.Type]int
+}
+
+func (w *typeWalk) add(t reflect.Type) int {
+	i, ok := w.seen[t]
+	if !ok {
+		i = len(w.types)
+		w.seen[t], w.types = i, append(w.types, Type{})
+		described := w.describe(t)
+		if t.PkgPath() != "" {
+			described.Name = t.String()
+		}
+		w.types[i] = described
+	}
+	return i
+}
+
+func has[I any](t reflect.Type) bool { return reflect.PointerTo(t).Implements(reflect.TypeFor[I]()) }
+
+func (w *typeWalk) describe(t reflect.Type) Type {
+	switch zero, kind := reflect.Zero(t), t.Kind(); {
+	case t == reflect.TypeFor[time.Time]():
+		return Type{Kind: Time}
+	case t == reflect.TypeFor[big.Int]():
+		return Type{Kind: Int}
+	case w.json && (has[json.Marshaler](t) || t == reflect.TypeFor[json.Number]()), !w.json && has[cbor.Marshaler](t):
+		return Type{Kind: Any}
+	case !w.json && has[encoding.BinaryMarshaler](t):
+		return Type{Kind: Bytes}
+	case has[encoding.TextMarshaler](t), kind == reflect.String:
+		return Type{Kind: String}
+	case kind == reflect.Bool:
+		return Type{Kind: Bool}
+	case zero.CanInt():
+		return Type{Kind: Int, Size: t.Bits()}
+	case zero.CanUint():
+		return Type{Kind: Uint, Size: t.Bits()}
+	case zero.CanFloat():
+		return Type{Kind: Float, Size: t.Bits()}
+	case kind == reflect.Pointer:
+		return Type{Kind: Pointer, Elem: w.add(t.Elem())}
+	case kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
+		return Type{Kind: Bytes}
+	case kind == reflect.Slice:
+		return Type{Kind: List, Elem: w.add(t.Elem())}
+	case kind == reflect.Array && t.Elem().Kind() == reflect.Uint8 && !w.json:
+		return Type{Kind: Bytes, Size: t.Len()}
+	case kind == reflect.Array:
+		return Type{Kind: List, Size: t.Len(), Elem: w.add(t.Elem())}
+	case kind == reflect.Map:
+		return Type{Kind: Map, Key: w.add(t.Key()), Elem: w.add(t.Elem())}
+	case kind == reflect.Struct:
+		if f, ok := t.FieldByName("_"); ok && !w.json && strings.Contains(f.Tag.Get("cbor"), ",toarray") {
+			return Type{Kind: Tuple, Fields: w.fields(t)}
+		}
+		return Type{Kind: Struct, Fields: w.fields(t)}
+	}
+	return Type{Kind: Any}
+}
+
+// fields relies on the codec's check, which has refused a struct that embeds
+// itself or uses a name twice.
+func (w *typeWalk) fields(t reflect.Type) (fields []Field) {
+	for f := range t.Fields() {
+		tag := f.Tag.Get("json")
+		if !w.json {
+			tag = cmp.Or(f.Tag.Get("cbor"), tag)
+		}
+		words, inner := strings.Split(tag, ","), f.Type
+		if inner.Kind() == reflect.Pointer {
+			inner = inner.Elem()
+		}
+		switch name, options := cmp.Or(words[0], f.Name), words[1:]; {
+		case tag == "-" || f.Name == "_":
+		case f.Anonymous && words[0] == "" && inner.Kind() == reflect.Struct:
+			fields = append(fields, w.fields(inner)...)
+		case w.json && slices.Contains(options, "string"):
+			fields = append(fields, Field{Name: name, Type: w.add(reflect.TypeFor[any]())})
+		default:
+			fields = append(fields, Field{name, w.add(f.Type), !w.json && slices.Contains(options, "keyasint")})
+		}
+	}
+	return fields
+}
