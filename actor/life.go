@@ -25,6 +25,7 @@ func (s *Scope) live(init initFunc, firstStart chan<- error) {
 			return
 		}
 		started = true
+		s.busy = s.idle != nil // what init took does not count as work
 		manual := s.onShutdown != nil
 		k.do(func() { k.started(n, s, manual) })
 		offer(firstStart, nil)
@@ -46,7 +47,7 @@ func (s *Scope) die(started, first bool) {
 	s.over = true
 	s.cancel()
 
-	exit := ending{cause: s.err, failedStart: !started}
+	exit := ending{cause: s.err, failedStart: !started || s.fellAtOnce()}
 	defer func() {
 		if len(s.askers) > 0 {
 			cause := s.unanswered()
@@ -74,6 +75,10 @@ func (s *Scope) die(started, first bool) {
 		defer protect(cleanup, s.logCleanupPanic)
 	}
 }
+
+// fellAtOnce reports a crash that no message led to, under a policy that would
+// otherwise repeat it without a pause.
+func (s *Scope) fellAtOnce() bool { return !s.busy && s.node.parent.spec.Children.Backoff < 0 }
 
 // crashed tells a failure from a normal end, and from an actor's way of saying
 // that it was interrupted.

@@ -62,7 +62,8 @@ type Policy struct {
 	Window time.Duration
 	// Backoff is the pause before a child's second restart within Window; the
 	// first is immediate, and each later pause doubles, up to 100 times Backoff.
-	// The default is 10 ms. If it is negative, only failed starts are paced.
+	// The default is 10 ms. If it is negative, a crash over a message is not
+	// paced; a failed start, or a crash before the first message, still is.
 	Backoff time.Duration
 }
 
