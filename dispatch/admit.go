@@ -30,8 +30,11 @@ func (d *dispatcher) admit(j *Job) {
 
 	st := d.stationOf(j)
 	q := &st.queues[j.lane]
+	if f := d.fullest[j.lane]; f == nil || f != q && q.calls >= f.calls {
+		d.fullest[j.lane] = q
+	}
 	if !j.oneWay() && d.calls[j.lane] >= d.service.spec.Queue+d.spare(st) {
-		victim := q.evict(j.origin)
+		victim := d.fullest[j.lane].evict(j.origin)
 		if victim == nil {
 			d.refuse(j, d.overloaded(j, "its queue is full"))
 			d.touch(st)
@@ -74,8 +77,10 @@ func (d *dispatcher) next(q *queue) *Job {
 		case j.oneWay():
 			return j
 		case j.expired():
+			q.refund(j)
 			d.refuse(j, ContextError(j.ctx, NotRun))
 		case d.service.style == pooled && j.flow.codel.sheds(d.now, d.now-j.queued, j.timeout):
+			q.refund(j)
 			d.refuse(j, d.overloaded(j, "calls wait too long in its queue"))
 		default:
 			return j

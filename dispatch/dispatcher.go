@@ -33,6 +33,7 @@ const (
 	answered                    // job, result
 	abandoned                   // job, and outcome if its caller waits to hear
 	inspect                     // stats
+	bequeathed                  // worker, which names the life that left jobs behind
 )
 
 // Undelivered implements actor.Parcel.
@@ -40,8 +41,15 @@ func (e event) Undelivered() (letters []any) {
 	if e.outcome != nil {
 		e.outcome <- Unknown
 	}
+	if e.kind == bequeathed {
+		e.jobs = e.worker.of.service.takeBequest()
+	}
 	var out courier
 	for j := e.jobs.Pop(); j != nil; j = e.jobs.Pop() {
+		if j.stage == kept { // a watch, and this is the end that it waits for
+			out.add(j, new(result))
+			continue
+		}
 		if j.oneWay() {
 			letters = append(letters, j.letter())
 		}
@@ -59,12 +67,15 @@ type dispatcher struct {
 	service *Service
 	c       *actor.Context[event]
 	epoch   time.Time
+	alive   context.Context // ends when this life takes no more events
+	expire  context.CancelFunc
 
 	// Only the dispatcher touches the rest.
 	now      time.Duration // since epoch, as of the event in hand
 	log      zerolog.Logger
 	staff    staff
-	calls    [lanes]int // waiting, sends aside
+	calls    [lanes]int    // waiting, sends aside
+	fullest  [lanes]*queue // where to make room in a full lane
 	kept     map[*Job]func() bool
 	memo     memo
 	out      courier
@@ -73,6 +84,7 @@ type dispatcher struct {
 	draining bool
 	graceEnd time.Duration // for kept replies, once nothing else is left
 	stopping bool
+	pausing  bool // it stops only to restart
 }
 
 func newDispatcher(s *Service, c *actor.Context[event]) *dispatcher {
@@ -85,6 +97,10 @@ func newDispatcher(s *Service, c *actor.Context[event]) *dispatcher {
 }
 
 func (d *dispatcher) start() (func(context.Context) error, error) {
+	if err := d.service.checkStuck(); err != nil {
+		return nil, err
+	}
+	d.alive, d.expire = context.WithCancel(context.Background())
 	if err := d.openStations(); err != nil {
 		return nil, err
 	}
@@ -96,8 +112,12 @@ func (d *dispatcher) start() (func(context.Context) error, error) {
 	return d.run, nil
 }
 
-func (d *dispatcher) run(context.Context) error {
-	defer d.refuseAll()
+func (d *dispatcher) run(ctx context.Context) error {
+	defer d.refuseAll(ctx)
+	d.handle(&event{kind: submit, jobs: d.service.takeBequest()})
+	if err := d.flush(); err != nil {
+		return err
+	}
 	for e, ok := d.c.Next(); ok; e, ok = d.c.Next() {
 		for burst := 0; ok; burst++ {
 			d.now = time.Since(d.epoch)
@@ -112,6 +132,10 @@ func (d *dispatcher) run(context.Context) error {
 	}
 	return nil
 }
+
+// tell is for this life's handlers, which must be able to end while nobody reads
+// the mailbox. settleAll makes up for what they could not say.
+func (d *dispatcher) tell(e event) { _ = d.service.ref.Send(d.alive, e) }
 
 // turn makes f a timer's function.
 func (d *dispatcher) turn(f func()) func(context.Context) error {

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"context"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -45,8 +46,9 @@ func (d *dispatcher) checkDrain() error {
 
 // refuseAll runs as the loop ends. It fails what has not started, and cancels
 // what has.
-func (d *dispatcher) refuseAll() {
-	d.stopping = true
+func (d *dispatcher) refuseAll(ctx context.Context) {
+	d.expire()
+	d.stopping, d.pausing = true, ctx.Err() != nil && d.service.takesEvents()
 	d.refuseWaiting()
 	for w := range d.staff.workers {
 		for _, j := range w.batch[w.settled:] {
@@ -64,7 +66,7 @@ func (d *dispatcher) refuseAll() {
 
 func (d *dispatcher) refuseWaiting() {
 	err := d.service.unavailable(NotRun)
-	d.evacuate(d.staff.all, func(*Job) bool { return true }, func(*Job) *Error { return err })
+	d.evacuate(d.staff.all, func(j *Job) bool { return !d.pausing || !j.oneWay() }, func(*Job) *Error { return err })
 }
 
 // settleAll runs when the handlers have ended or been abandoned, and completes
@@ -74,21 +76,38 @@ func (d *dispatcher) settleAll() {
 	for w := range d.staff.workers {
 		select {
 		case last := <-w.last:
+			w.last <- last // it still marks the handler as ended
 			d.endBatch(w, w.started(last))
 		default: // it is stuck, and still holds its batch
-			for _, j := range w.batch[w.settled:] {
-				d.complete(j, unknown)
-			}
+			d.forsake(w, unknown)
 		}
 	}
+	d.noteStuck()
 	d.refuseWaiting()
 	for j := range d.kept {
 		if !j.endpoint.Builtin() {
 			d.complete(j, unknown)
 		}
 	}
+	if d.pausing {
+		d.bequeath()
+	}
 	for j := range d.kept {
 		d.complete(j, new(result))
 	}
 	d.out.flush()
+}
+
+// forsake completes the batch of a stuck handler. Nobody can tell which of its
+// sends ran, so they are logged and are not dead letters.
+func (d *dispatcher) forsake(w *worker, unknown *result) {
+	sends := 0
+	for _, j := range w.batch[w.settled:] {
+		if d.complete(j, unknown); j.oneWay() {
+			sends++
+		}
+	}
+	if sends > 0 {
+		d.c.Log().Warn().Int("count", sends).Msg("a stuck handler holds one-way calls that may not have run")
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -41,6 +42,7 @@ type worker struct {
 	up         bool
 	retired    bool
 	kept       map[*Job]struct{}
+	busySince  time.Duration
 	idleSince  time.Duration
 	resting    bool
 	prev, next *worker // in the order of going idle
@@ -68,7 +70,7 @@ func (shift) Undelivered() []any { return nil }
 
 func (s *Service) handlerName(key string) string {
 	if s.style == perKey {
-		return "key " + key + "#"
+		return "key " + url.PathEscape(key) + "#"
 	}
 	return "handler#"
 }
@@ -86,7 +88,7 @@ func (d *dispatcher) hire(st *station) (actor.Ref[shift], error) {
 		var failure error
 		c.Defer(func() { // runs last, so a key has no owner once the dispatcher hears
 			w.last <- w.progress
-			s.tell(event{kind: down, worker: w, err: failure})
+			d.tell(event{kind: down, worker: w, err: failure})
 		})
 		build := func() error {
 			failure = errors.New("its init panicked")
@@ -98,9 +100,13 @@ func (d *dispatcher) hire(st *station) (actor.Ref[shift], error) {
 			return err
 		}
 		if s.style == single { // Spawn waits for it
+			for _, stale := c.TryNext(); stale; _, stale = c.TryNext() { // or they would pass for work, and a crash go unpaced
+			}
 			if err := build(); err != nil {
 				return nil, err
 			}
+		} else {
+			st.recruit = w // the dispatcher is waiting in hire
 		}
 		return func(ctx context.Context) error {
 			if s.style != single {
@@ -120,7 +126,7 @@ func (w *worker) work(ctx context.Context, c *actor.Context[shift]) error {
 	defer context.AfterFunc(ctx, cancel)()
 	w.life = life
 
-	w.of.service.tell(event{kind: up, worker: w})
+	w.of.tell(event{kind: up, worker: w})
 	for m, ok := c.Next(); ok; m, ok = c.Next() {
 		switch {
 		case m.worker != w: // it was meant for the life before
@@ -134,7 +140,7 @@ func (w *worker) work(ctx context.Context, c *actor.Context[shift]) error {
 }
 
 func (w *worker) runBatch(ctx context.Context) {
-	s, epoch := w.of.service, w.of.epoch
+	d, epoch := w.of, w.of.epoch
 	w.progress = progress{shift: w.shift + 1}
 	begin := time.Since(epoch)
 	now, batch := begin, w.batch
@@ -146,10 +152,10 @@ func (w *worker) runBatch(ctx context.Context) {
 		now = time.Since(epoch)
 		r.took = now - then
 		if !j.oneWay() && w.ran < len(batch) {
-			s.tell(event{kind: progressed, worker: w, count: w.ran})
+			d.tell(event{kind: progressed, worker: w, count: w.ran})
 		}
 	}
-	s.tell(event{kind: finished, worker: w, count: w.ran})
+	d.tell(event{kind: finished, worker: w, count: w.ran})
 }
 
 func (w *worker) run(j *Job, r *result) {

@@ -90,7 +90,7 @@ func (j *Job) letter() Letter {
 // answerLater completes a kept job. The dispatcher ignores all but the first.
 func (j *Job) answerLater(r *result, err error) {
 	r.settle(err)
-	j.endpoint.service.tell(event{kind: answered, job: j, result: r})
+	j.worker.of.tell(event{kind: answered, job: j, result: r})
 }
 
 // result is what came of running a job.
@@ -134,13 +134,14 @@ func (c *jobContext) Value(key any) any {
 	case outgoingKey:
 		return nil
 	}
-	// Other handlers use their context off the turn too, so it lacks the turn's mark.
-	if c.worker.routes[c.endpoint.index].manner == answers {
-		if v := c.worker.turn.Value(key); v != nil {
-			return v
-		}
+	mark := c.worker.turn.Value(key)
+	switch {
+	case mark == nil:
+		return c.base().Value(key)
+	case c.worker.routes[c.endpoint.index].manner == answers:
+		return mark
 	}
-	return c.base().Value(key)
+	return nil // other handlers use their context off any turn, their caller's included
 }
 
 // Jobs is a queue of jobs, linked through the jobs themselves. The zero value is

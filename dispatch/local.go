@@ -8,6 +8,10 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 )
 
+// verdictWait is how long a caller who has given up waits to hear whether its
+// call started.
+const verdictWait = 250 * time.Millisecond
+
 // localCall is a job from this process, with its caller's side.
 type localCall struct {
 	job     Job
@@ -58,11 +62,22 @@ func (s *Service) do(ctx context.Context, call *Call) *Error {
 		l.opened = make(chan struct{}, 1)
 		j.pipe = call.Pipe.join(j.ctx, e.sig.Shape == TwoWay, l.opened)
 	}
-	if !s.tell(event{kind: submit, jobs: Jobs{j, j}}) {
+	if err := s.enter(ctx, j); err != nil {
 		j.cancel()
-		return s.unavailable(NotRun)
+		return err
 	}
 	return s.await(ctx, l)
+}
+
+// enter gives j to the dispatcher, whose mailbox may be full during a restart.
+func (s *Service) enter(ctx context.Context, j *Job) *Error {
+	switch {
+	case s.ref.Send(ctx, event{kind: submit, jobs: Jobs{j, j}}) == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ContextError(ctx, NotRun)
+	}
+	return s.unavailable(NotRun)
 }
 
 func (s *Service) find(call *Call) (*Endpoint, *Error) {
@@ -80,6 +95,9 @@ func (s *Service) find(call *Call) (*Endpoint, *Error) {
 // onTurn reports whether ctx is that of the very actor that the call needs.
 func (s *Service) onTurn(ctx context.Context, key string) bool {
 	if s.style == pooled {
+		return false
+	}
+	if j, ok := ctx.Value(jobKey{}).(*Job); ok && j.endpoint.service != s { // another system may have the same paths
 		return false
 	}
 	name, below := strings.CutPrefix(actor.PathOf(ctx), s.Path())
@@ -111,8 +129,13 @@ func (s *Service) await(ctx context.Context, l *localCall) *Error {
 func (l *localCall) giveUp(ctx context.Context, s *Service) localVerdict {
 	answer := make(chan Outcome, 1)
 	outcome := Unknown
-	if s.tell(event{kind: abandoned, job: &l.job, outcome: answer}) {
-		outcome = <-answer
+	patience, cancel := context.WithTimeout(context.Background(), verdictWait)
+	defer cancel()
+	if s.ref.Send(patience, event{kind: abandoned, job: &l.job, outcome: answer}) == nil {
+		select {
+		case outcome = <-answer:
+		case <-patience.Done():
+		}
 	}
 	select {
 	case v := <-l.verdict:
@@ -159,9 +182,13 @@ func (s *Service) send(ctx context.Context, j *Job) *Error {
 			return ContextError(ctx, NotRun)
 		}
 	}
-	if isClosed(s.draining) || !s.tell(event{kind: submit, jobs: Jobs{j, j}}) {
+	if isClosed(s.draining) {
 		<-room
 		return s.unavailable(NotRun)
 	}
-	return nil
+	err := s.enter(ctx, j)
+	if err != nil {
+		<-room
+	}
+	return err
 }

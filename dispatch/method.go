@@ -108,6 +108,7 @@ func (d *declaration[Req, Res]) route(how manner, missing bool, run func(context
 		default:
 			j.body = nil // its slab may outlive it
 			if req, err = d.req.Decode(body); err != nil {
+				j.body = body // for a dead letter
 				return fmt.Errorf("%w: the request of %v: %w", Invalid, d.sig, err)
 			}
 		}

@@ -49,6 +49,9 @@ type Service struct {
 	inside   *Origin              // of calls from this process
 	room     [lanes]chan struct{} // a token for each queued local send
 	draining chan struct{}        // closed when Shutdown begins
+	bequest  chan Jobs            // from one life of the dispatcher to the next
+
+	stuck []*worker // only the dispatcher, in any of its lives, touches this
 }
 
 // style is how a service's jobs are spread over handlers.
@@ -112,7 +115,7 @@ func start(parent actor.Parent, spec Spec, style style, init func(*Instance) (Ro
 	spec.RetryCache = cmp.Or(spec.RetryCache, 32<<20)
 	spec.Interceptors = slices.Clone(spec.Interceptors)
 
-	s := &Service{spec: spec, style: style, init: init, draining: make(chan struct{})}
+	s := &Service{spec: spec, style: style, init: init, draining: make(chan struct{}), bequest: make(chan Jobs, 1)}
 	s.inside = &Origin{peer: Peer{Local: true}}
 	for lane := range s.room {
 		s.room[lane] = make(chan struct{}, spec.Queue)
@@ -138,6 +141,7 @@ func start(parent actor.Parent, spec Spec, style style, init func(*Instance) (Ro
 	if err != nil {
 		return nil, err
 	}
+	actor.Attach(s.Handle, s)
 	return s, nil
 }
 
@@ -212,8 +216,10 @@ func sameTypes(a, b *Signature) bool {
 // Submit gives the service jobs, each of which will complete. It waits only for
 // the dispatcher's mailbox; an actor that takes completions must use TrySubmit,
 // or call it off its turn.
-func (s *Service) Submit(jobs Jobs) {
-	if e := (event{kind: submit, jobs: jobs}); !s.tell(e) {
+func (s *Service) Submit(jobs Jobs) { s.post(event{kind: submit, jobs: jobs}) }
+
+func (s *Service) post(e event) {
+	if !s.tell(e) {
 		s.report(s.unavailable(NotRun), e.Undelivered()...)
 	}
 }

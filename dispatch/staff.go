@@ -2,12 +2,18 @@ package dispatch
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/stagecoach/stagecoach/actor"
 )
 
 // This file holds the dispatcher's dealings with its handlers.
+
+// maxBarren is how many lives of a key may end before they take a job, until
+// that counts as a failed start.
+const maxBarren = 100
 
 // station is a set of queues and the handlers that serve them: one lane of a
 // pool, a service actor, or one key.
@@ -18,6 +24,8 @@ type station struct {
 	idle    []*worker // the latest on top, so that the others can retire
 	size    int       // handlers, from their hiring to the end of their clean-up
 	hiring  bool
+	recruit *worker // the one being hired
+	barren  int     // lives in a row that ended before they took a job
 	touched bool
 	inLine  bool // it waits for a place under the key limit
 }
@@ -134,11 +142,26 @@ func (d *dispatcher) assign(st *station) bool {
 			d.staff.resting.remove(w)
 			d.stats.Busy++
 			w.shifts++
-			_ = w.ref.Send(context.Background(), shift{worker: w}) // if it has ended, workerDown follows
+			w.busySince = d.now
+			d.order(shift{worker: w})
 			return true
 		}
 	}
 	return false
+}
+
+// order never waits: a handler's timers may have filled its mailbox, while it
+// waits for the dispatcher. If the handler has ended, workerDown follows.
+func (d *dispatcher) order(m shift) {
+	if errors.Is(m.worker.ref.TrySend(m), actor.ErrFull) {
+		d.orderLater(m)
+	}
+}
+
+func (d *dispatcher) orderLater(m shift) {
+	actor.Go(d.c.Scope,
+		func(ctx context.Context) (struct{}, error) { return struct{}{}, m.worker.ref.Send(ctx, m) },
+		func(context.Context, struct{}, error) error { return nil })
 }
 
 func (d *dispatcher) fill(w *worker, q *queue) bool {
@@ -209,7 +232,7 @@ func (d *dispatcher) employ(st *station) {
 // place gives a key with work an actor, and forgets a key with neither.
 func (d *dispatcher) place(st *station) {
 	s := &d.staff
-	if st.size == 0 && !st.inLine {
+	if st.size == 0 && !st.inLine && s.stations[st.key] == st { // release may touch a forgotten one
 		if st.jobs() == 0 {
 			delete(s.stations, st.key)
 		} else {
@@ -268,7 +291,7 @@ func (d *dispatcher) retire(w *worker) {
 	d.dismiss(w)
 	w.retired = true
 	d.staff.retiring++
-	_ = w.ref.Send(context.Background(), shift{worker: w, retire: true}) // workerDown follows either way
+	d.order(shift{worker: w, retire: true})
 }
 
 func (d *dispatcher) dismiss(w *worker) {
@@ -294,7 +317,8 @@ func (d *dispatcher) workerDown(w *worker, failedInit error) {
 	} else if !d.stopping {
 		d.stats.Restarts++
 	}
-	d.endBatch(w, w.started(<-w.last))
+	last := <-w.last
+	d.endBatch(w, w.started(last))
 	for j := range w.kept {
 		d.complete(j, &result{err: Errorf(Unavailable, Unknown, "the actor of %s ended before it had answered %v", s.Path(), j.endpoint.sig)})
 	}
@@ -304,11 +328,17 @@ func (d *dispatcher) workerDown(w *worker, failedInit error) {
 	}
 	st.size--
 	d.staff.hired--
-	if started {
-		return
+	if !started {
+		st.hiring = false
 	}
-	st.hiring = false
+	if st.barren++; last.shift > 0 || w.retired {
+		st.barren = 0
+	}
+	if st.barren >= maxBarren && failedInit == nil {
+		failedInit = fmt.Errorf("a timer or task ended it %d times before it took a call", maxBarren)
+	}
 	if failedInit != nil {
+		st.barren = 0
 		err := Flatten(failedInit, Internal, NotRun)
 		err.Message = "the actor did not start: " + err.Message
 		d.evacuate(slices.Values([]*station{st}), func(*Job) bool { return true }, func(*Job) *Error { return err })
