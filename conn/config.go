@@ -38,6 +38,9 @@ type ServerConfig struct {
 	// Lane picks a request's lane, given in Info the one that the caller asked for.
 	// By default it is the lane that the server's own declaration names.
 	Lane func(dispatch.Info) dispatch.Lane
+	// Inspect says which peers may use reflection and the snapshot; see package
+	// inspect. The default is Peer.Trusted: local or authenticated ones.
+	Inspect func(dispatch.Peer) bool
 
 	// Wires are the formats on offer, told apart by a connection's first bytes.
 	// The default is Native alone.
@@ -71,6 +74,9 @@ func (c ServerConfig) withDefaults() (ServerConfig, error) {
 	}
 	if len(c.Wires) == 0 {
 		c.Wires = []Wire{Native}
+	}
+	if c.Inspect == nil {
+		c.Inspect = dispatch.Peer.Trusted
 	}
 	c.Budget = cmp.Or(c.Budget, 256<<20)
 	c.MaxFrame = min(cmp.Or(c.MaxFrame, defaultMaxFrame), c.Budget)
