@@ -1,0 +1,219 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/registry/internal/pace"
+)
+
+// probeMethod exists on no server. A server that says so is alive.
+var probeMethod = dispatch.NewMethod[[]byte, []byte](dispatch.Protocol{Name: "stagecoach.Probe", Version: 1}, "probe")
+
+// forgiveness is how long a provider must do well for its past failures not to count.
+const forgiveness = 5 * time.Second
+
+type health uint8
+
+const (
+	healthy  health = iota
+	refusing        // it answers, but is standing by or stopping: a last resort
+	ejected         // it gets no calls until it answers a probe
+	unusable        // conn.Dial refuses its address
+)
+
+type provider struct {
+	// Fixed.
+	address string
+	hash    uint64
+	client  *conn.Client
+	load    chan struct{} // one token for each call in flight
+
+	// Only the roster touches these.
+	health   health
+	err      error // why it is not healthy
+	failures int
+	failedAt time.Time
+	probing  bool
+	cancel   func() // ends its pause or its probe
+}
+
+// view is the providers at one moment. It never changes.
+type view struct {
+	healthy, refusing []*provider
+	ejected           int
+	why               error         // there may be nobody to call
+	stale             chan struct{} // closed when there is a newer view
+}
+
+// news is a message to the roster: one of the three groups of fields.
+type news struct {
+	ask *actor.Reply[*view]
+
+	provider *provider // failed a call with err
+	change   Change    // or else, the watch's report and its err
+	err      error
+}
+
+// roster is a proxy's actor. It owns the providers and their health.
+type roster struct {
+	c         *actor.Context[news]
+	cfg       conn.ClientConfig
+	providers map[string]*provider
+	sourceErr error
+	view      *view // nil until somebody asks
+}
+
+func startRoster(c *actor.Context[news], source Source, name string, cfg conn.ClientConfig) (actor.Receive[news], error) {
+	r := &roster{c: c, cfg: cfg, providers: make(map[string]*provider), sourceErr: errors.New("the registry has not answered")}
+	c.Defer(r.changed)
+	self := c.Self()
+	_, err := Watch(c, source, name, func(ctx context.Context, change Change, err error) {
+		_ = self.Send(ctx, news{change: change, err: err}) // fails only as the proxy ends
+	})
+	return r.receive, err
+}
+
+func (r *roster) receive(_ context.Context, m news) error {
+	switch {
+	case m.ask != nil:
+		m.ask.Send(r.current())
+	case m.provider == nil:
+		r.apply(m.change, m.err)
+	case r.providers[m.provider.address] == m.provider:
+		r.onFailure(m.provider, m.err)
+	}
+	return nil
+}
+
+func (r *roster) changed() {
+	if r.view != nil {
+		close(r.view.stale)
+		r.view = nil
+	}
+}
+
+func (r *roster) current() *view {
+	if r.view != nil {
+		return r.view
+	}
+	v := &view{stale: make(chan struct{})}
+	var ejectedErr, unusableErr error
+	for _, address := range slices.Sorted(maps.Keys(r.providers)) {
+		switch p := r.providers[address]; p.health {
+		case healthy:
+			v.healthy = append(v.healthy, p)
+		case refusing:
+			v.refusing = append(v.refusing, p)
+		case ejected:
+			v.ejected, ejectedErr = v.ejected+1, p.err
+		case unusable:
+			unusableErr = p.err
+		}
+	}
+	v.why = cmp.Or(ejectedErr, unusableErr, r.sourceErr, errors.New("none is bound"))
+	r.view = v
+	return v
+}
+
+func (r *roster) apply(change Change, sourceErr error) {
+	for _, address := range change.Added {
+		p := &provider{address: address, hash: hash(address), load: make(chan struct{}, math.MaxInt32), cancel: func() {}}
+		if p.client, p.err = conn.Dial(r.c, address, r.cfg); p.err != nil && !errors.Is(p.err, actor.ErrStopped) {
+			r.c.Log().Warn().Err(p.err).Str("provider", address).Msg("cannot use a provider")
+			p.err = dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "%w", p.err)
+		}
+		if p.err != nil {
+			p.health = unusable
+		}
+		r.providers[address] = p
+	}
+	r.sourceErr = sourceErr
+	r.changed()
+	for _, address := range change.Removed {
+		p := r.providers[address]
+		delete(r.providers, address)
+		if p.cancel(); p.client != nil {
+			r.dismiss(p.client)
+		}
+	}
+}
+
+// dismiss lets a client finish what it has accepted.
+func (r *roster) dismiss(client *conn.Client) {
+	actor.Go(r.c.Scope, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, client.Shutdown(ctx)
+	}, func(_ context.Context, _ struct{}, err error) error {
+		if err != nil {
+			r.c.Log().Warn().Err(err).Msg("calls to a provider that left did not finish")
+		}
+		return nil
+	})
+}
+
+func (r *roster) onFailure(p *provider, err error) {
+	switch {
+	case p.health == ejected:
+	case !errors.Is(err, dispatch.Unavailable): // a deadline passed, which may be nobody's fault
+		if p.health == healthy && !p.probing {
+			r.probe(p)
+		}
+	case errors.Unwrap(err) != nil: // only an error from this side has a cause
+		r.eject(p, err)
+	case p.health == healthy:
+		r.demote(p, refusing, err, func() { r.restore(p) })
+	}
+}
+
+func (r *roster) eject(p *provider, err error) {
+	if p.health != ejected {
+		r.c.Log().Info().Err(err).Str("provider", p.address).Msg("ejected a provider")
+	}
+	r.demote(p, ejected, err, func() { r.probe(p) })
+}
+
+// demote runs then after a pause that grows with each failure.
+func (r *roster) demote(p *provider, to health, err error, then func()) {
+	if p.health != to {
+		r.changed()
+	}
+	if p.health == healthy && time.Since(p.failedAt) > forgiveness {
+		p.failures = 0
+	}
+	p.cancel()
+	p.cancel = r.c.After(pace.After(p.failures), func(context.Context) error { then(); return nil })
+	p.health, p.err, p.probing, p.failedAt = to, err, false, time.Now()
+	p.failures++
+}
+
+func (r *roster) restore(p *provider) {
+	if p.health != healthy {
+		r.changed()
+	}
+	p.health, p.err, p.probing = healthy, nil, false
+}
+
+func (r *roster) probe(p *provider) {
+	p.probing = true
+	timeout := cmp.Or(r.cfg.PeerTimeout, 5*time.Second)
+	p.cancel = actor.Go(r.c.Scope, func(ctx context.Context) ([]byte, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return probeMethod.Call(ctx, p.client, nil)
+	}, func(_ context.Context, _ []byte, err error) error {
+		if errors.Is(err, dispatch.Unavailable) || errors.Is(err, dispatch.DeadlineExceeded) {
+			r.eject(p, err)
+		} else {
+			r.restore(p)
+		}
+		return nil
+	})
+}

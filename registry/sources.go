@@ -1,0 +1,66 @@
+package registry
+
+import (
+	"context"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/stagecoach/stagecoach/registry/internal/naming"
+	"github.com/stagecoach/stagecoach/registry/internal/pace"
+)
+
+// Fixed is a source that gives every name these addresses, in conn.Dial's form.
+func Fixed(addresses ...string) Source { return fixed(slices.Clone(addresses)) }
+
+type fixed []string
+
+func (f fixed) Follow(ctx context.Context, _ string, report func(Change)) error {
+	if len(f) == 0 {
+		return naming.Invalid("the fixed list has no address")
+	}
+	report(Change{Added: slices.Clone(f)})
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+// DNS is a source that gives every name the addresses of one host name.
+type DNS struct {
+	// Address is "host:port".
+	Address string
+	// Refresh is the time between look-ups. The default is 5 s.
+	Refresh time.Duration
+	// LookupHost is by default that of net.DefaultResolver.
+	LookupHost func(ctx context.Context, host string) ([]string, error)
+}
+
+// Follow implements Source.
+func (d DNS) Follow(ctx context.Context, _ string, report func(Change)) error {
+	host, port, err := naming.SplitAddress(d.Address)
+	if err != nil {
+		return err
+	}
+	if d.LookupHost == nil {
+		d.LookupHost = net.DefaultResolver.LookupHost
+	}
+	if d.Refresh <= 0 {
+		d.Refresh = 5 * time.Second
+	}
+	var before map[string]bool
+	for {
+		ips, err := d.LookupHost(ctx, host)
+		if err != nil {
+			return err
+		}
+		now := make(map[string]bool)
+		for _, ip := range ips {
+			now[net.JoinHostPort(ip, port)] = true
+		}
+		if added, removed := naming.Diff(before, now); before == nil || len(added)+len(removed) > 0 {
+			report(Change{added, removed})
+		}
+		if before = now; !pace.Sleep(ctx, d.Refresh) {
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,95 @@
+package zookeeper
+
+import (
+	"context"
+	"encoding/binary"
+	"net"
+	"time"
+
+	"github.com/stagecoach/stagecoach/registry/internal/pace"
+)
+
+// redialPause comes before each pass over the servers but the first.
+const redialPause = 100 * time.Millisecond
+
+// dialer is a session's zk.HostProvider and zk.Dialer. Unlike those of package zk,
+// it resolves a name at each dial, and soon gives up on a frozen server.
+type dialer struct {
+	// Fixed.
+	ensemble
+	session context.Context
+	sockets context.Context // ends after the session has said goodbye
+	hangUp  context.CancelFunc
+	granted chan time.Duration // the session time-out that the first server granted
+
+	// Only package zk's connection loop touches these.
+	order    []string
+	next     int
+	failures int
+}
+
+func newDialer(session context.Context, e ensemble) *dialer {
+	d := &dialer{ensemble: e, session: session, granted: make(chan time.Duration, 1)}
+	d.sockets, d.hangUp = context.WithCancel(context.Background())
+	return d
+}
+
+func (d *dialer) Init(shuffled []string) error { d.order = shuffled; return nil }
+func (d *dialer) Len() int                     { return len(d.order) }
+func (d *dialer) Connected()                   { d.failures = 0 }
+
+// Next asks package zk for its own pause only at the end, as that is where it quits.
+func (d *dialer) Next() (server string, pause bool) {
+	if d.failures > 0 && d.failures%len(d.order) == 0 {
+		pace.Sleep(d.session, max(redialPause, pace.After(d.failures/len(d.order))/2))
+	}
+	d.failures++
+	d.next++
+	return d.order[d.next%len(d.order)], d.session.Err() != nil
+}
+
+func (d *dialer) dial(network, address string, _ time.Duration) (net.Conn, error) {
+	if err := d.session.Err(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(d.session, max(d.SessionTimeout/3, time.Second))
+	raw, err := d.Dialer(ctx, network, address)
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	closeRaw := func() { raw.Close() }
+	inTime, forget := context.AfterFunc(ctx, closeRaw), context.AfterFunc(d.sockets, closeRaw)
+	return &socket{Conn: raw, dialer: d, forget: forget, greeted: func() { inTime(); cancel() }}, nil
+}
+
+// socket reads along in the server's greeting, for the time-out that it grants,
+// which package zk keeps to itself.
+type socket struct {
+	net.Conn
+	dialer   *dialer
+	greeted  func()
+	forget   func() bool
+	greeting []byte
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	const size = 12 // the length, the protocol's version and the time-out
+	n, err := s.Conn.Read(p)
+	if missing := size - len(s.greeting); missing > 0 {
+		if s.greeting = append(s.greeting, p[:min(n, missing)]...); len(s.greeting) == size {
+			s.greeted()
+			select {
+			case s.dialer.granted <- time.Duration(binary.BigEndian.Uint32(s.greeting[8:])) * time.Millisecond:
+			default:
+			}
+		}
+	}
+	return n, err
+}
+
+func (s *socket) Close() error {
+	s.greeted()
+	s.forget()
+	return s.Conn.Close()
+}
