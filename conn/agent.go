@@ -76,6 +76,8 @@ func (a *agent) handle(m any) {
 		a.cancel(m.request)
 	case cull:
 		a.onCull(m)
+	case audit:
+		m.reply.Send(a.report())
 	case *greeted:
 		a.onGreeted(m)
 	case *batch:

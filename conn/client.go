@@ -57,6 +57,7 @@ func Dial(parent actor.Parent, address string, cfg ClientConfig) (_ *Client, err
 		return nil, err
 	}
 	c.Handle = c.ref.Handle
+	actor.Attach(c.Handle, c.report)
 	return c, nil
 }
 

@@ -23,6 +23,7 @@ type Server struct {
 	cfg         ServerConfig
 	addr        net.Addr
 	table       *dispatch.Table
+	builtin     *dispatch.Table // health, reflection and the snapshot
 	budget      budget
 	buffers     buffers
 	slots       chan struct{} // a token for each open socket
@@ -94,11 +95,15 @@ func serve(parent actor.Parent, listener net.Listener, cfg ServerConfig, service
 		dismiss(root.Handle)
 		return nil, err
 	}
+	actor.Attach(s.Handle, s.report)
 	return s, nil
 }
 
 // populate starts the listener last, so that it stops first.
 func (s *Server) populate(root actor.Parent, listener net.Listener, again func() (net.Listener, error)) (err error) {
+	if s.builtin, err = s.startBuiltin(root); err != nil {
+		return err
+	}
 	if s.culler, err = startCuller(root, s.cfg.Idle, s.buffers); err != nil {
 		return err
 	}
