@@ -20,6 +20,7 @@ type queue struct {
 	turns    uint64        // counts the starts given out
 	forgetAt int           // the number of flows at which to drop the empty ones
 	calls    int           // waiting, sends aside
+	callers  int           // the flows that those are in
 	jobs     int
 }
 
@@ -117,8 +118,10 @@ func (q *queue) entered(f *flow, j *Job) {
 
 func (q *queue) count(j *Job, n int) {
 	if q.jobs += n; !j.oneWay() {
+		f := j.flow
+		q.callers += min(f.calls+n, 1) - min(f.calls, 1)
 		q.calls += n
-		j.flow.calls += n
+		f.calls += n
 	}
 }
 
@@ -197,7 +200,7 @@ func (q *queue) remove(match func(*Job) bool, out *Jobs) {
 // of the client with the most. It returns nil if o has about as many itself.
 func (q *queue) evict(o *Origin) *Job {
 	own := q.flowOf(o)
-	if listed := len(q.ready) + len(q.held); own.listed && own.calls >= q.calls/listed {
+	if own.calls*q.callers >= q.calls { // spares a flood the search
 		return nil
 	}
 	longest := own
