@@ -165,7 +165,7 @@ func (g *gate) vet(f *inbound) {
 		f.refusal = dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "the request names no method")
 		return
 	case f.Route != g.route:
-		e, err := s.table.Find(*f.Route)
+		e, err := find(*f.Route, s.table, s.builtin)
 		if f.refusal = err; err != nil {
 			return
 		}
