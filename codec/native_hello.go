@@ -55,6 +55,9 @@ func ReadHello(r io.Reader) (h Hello, err error) {
 	if err != nil {
 		return h, err
 	}
+	if len(data) < int(size) { // a broken connection, and no sign of another protocol
+		return h, io.ErrUnexpectedEOF
+	}
 	if h, err = decodeHello(data); err != nil {
 		return Hello{}, fmt.Errorf("%w: %w", ErrForeign, err)
 	}
