@@ -94,6 +94,9 @@ func (a *agent) handle(m any) {
 			t.verdicts <- a.onClaim(t, m)
 		}
 	case written:
+		if t := a.current; t != nil && t.link == m.link && t.jammed() {
+			a.touchAll()
+		}
 		m.link.onWritten(m)
 	case *emitted:
 		if t := a.trunks[m.link]; t != nil && t.pending[m.frame.ID] != nil {
@@ -158,7 +161,7 @@ func (a *agent) take(r *request) {
 		r.route = a.routeOf(r.call)
 	}
 	w, t := r.route.window, a.current
-	if t.ready() && w.waiting() == 0 && w.fits(r, &t.theirs) {
+	if t.ready() && !t.jammed() && w.waiting() == 0 && w.fits(r, &t.theirs) {
 		a.transmit(t, r)
 	} else {
 		w.wait(r)
@@ -230,7 +233,7 @@ func (a *agent) serve(w *window) {
 	}
 	for w.waiting() > 0 {
 		r := w.next(&t.theirs)
-		if r == nil {
+		if r == nil || t.jammed() {
 			return
 		}
 		w.remove(r)

@@ -39,8 +39,12 @@ type sent struct {
 
 func (t *trunk) ready() bool { return t != nil && t.open() && !t.leaving }
 
+// jammed says that so much is unwritten that new requests must wait. Windows alone
+// do not bound that, since a call leaves its window when its caller gives up.
+func (t *trunk) jammed() bool { return t.unwritten-t.MaxBody() > windowBytes }
+
 func (t *trunk) busy() bool {
-	return t.open() && (len(t.pending)+t.sent > 0 || t.partial || t.leaving)
+	return t.open() && (len(t.pending)+t.sent > 0 || t.partial || t.leaving || t.jammed())
 }
 
 // watched says that the server owes a sign of life, even if every caller has

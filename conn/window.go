@@ -69,10 +69,16 @@ func (w *window) fits(r *request, limits *codec.Hello) bool {
 // next returns the oldest waiting request that fits, or nil.
 func (w *window) next(limits *codec.Hello) (r *request) {
 	for _, l := range [...]*list.List{&w.small, &w.large} {
-		if e := l.Front(); e != nil {
-			if c := e.Value.(*request); w.fits(c, limits) && (r == nil || c.place.arrival < r.place.arrival) {
-				r = c
-			}
+		e := l.Front()
+		if e == nil {
+			continue
+		}
+		c := e.Value.(*request)
+		if !w.fits(c, limits) { // so nothing passes a large send that waitFirst has put back
+			break
+		}
+		if r == nil || c.place.arrival < r.place.arrival {
+			r = c
 		}
 	}
 	return r
