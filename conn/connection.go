@@ -183,7 +183,7 @@ func (n *connection) regulate() {
 }
 
 func (n *connection) busy() bool {
-	return len(n.calls)+n.sends > 0 || n.partial || n.unwritten >= reportEvery
+	return len(n.calls)+n.sends > 0 || n.partial || n.unwritten >= reportEvery || n.finishing && n.unwritten > 0
 }
 
 func (n *connection) onTick() {

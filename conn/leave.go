@@ -20,6 +20,8 @@ const (
 	// is left, and after streamGrace in any case.
 	streamQuiet = 100 * time.Millisecond
 	streamGrace = 5 * time.Second
+	// lingerRounds bounds the wait for a live peer's end of the stream.
+	lingerRounds = 10
 )
 
 type leaving struct {
@@ -103,8 +105,21 @@ func (n *connection) depart() {
 	}
 	if n.finished && !n.awaiting && n.unwritten == 0 && n.open() && !n.leaving.lingering {
 		n.leaving.lingering = true
-		n.c.After(linger, n.turn(func() { n.hangUp(net.ErrClosed) }))
+		n.awaitEnd(lingerRounds)
 	}
+}
+
+// awaitEnd keeps the socket open while the peer shows signs of life. It may still
+// be reading, and to close would make its next ping discard the rest.
+func (n *connection) awaitEnd(rounds int) {
+	n.heard = false
+	n.c.After(max(linger, 2*n.server.cfg.PeerTimeout/ticks), n.turn(func() {
+		if n.heard && rounds > 1 {
+			n.awaitEnd(rounds - 1)
+		} else {
+			n.hangUp(net.ErrClosed)
+		}
+	}))
 }
 
 // closeGently closes the sending half once all is written. The peer's end of the

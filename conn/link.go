@@ -83,11 +83,17 @@ func spawn[M any](parent actor.Parent, l *link, spec actor.Spec, run func(contex
 	return actor.Loop(parent, spec, func(c *actor.Context[M]) (func(context.Context) error, error) {
 		return func(ctx context.Context) error {
 			err := errors.New("the connection's " + spec.Name + " crashed; the log has the cause")
-			defer func() { tell(l.owner, hangup{l, err}) }()
+			defer func() { l.report(ctx, hangup{l, err}) }()
 			err = run(ctx, c)
 			return nil
 		}, nil
 	})
+}
+
+// report is tell for a reader or a responder, which must not outwait its own life:
+// a client that is restarting leaves its mailbox unread until they have ended.
+func (l *link) report(ctx context.Context, m any) bool {
+	return l.owner.TrySend(event{m}) == nil || l.owner.Send(ctx, event{m}) == nil
 }
 
 // establish takes over the socket and starts the responder.

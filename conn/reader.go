@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
@@ -60,14 +61,15 @@ func startReader(parent actor.Parent, r *reader, greet func(context.Context, *in
 		if err != nil {
 			return err
 		}
-		c.Interrupt(func() { h.raw.Close() })
-		if !tell(l.owner, &greeted{l, h}) {
+		c.Interrupt(func() { _ = h.raw.SetDeadline(time.Now()) }) // to close is the owner's job
+		if !l.report(ctx, &greeted{l, h}) {
+			h.raw.Close()
 			return net.ErrClosed
 		}
 		r.ctx, r.c, r.session = ctx, c, h.session
 		err = r.run()
 		if _, bad := errors.AsType[violation](err); bad { // the owner says why, and then closes
-			tell(l.owner, hangup{l, err})
+			l.report(ctx, hangup{l, err})
 			_, _ = io.Copy(io.Discard, h.raw)
 		}
 		return err
@@ -114,7 +116,7 @@ func (r *reader) pass(inBody bool) error {
 	}
 	b := r.batch
 	b.partial, r.told, r.batch = partial, partial, nil
-	if !tell(r.link.owner, b) {
+	if !r.link.report(r.ctx, b) {
 		return net.ErrClosed
 	}
 	return nil
@@ -235,7 +237,7 @@ func (r *reader) claim(f *inbound, size int) error {
 		return err
 	}
 	head := *f
-	if !tell(r.link.owner, &claim{r.link, &head, size}) {
+	if !r.link.report(r.ctx, &claim{r.link, &head, size}) {
 		return net.ErrClosed
 	}
 	select {

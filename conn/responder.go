@@ -34,6 +34,7 @@ func (shipment) Undelivered() []any { return nil }
 // responder turns frames into as few writes as it can. Its actor owns it.
 type responder struct {
 	link *link
+	ctx  context.Context
 
 	buf     []byte
 	cut     int         // buf up to here is in pieces
@@ -54,7 +55,8 @@ type bulk struct {
 	sent  int
 }
 
-func (w *responder) run(_ context.Context, c *actor.Context[shipment]) error {
+func (w *responder) run(ctx context.Context, c *actor.Context[shipment]) error {
+	w.ctx = ctx
 	for w.failure == nil {
 		more := false
 		if len(w.bulk) == 0 {
@@ -220,6 +222,6 @@ func (w *responder) write() {
 }
 
 func (w *responder) tell(asked bool) {
-	tell(w.link.owner, written{w.link, w.untold, asked})
+	w.link.report(w.ctx, written{w.link, w.untold, asked})
 	w.untold = 0
 }

@@ -3,10 +3,10 @@ package conntest
 import (
 	"bytes"
 	"context"
-	"errors"
 	"io"
 	"net"
 	"os"
+	"syscall"
 	"time"
 )
 
@@ -15,8 +15,6 @@ const (
 	segments    = 256
 	segmentSize = 4 << 10
 )
-
-var errBrokenPipe = errors.New("conntest: broken pipe")
 
 // signal is raised once, by anyone.
 type signal struct {
@@ -114,7 +112,7 @@ func (s *socket) Write(p []byte) (n int, err error) {
 		case s.silent.raised():
 			return len(p), nil
 		case s.out.ended.raised() || s.out.abandoned.raised():
-			return n, errBrokenPipe
+			return n, syscall.EPIPE
 		}
 		segment := bytes.Clone(p[n:min(n+segmentSize, len(p))])
 		select {
