@@ -10,7 +10,7 @@ import (
 // startBuiltin starts health, reflection and the snapshot. They have a table of
 // their own, so that an error which lists a server's services names only the user's.
 func (s *Server) startBuiltin(root actor.Parent) (*dispatch.Table, error) {
-	service, err := inspect.Serve(root, s.table, dispatch.Peer.Trusted)
+	service, err := inspect.Serve(root, s.table, s.cfg.Inspect)
 	if err != nil {
 		return nil, err
 	}

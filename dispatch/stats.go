@@ -63,7 +63,7 @@ func (d *dispatcher) snapshot() Stats {
 	}
 	for w := range d.staff.workers {
 		if w.settled < len(w.batch) {
-			s.Work = append(s.Work, Work{w.ref.Path(), methodInHand(w.batch[w.settled:]), 0})
+			s.Work = append(s.Work, Work{w.ref.Path(), methodInHand(w.batch[w.settled:]), d.now - w.busySince})
 		}
 	}
 	return s
