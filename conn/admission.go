@@ -18,7 +18,6 @@ const (
 	duplexCost = 24 << 10
 	// priorityOverdraft is how far a connection's priority calls may pass the budget.
 	priorityOverdraft = 64 << 10
-	budgetRetryAfter  = 50 * time.Millisecond
 )
 
 func cost(f *inbound, body int) int {
@@ -64,9 +63,12 @@ func (n *connection) afford(f *inbound, bytes int) bool {
 	return false
 }
 
-func overBudget() *dispatch.Error {
+// overBudget has a large request stay away longer, since even its refusal costs
+// the whole transfer.
+func overBudget(bytes int) *dispatch.Error {
+	pause := min(50*time.Millisecond+time.Duration(bytes>>10)*100*time.Microsecond, time.Second)
 	return &dispatch.Error{
-		Code: dispatch.Overloaded, Outcome: dispatch.NotRun, RetryAfter: budgetRetryAfter,
+		Code: dispatch.Overloaded, Outcome: dispatch.NotRun, RetryAfter: pause,
 		Message: "the server is overloaded: its byte budget is full",
 	}
 }
@@ -76,7 +78,7 @@ func (n *connection) admit(f *inbound, left int) {
 	bytes := cost(f, len(f.Body))
 	err := n.objection(f)
 	if err == nil && !n.afford(f, bytes) {
-		err = overBudget()
+		err = overBudget(bytes)
 	}
 	if err != nil {
 		n.refuse(f, err)
@@ -148,7 +150,7 @@ func (n *connection) onClaim(m *claim) {
 		n.gather(f, bytes)
 		return
 	default:
-		err = overBudget()
+		err = overBudget(bytes)
 	}
 	if request {
 		n.refuse(f, err)

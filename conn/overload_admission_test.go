@@ -106,6 +106,8 @@ func TestPartialFrameHoldsBudgetUntilItsPeerIsDropped(t *testing.T) {
 		client := r.dial(loadOneTry)
 		_, err = loadWork.Call(r.Context(), client, large)
 		r.requireError(err, dispatch.Overloaded, dispatch.NotRun)
+		refusal, _ := errors.AsType[*dispatch.Error](err)
+		assert.Greater(r, refusal.RetryAfter, 100*time.Millisecond, "a large request stays away longer")
 
 		time.Sleep(10 * time.Second)
 		assert.Zero(r, r.stats(server).BudgetUsed)

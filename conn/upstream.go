@@ -34,7 +34,7 @@ func (n *connection) feed(f *inbound) {
 	if f.leased > 0 {
 		n.used += len(f.Body)
 	} else if len(f.Body) > 0 && !n.lease(len(f.Body)) {
-		s.fail(overBudget())
+		s.fail(overBudget(len(f.Body)))
 		return
 	}
 	if s.charged += len(f.Body); !s.job.Pipe().Deliver(&f.Frame) {
