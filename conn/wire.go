@@ -26,7 +26,7 @@ type Wire interface {
 }
 
 // Session is a Wire on one connection. The reader calls Decode, the responder
-// Append, and the client Check, all at once, so they must share no changing state.
+// Append, and the client Check, all at once, so only channels may pass between them.
 type Session interface {
 	// Features says what the format has beside calls and replies.
 	Features() Features
@@ -36,7 +36,8 @@ type Session interface {
 	// data, Decode returns codec.ErrShort. Any other error ends the connection.
 	//
 	// A frame of kind codec.Skip is ignored. A request with a Fault is answered with
-	// it. A GoAway with a Fault ends the connection with that cause.
+	// it. A GoAway with a Fault ends the connection with that cause; if that is NotRun,
+	// the server has refused the connection itself, and none of its requests ran.
 	Decode(data []byte, size int, f *codec.Frame) (header int, err error)
 	// Append adds f's length and header to buf, and returns what follows them, which
 	// is usually f.Body. For a frame that the format lacks, it adds nothing.
@@ -55,9 +56,18 @@ const (
 	GoAways
 	// Chunks means that a large body can be split, to let other frames through.
 	Chunks
+	// Replays means that a server can tell a repeated call from a new one, so that
+	// an AtMostOnce call may be sent again on another connection.
+	Replays
+	// LongIDs means that ids have 64 bits. Without it a client keeps them below 1<<30.
+	LongIDs
+	// Answers means that a server's Decode may turn a small request into its Reply,
+	// with the Body set, and that the connection sends it back. It is for what a
+	// format asks about the server itself.
+	Answers
 )
 
-// Native is Stagecoach's own format, and the only one with every feature.
+// Native is Stagecoach's own format, and the only one that keeps every promise.
 var Native Wire = native{}
 
 type native struct{}
@@ -111,7 +121,7 @@ type nativeSession struct {
 	decoder codec.Decoder // only the reader touches it
 }
 
-func (*nativeSession) Features() Features { return Pings | GoAways | Chunks }
+func (*nativeSession) Features() Features { return Pings | GoAways | Chunks | Replays | LongIDs }
 
 func (s *nativeSession) Decode(data []byte, _ int, f *codec.Frame) (int, error) {
 	return s.decoder.DecodeHeader(data, f)
