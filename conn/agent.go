@@ -29,6 +29,7 @@ type agent struct {
 	dialer  dialer
 	retries retryBudget
 
+	woken    int // callers who have had their verdict since the last write, and not called again
 	ticking  bool
 	draining bool
 }
@@ -55,7 +56,7 @@ func (a *agent) start(c *actor.Context[event]) (_ func(context.Context) error, e
 	c.OnShutdown(a.turn(func() { a.draining = true }))
 	return func(context.Context) error {
 		defer a.end()
-		return pump(c, &a.now, a.handle, a.flush)
+		return pump(c, &a.now, a)
 	}, nil
 }
 
@@ -159,6 +160,7 @@ func (a *agent) take(r *request) {
 		return
 	default:
 		r.route = a.routeOf(r.call)
+		a.woken--
 	}
 	w, t := r.route.window, a.current
 	if t.ready() && !t.jammed() && w.waiting() == 0 && w.fits(r, &t.theirs) {
@@ -203,13 +205,20 @@ func (a *agent) advance() {
 	}
 }
 
-// flush acts on the sum of a burst of events.
+func (a *agent) expecting() bool {
+	t := a.current
+	return t != nil && t.filling() && (a.woken > 0 || t.sent > 1 || t.streams > 0)
+}
+
 func (a *agent) flush() error {
+	if a.current != nil && len(a.current.out) > 0 {
+		a.woken = 0
+	}
 	a.advance()
 	busy := false
 	for _, t := range a.trunks {
 		t.setCongested(t.unwritten > 16<<20)
-		t.ship(len(t.pending)+t.sent > 1)
+		t.ship()
 		busy = busy || t.watched()
 	}
 	if busy && !a.ticking {
@@ -281,6 +290,7 @@ func (a *agent) transmit(t *trunk, r *request) {
 func (a *agent) conclude(r *request, v verdict) {
 	r.place = place{}
 	if r.verdicts != nil {
+		a.woken++
 		r.verdicts <- v
 	} else if v.err != nil {
 		a.c.DeadLetters(v.err, r.call.Letter())

@@ -66,7 +66,7 @@ func (s *Server) startConnection(raw net.Conn) error {
 
 func (n *connection) run(context.Context) error {
 	defer n.hangUp(net.ErrClosed)
-	return pump(n.c, &n.now, n.handle, n.flush)
+	return pump(n.c, &n.now, n)
 }
 
 // turn makes f a timer's function.
@@ -145,7 +145,10 @@ func (n *connection) receive(f *inbound, left int) {
 	}
 }
 
-// flush acts on the sum of a burst of events.
+func (n *connection) expecting() bool {
+	return n.filling() && len(n.streams) > 0
+}
+
 func (n *connection) flush() error {
 	n.submit()
 	for i := range n.credits {
@@ -154,7 +157,7 @@ func (n *connection) flush() error {
 	n.credits = n.credits[:0]
 	n.regulate()
 	n.depart()
-	n.ship(len(n.calls) > 0)
+	n.ship()
 
 	if n.closed && len(n.calls)+n.sends == 0 {
 		return actor.Done

@@ -2,6 +2,7 @@ package conn
 
 import (
 	"context"
+	"runtime"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -89,18 +90,32 @@ func tell(owner actor.Ref[event], m any) bool {
 // burst is how many events an owner takes before it acts on them.
 const burst = 256
 
-// pump is the loop of a socket's owner: it takes a burst of events, and then has
-// flush act on their sum.
-func pump(c *actor.Context[event], now *time.Time, handle func(any), flush func() error) error {
+// owner is a server's connection, or a client's agent.
+type owner interface {
+	handle(event any)
+	// expecting reports that goroutines which can run now are about to add to the
+	// next write.
+	expecting() bool
+	// flush acts on the sum of a burst of events.
+	flush() error
+}
+
+// pump is an owner's loop. Go runs the goroutine woken last first, so without the
+// yield each caller would wake the owner, and the owner the responder, in turn.
+func pump(c *actor.Context[event], now *time.Time, o owner) error {
 	for e, ok := c.Next(); ok; e, ok = c.Next() {
 		*now = time.Now()
 		for n := 0; ok; n++ {
-			if handle(e.is); n == burst {
+			if o.handle(e.is); n == burst {
 				break
 			}
-			e, ok = c.TryNext()
+			if e, ok = c.TryNext(); !ok && o.expecting() {
+				runtime.Gosched()
+				*now = time.Now()
+				e, ok = c.TryNext()
+			}
 		}
-		if err := flush(); err != nil {
+		if err := o.flush(); err != nil {
 			return err
 		}
 	}

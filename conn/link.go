@@ -114,15 +114,17 @@ func (l *link) send(f *codec.Frame) {
 	}
 }
 
-// ship hands the queued frames to the responder. more says that others will soon
-// follow, so that it is worth a moment's wait to write them together.
-func (l *link) ship(more bool) {
+// filling reports that the next write has begun to fill, and has room for more.
+func (l *link) filling() bool { return len(l.out) > 0 && l.unwritten < writeSize/2 }
+
+// ship hands the queued frames to the responder.
+func (l *link) ship() {
 	if l.awaiting || !l.open() || l.finished || len(l.out) == 0 && !l.finishing {
 		return
 	}
 	l.finished, l.spoke = l.finishing, true
 	l.awaiting = l.finishing || l.responder.Len() >= shipments-1 // so the mailbox never overflows
-	l.post(shipment{frames: l.out, more: more, report: l.awaiting, last: l.finishing})
+	l.post(shipment{frames: l.out, report: l.awaiting, last: l.finishing})
 	select {
 	case l.out = <-l.spare:
 	default:
@@ -191,7 +193,7 @@ func (l *link) tick(deaf bool) error {
 	}
 	if l.has(Pings) && (!l.heard || !l.spoke) && l.stalled == 0 {
 		l.send(&codec.Frame{Kind: codec.Ping})
-		l.ship(false)
+		l.ship()
 	}
 	l.heard, l.spoke, l.wrote = false, false, false
 	l.probe()

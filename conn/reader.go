@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -48,6 +49,9 @@ type reader struct {
 	batch   *batch
 	made    int  // batches
 	told    bool // the owner knows of a partial frame
+
+	block     []byte // what is left of the allocation for small bodies
+	blockSize int
 
 	large   inbound // the frame whose chunks are arriving
 	missing int     // bytes of it
@@ -165,10 +169,8 @@ func (r *reader) step() (bool, error) {
 	data = data[:min(len(data), size)]
 	header, err := r.session.Decode(data[:min(len(data), codec.MaxHeader)], size, &f.Frame)
 	if err == nil && len(data) == size && size <= largeFrame && f.Rest == 0 && f.Kind != codec.Chunk && size-header <= r.maxBody {
-		if header < size {
-			f.Body = append(f.Body, data[header:]...)
-		}
 		r.in.skip(4 + size)
+		f.Body = r.keep(data[header:])
 		r.check(f)
 		return true, nil
 	}
@@ -186,6 +188,23 @@ func (r *reader) step() (bool, error) {
 		return false, r.cut(err)
 	}
 	return true, r.prepare()
+}
+
+// keep copies a body out of the read buffer. A few small ones share an
+// allocation; no more, since a handler that keeps one keeps them all.
+func (r *reader) keep(body []byte) []byte {
+	n := len(body)
+	switch {
+	case n == 0:
+		return nil
+	case n > 256:
+		return bytes.Clone(body)
+	case n > len(r.block) || 8*n < r.blockSize:
+		r.block, r.blockSize = make([]byte, 4*n), 4*n
+	}
+	kept := r.block[:n:n]
+	r.block = r.block[copy(kept, body):]
+	return kept
 }
 
 func (r *reader) check(f *inbound) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"runtime"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
@@ -23,7 +22,6 @@ const (
 // shipment is frames on their way from a link's owner to its responder.
 type shipment struct {
 	frames []codec.Frame
-	more   bool
 	report bool // say when all up to here has been taken
 	last   bool // then close the sending half
 }
@@ -58,18 +56,14 @@ type bulk struct {
 func (w *responder) run(ctx context.Context, c *actor.Context[shipment]) error {
 	w.ctx = ctx
 	for w.failure == nil {
-		more := false
 		if len(w.bulk) == 0 {
 			s, ok := c.Next()
 			if !ok {
 				return net.ErrClosed
 			}
-			more = w.take(s)
+			w.take(s)
 		}
-		if w.drain(c) || more {
-			runtime.Gosched() // those who are about to send get to share this write
-			w.drain(c)
-		}
+		w.drain(c)
 		w.chunk()
 		w.write()
 		if w.last && len(w.bulk) == 0 && w.failure == nil {
@@ -87,18 +81,17 @@ func (w *responder) run(ctx context.Context, c *actor.Context[shipment]) error {
 	return fmt.Errorf("writing: %w", w.failure)
 }
 
-func (w *responder) drain(c *actor.Context[shipment]) (more bool) {
+func (w *responder) drain(c *actor.Context[shipment]) {
 	for range shipments {
 		s, ok := c.TryNext()
 		if !ok {
 			break
 		}
-		more = w.take(s)
+		w.take(s)
 	}
-	return more && len(w.bulk) == 0
 }
 
-func (w *responder) take(s shipment) (more bool) {
+func (w *responder) take(s shipment) {
 	for i := range s.frames {
 		if f := &s.frames[i]; w.isBulk(f) {
 			w.bulk = append(w.bulk, bulk{frame: *f})
@@ -110,7 +103,6 @@ func (w *responder) take(s shipment) (more bool) {
 	if clear(s.frames); cap(s.frames) > 0 && cap(s.frames) <= 1024 {
 		offer(w.link.spare, s.frames[:0])
 	}
-	return s.more
 }
 
 // isBulk picks the frames that others may overtake. Sends and items keep their order.

@@ -229,6 +229,7 @@ func (d *dispatcher) collect(w *worker, count int) {
 		m.Calls++
 		m.RunTime += r.took
 		j.flow.account.charge(r.took)
+		d.learn(j, r.took)
 		switch {
 		case j.stage == completed:
 		case r.err == nil && !j.oneWay() && w.routes[j.endpoint.index].manner != answers:

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"runtime"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -27,7 +28,6 @@ type eventKind uint8
 const (
 	submit     eventKind = iota // jobs
 	up                          // worker
-	progressed                  // worker, count
 	finished                    // worker, count
 	down                        // worker, err
 	answered                    // job, result
@@ -77,10 +77,12 @@ type dispatcher struct {
 	calls    [lanes]int    // waiting, sends aside
 	fullest  [lanes]*queue // where to make room in a full lane
 	kept     map[*Job]func() bool
+	costs    []time.Duration // of each endpoint's recent calls
+	leashes  map[*worker]*leash
 	memo     memo
 	out      courier
 	stats    Stats
-	alarms   struct{ sweep, release, retire, forget, drain bool }
+	alarms   struct{ sweep, release, recall, retire, forget, drain bool }
 	draining bool
 	graceEnd time.Duration // for kept replies, once nothing else is left
 	stopping bool
@@ -90,9 +92,10 @@ type dispatcher struct {
 func newDispatcher(s *Service, c *actor.Context[event]) *dispatcher {
 	return &dispatcher{
 		service: s, c: c, epoch: time.Now(),
-		log:  c.Log().Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Second}),
-		kept: make(map[*Job]func() bool),
-		memo: memo{limit: s.spec.RetryCache},
+		log:     c.Log().Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Second}),
+		kept:    make(map[*Job]func() bool),
+		leashes: make(map[*worker]*leash),
+		memo:    memo{limit: s.spec.RetryCache},
 	}
 }
 
@@ -106,6 +109,7 @@ func (d *dispatcher) start() (func(context.Context) error, error) {
 	}
 	for _, e := range d.service.table.endpoints {
 		d.stats.Methods = append(d.stats.Methods, MethodStats{Method: e.sig})
+		d.costs = append(d.costs, batchWork)
 	}
 	d.c.OnShutdown(d.turn(d.beginDrain))
 	d.c.Defer(d.settleAll)
@@ -119,12 +123,16 @@ func (d *dispatcher) run(ctx context.Context) error {
 		return err
 	}
 	for e, ok := d.c.Next(); ok; e, ok = d.c.Next() {
-		for burst := 0; ok; burst++ {
+		for burst, yielded := 0, false; ok; burst++ {
 			d.now = time.Since(d.epoch)
 			if d.handle(&e); burst == 64 {
 				break
 			}
-			e, ok = d.c.TryNext()
+			if e, ok = d.c.TryNext(); !ok && !yielded && d.expecting() {
+				yielded = true
+				runtime.Gosched()
+				e, ok = d.c.TryNext()
+			}
 		}
 		if err := d.flush(); err != nil {
 			return err
@@ -136,6 +144,10 @@ func (d *dispatcher) run(ctx context.Context) error {
 // tell is for this life's handlers, which must be able to end while nobody reads
 // the mailbox. settleAll makes up for what they could not say.
 func (d *dispatcher) tell(e event) { _ = d.service.ref.Send(d.alive, e) }
+
+// expecting reports that other handlers may be about to finish too. Go runs the
+// goroutine woken last first, so without a yield each would be a burst of its own.
+func (d *dispatcher) expecting() bool { return d.stats.Busy > 0 && !d.out.jobs.Empty() }
 
 // turn makes f a timer's function.
 func (d *dispatcher) turn(f func()) func(context.Context) error {
@@ -168,8 +180,6 @@ func (d *dispatcher) handle(e *event) {
 		}
 	case up:
 		d.workerUp(e.worker)
-	case progressed:
-		d.collect(e.worker, e.count)
 	case finished:
 		d.endBatch(e.worker, e.count)
 		d.rest(e.worker)

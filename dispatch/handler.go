@@ -10,13 +10,6 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 )
 
-// A service actor gets its jobs in batches, which spares two wake-ups a job.
-const (
-	batchJobs = 256
-	batchWork = 100 * time.Microsecond // a batch is filled up to this expected run time
-	batchTime = time.Millisecond       // and the rest is given back after this
-)
-
 // worker is one life of a handler actor.
 type worker struct {
 	// Fixed once the dispatcher hears that it is up.
@@ -28,15 +21,15 @@ type worker struct {
 	turn    context.Context // only its values: the mark of the actor's turn
 	last    chan progress   // gets how far the batch went when this life ends
 
-	// The dispatcher fills batch, and the handler results. Each result passes
-	// to the dispatcher by the event that counts it.
-	batch   []*Job
+	// The handler fills these. Each passes to the dispatcher by the event, or the
+	// step on the leash, that counts it.
 	results []result
 
 	// Only the handler touches this.
 	progress
 
 	// Only the dispatcher touches these.
+	batch      []*Job
 	shifts     int // how many batches it has been given
 	settled    int // how many results it has taken
 	up         bool
@@ -62,7 +55,8 @@ func (w *worker) started(last progress) int {
 // shift tells a handler to run its batch, or to end.
 type shift struct {
 	worker *worker
-	retire bool
+	batch  []*Job // nil to end
+	leash  *leash // nil for one job
 }
 
 // Undelivered implements actor.Parcel. The dispatcher settles the batch.
@@ -130,32 +124,28 @@ func (w *worker) work(ctx context.Context, c *actor.Context[shift]) error {
 	for m, ok := c.Next(); ok; m, ok = c.Next() {
 		switch {
 		case m.worker != w: // it was meant for the life before
-		case m.retire:
+		case m.batch == nil:
 			return nil
 		default:
-			w.runBatch(ctx)
+			w.runBatch(ctx, m)
 		}
 	}
 	return nil
 }
 
-func (w *worker) runBatch(ctx context.Context) {
-	d, epoch := w.of, w.of.epoch
+func (w *worker) runBatch(ctx context.Context, m shift) {
 	w.progress = progress{shift: w.shift + 1}
-	begin := time.Since(epoch)
-	now, batch := begin, w.batch
-	for w.ran < len(batch) && now-begin < batchTime && ctx.Err() == nil {
-		j, r := batch[w.ran], &w.results[w.ran]
+	now := time.Since(w.of.epoch)
+	for ctx.Err() == nil {
+		j, r, then := m.batch[w.ran], &w.results[w.ran], now
 		w.ran++
 		w.run(j, r)
-		then := now
-		now = time.Since(epoch)
-		r.took = now - then
-		if !j.oneWay() && w.ran < len(batch) {
-			d.tell(event{kind: progressed, worker: w, count: w.ran})
+		now = time.Since(w.of.epoch)
+		if r.took = now - then; w.ran == len(m.batch) || !m.leash.step() {
+			break
 		}
 	}
-	d.tell(event{kind: finished, worker: w, count: w.ran})
+	w.of.tell(event{kind: finished, worker: w, count: w.ran})
 }
 
 func (w *worker) run(j *Job, r *result) {

@@ -140,10 +140,7 @@ func (d *dispatcher) assign(st *station) bool {
 		if q := &st.queues[lane]; q.jobs > 0 && d.fill(w, q) {
 			st.lane, st.idle = lane, st.idle[:len(st.idle)-1]
 			d.staff.resting.remove(w)
-			d.stats.Busy++
-			w.shifts++
-			w.busySince = d.now
-			d.order(shift{worker: w})
+			d.beginBatch(w)
 			return true
 		}
 	}
@@ -164,29 +161,6 @@ func (d *dispatcher) orderLater(m shift) {
 		func(context.Context, struct{}, error) error { return nil })
 }
 
-func (d *dispatcher) fill(w *worker, q *queue) bool {
-	limit := batchJobs
-	if d.service.style == pooled {
-		limit = 1
-	}
-	for work := batchWork; work > 0 && len(w.batch) < limit; {
-		j := d.next(q)
-		if j == nil {
-			break
-		}
-		j.stage, j.worker = running, w
-		d.stats.Methods[j.endpoint.index].QueueTime += d.now - j.queued
-		w.batch = append(w.batch, j)
-		work -= j.flow.account.cost
-	}
-	if len(q.held) > 0 {
-		d.staff.held[w.station] = struct{}{}
-		d.alarm(&d.alarms.release, congestionPoll, (*dispatcher).release)
-	}
-	w.results = slices.Grow(w.results[:0], len(w.batch))[:len(w.batch)]
-	return len(w.batch) > 0
-}
-
 func (d *dispatcher) release() {
 	for st := range d.staff.held {
 		for lane := range st.queues {
@@ -195,22 +169,6 @@ func (d *dispatcher) release() {
 		d.touch(st)
 	}
 	clear(d.staff.held)
-}
-
-// endBatch takes a batch's last results, and puts back the jobs not started.
-func (d *dispatcher) endBatch(w *worker, ran int) {
-	if len(w.batch) == 0 {
-		return
-	}
-	d.collect(w, ran)
-	for _, j := range slices.Backward(w.batch[ran:]) {
-		d.stats.Methods[j.endpoint.index].QueueTime -= d.now - j.queued
-		w.station.queues[j.lane].unpop(j)
-		d.entered(j, w.station)
-	}
-	clear(w.batch)
-	w.batch, w.settled = w.batch[:0], 0
-	d.stats.Busy--
 }
 
 // grow adds one handler at a time, so that quick ones keep a pool small.
@@ -291,7 +249,7 @@ func (d *dispatcher) retire(w *worker) {
 	d.dismiss(w)
 	w.retired = true
 	d.staff.retiring++
-	d.order(shift{worker: w, retire: true})
+	d.order(shift{worker: w})
 }
 
 func (d *dispatcher) dismiss(w *worker) {
