@@ -30,11 +30,9 @@ func (c *Context[M]) next(wait bool) (m M, ok bool) {
 		if s.idle != nil {
 			s.idle.rest(s)
 		}
-		select {
-		case o := <-s.signals:
-			s.obey(o)
+		if len(s.signals) > 0 {
+			s.obey(<-s.signals)
 			continue
-		default:
 		}
 
 		var e envelope[M]

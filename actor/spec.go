@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	defaultMailbox     = 64
+	defaultMailbox     = 60 // with the allocator's header, 64 slots would spill into the next size
 	maxMailbox         = 1 << 24
 	defaultStopTimeout = 5 * time.Second
 	defaultDrainLimit  = 30 * time.Second
@@ -19,7 +19,7 @@ type Spec struct {
 	// empty or ends in "#" gets a number, which makes it unique.
 	Name string
 	// Mailbox is how many messages may wait, and how many the stash holds.
-	// The default is 64. Its memory is spent whether it is used or not.
+	// The default is 60. Its memory is spent whether it is used or not.
 	Mailbox int
 	// Restart says which endings lead to a restart.
 	Restart Restart

@@ -65,7 +65,7 @@ func TestBadSpecsAreRefusedAndDefaultsCanBeReadBack(t *testing.T) {
 		w.ErrorContains(err, "init function is nil")
 
 		w.named(w.sys, "a")
-		w.Equal(actor.Spec{Name: "a", Mailbox: 64, StopTimeout: 5 * time.Second, Children: actor.Policy{
+		w.Equal(actor.Spec{Name: "a", Mailbox: 60, StopTimeout: 5 * time.Second, Children: actor.Policy{
 			MaxRestarts: 10, Window: 10 * time.Second, Backoff: 10 * time.Millisecond,
 		}}, w.info("/a").Spec)
 	})

@@ -22,6 +22,7 @@ type Codec interface {
 // The zero Body uses the default encoding, and leaves the check of T to Append.
 type Body[T any] struct {
 	codec Codec // nil for the default
+	ints  bool  // it is CBOR, so integers may take the short way
 }
 
 // For returns the Body that carries T in c, or says why T cannot arrive equal.
@@ -29,7 +30,7 @@ type Body[T any] struct {
 // A nil c is the default: []byte and string travel as they are, struct{} as no
 // bytes, and all else as [CBOR]. A named codec encodes every type its own way.
 func For[T any](c Codec) (Body[T], error) {
-	b := Body[T]{c}
+	b := Body[T]{c, c == nil}
 	if b.raw() {
 		return b, nil
 	}
@@ -79,6 +80,14 @@ func (b Body[T]) Append(buf []byte, v T) ([]byte, error) {
 			return buf, nil
 		}
 	}
+	if b.ints {
+		switch p := any(&v).(type) {
+		case *int:
+			return appendInt(buf, int64(*p)), nil
+		case *int64:
+			return appendInt(buf, *p), nil
+		}
+	}
 	var out []byte
 	err := b.attempt("encode", func(c Codec) (err error) {
 		out, err = c.Append(buf, v)
@@ -109,6 +118,18 @@ func (b Body[T]) Decode(data []byte) (T, error) {
 				return v, fmt.Errorf("codec: got a body of %d bytes where none is expected; do both sides declare the same type?", len(data))
 			}
 			return v, nil
+		}
+	}
+	if b.ints {
+		switch p := any(&v).(type) {
+		case *int:
+			if decodeInt(data, p) {
+				return v, nil
+			}
+		case *int64:
+			if decodeInt(data, p) {
+				return v, nil
+			}
 		}
 	}
 	into := new(T) // not &v, which would put the raw paths on the heap too
