@@ -22,6 +22,7 @@ type agent struct {
 	touched []*window
 	tail    *express
 	express []*route
+	blanks  []*request // to issue as permits
 	lastID  uint64
 
 	current *trunk // takes new requests, or will; nil when there is none
@@ -250,10 +251,20 @@ func (a *agent) serve(w *window) {
 	}
 	for _, r := range w.routes {
 		for r.confirmed == t && !a.draining && r.issued < min(maxPermits, t.theirs.Calls-w.calls) {
-			r.permits <- struct{}{}
+			r.permits <- a.blank()
 			r.issued++
 		}
 	}
+}
+
+func (a *agent) blank() *request {
+	last := len(a.blanks) - 1
+	if last < 0 {
+		return new(request)
+	}
+	r := a.blanks[last]
+	a.blanks = a.blanks[:last]
+	return r
 }
 
 // transmit puts a request on a connection.

@@ -4,27 +4,24 @@ package conn
 // small buffers; larger ones are written from where they are.
 const (
 	smallBody     = 8 << 10
+	mediumBody    = 128 << 10
 	greatestSpare = 4 << 20
 )
 
 // buffers is a free list for encoded bodies. Any goroutine may use it.
 type buffers struct {
-	small, large chan []byte
+	small, medium, large chan []byte
 }
 
 func newBuffers(small int) buffers {
-	return buffers{make(chan []byte, small), make(chan []byte, 16)}
+	return buffers{make(chan []byte, small), make(chan []byte, 64), make(chan []byte, 16)}
 }
 
 // get returns an empty buffer, or nil for append to allocate, which it does
 // without clearing the memory first.
 func (b buffers) get(size int) []byte {
-	list := b.small
-	if size > smallBody {
-		list = b.large
-	}
 	select {
-	case buf := <-list:
+	case buf := <-b.listFor(size):
 		if size <= smallBody || cap(buf) <= 4*size { // or the budget would undercount it
 			return buf
 		}
@@ -34,18 +31,25 @@ func (b buffers) get(size int) []byte {
 }
 
 func (b buffers) put(buf []byte) {
-	switch {
-	case cap(buf) == 0:
-	case cap(buf) <= smallBody:
-		offer(b.small, buf[:0])
-	case cap(buf) <= greatestSpare:
-		offer(b.large, buf[:0])
+	if cap(buf) > 0 && cap(buf) <= greatestSpare {
+		offer(b.listFor(cap(buf)), buf[:0])
 	}
+}
+
+func (b buffers) listFor(size int) chan []byte {
+	switch {
+	case size <= smallBody:
+		return b.small
+	case size <= mediumBody:
+		return b.medium
+	}
+	return b.large
 }
 
 // trim gives the memory back.
 func (b buffers) trim() {
 	empty(b.small)
+	empty(b.medium)
 	empty(b.large)
 }
 

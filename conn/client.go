@@ -121,16 +121,17 @@ func (c *Client) send(ctx context.Context, call *dispatch.Call) *dispatch.Error 
 	if err != nil {
 		return err
 	}
-	r := &request{client: c, call: call, body: body}
-	if len(body)+len(call.Key) <= expressSize && len(call.Headers) == 0 {
-		if route := c.express.find(call); route != nil && poll(route.permits) {
-			if r.route = route; !tell(c.ref, r) {
+	if route := c.express.find(call); route != nil && len(body)+len(call.Key) <= expressSize && len(call.Headers) == 0 {
+		select {
+		case r := <-route.permits:
+			if r.client, r.call, r.body, r.route = c, call, body, route; !tell(c.ref, r) {
 				return c.stopped(dispatch.NotRun)
 			}
 			return nil
+		default:
 		}
 	}
-	r.verdicts = make(chan verdict, 1)
+	r := &request{client: c, call: call, body: body, verdicts: make(chan verdict, 1)}
 	_, err = c.persist(ctx, r, func() *dispatch.Error { return nil })
 	return err
 }

@@ -55,7 +55,7 @@ func (a *agent) dial() {
 	if err != nil {
 		return // the client is stopping
 	}
-	t := &trunk{link: newLink(a.c.Self(), c.buffers), group: group, pending: make(map[uint64]*request), sends: make(map[*window][]sent)}
+	t := &trunk{link: newLink(a.c.Self(), c.buffers), group: group, pending: make(map[uint64]*request), sends: make(map[*window]*uncredited)}
 	if startReader(group, &reader{link: t.link, maxBody: c.cfg.MaxFrame}, c.connect) == nil {
 		a.current, a.trunks[t.link] = t, t
 		notify(a.culler, notice{join: t.owner})

@@ -70,8 +70,8 @@ func (a *agent) onGoAway(t *trunk, f *codec.Frame) {
 // safe; all that came after goes again.
 func (a *agent) seal(t *trunk, highest uint64) {
 	t.sealed = true
-	for w, sends := range t.sends {
-		for _, s := range slices.Backward(sends) {
+	for w, u := range t.sends {
+		for _, s := range slices.Backward(u.all()) {
 			if w.vacate(s.size); s.id > highest && s.call != nil {
 				w.waitFirst(&request{client: a.client, call: s.call, body: s.body, route: s.route})
 			}

@@ -64,8 +64,9 @@ func newLink(owner actor.Ref[event], b buffers) *link {
 	}
 }
 
-// Buffer, Emit, Congested and MaxBody implement dispatch.Outlet.
+// Buffer, Free, Emit, Congested and MaxBody implement dispatch.Outlet.
 func (l *link) Buffer(size int) []byte { return l.buffers.get(size) }
+func (l *link) Free(body []byte)       { l.buffers.put(body) }
 func (l *link) Emit(f codec.Frame)     { tell(l.owner, &emitted{l, f}) }
 func (l *link) Congested() bool        { return len(l.congested) > 0 }
 func (l *link) MaxBody() int           { return l.theirs.MaxBody }

@@ -255,6 +255,10 @@ func (r *reader) claim(f *inbound, size int) error {
 	if err := r.pass(true); err != nil {
 		return err
 	}
+	if r.vet == nil && size <= min(writeSize, r.maxBody) { // a client has no budget to ask
+		f.Body = r.memory(f, size)
+		return nil
+	}
 	head := *f
 	if !r.link.report(r.ctx, &claim{r.link, &head, size}) {
 		return net.ErrClosed
@@ -262,12 +266,22 @@ func (r *reader) claim(f *inbound, size int) error {
 	select {
 	case granted := <-r.link.verdicts:
 		if granted {
-			f.leased, f.Body = head.leased, make([]byte, 0, size)
+			f.leased, f.Body = head.leased, r.memory(f, size)
 		}
 		return nil
 	case <-r.ctx.Done():
 		return net.ErrClosed
 	}
+}
+
+// memory may reuse that of an item that a receiver has released.
+func (r *reader) memory(f *inbound, size int) []byte {
+	if f.Kind == codec.Item && size > smallBody {
+		if buf := r.link.buffers.get(size); cap(buf) >= size {
+			return buf
+		}
+	}
+	return make([]byte, 0, size)
 }
 
 // readBody appends size bytes to f's body, or discards them if it has none. Its
@@ -286,7 +300,7 @@ func (r *reader) readBody(f *inbound, size int) error {
 		if size -= n; err != nil && size > 0 {
 			return err
 		}
-		if unreported += n; unreported >= largeFrame {
+		if unreported += n; unreported >= largeFrame && size > 0 {
 			if err := r.pass(true); err != nil {
 				return err
 			}

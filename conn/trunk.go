@@ -17,9 +17,9 @@ type trunk struct {
 	*link
 	group   *actor.Supervisor // of the reader and the responder
 	pending map[uint64]*request
-	sends   map[*window][]sent // written and not credited, oldest first
-	sent    int                // how many those are
-	streams int                // how many of pending are open streams
+	sends   map[*window]*uncredited
+	sent    int // how many those are
+	streams int // how many of pending are open streams
 	active  time.Time
 
 	unheard bool // a request went out after the last bytes came in
@@ -35,6 +35,29 @@ type sent struct {
 	route *route
 	call  *dispatch.Call // nil if its caller has heard how it fared
 	body  []byte
+}
+
+// uncredited is the sends to one window that are written and not yet credited,
+// oldest first. It reuses its memory.
+type uncredited struct {
+	sends []sent
+	first int
+}
+
+func (u *uncredited) all() []sent { return u.sends[u.first:] }
+
+func (u *uncredited) push(s sent) {
+	if n := len(u.sends); n == cap(u.sends) && u.first > n/2 {
+		live := copy(u.sends, u.all())
+		clear(u.sends[live:])
+		u.sends, u.first = u.sends[:live], 0
+	}
+	u.sends = append(u.sends, s)
+}
+
+func (u *uncredited) drop(n int) {
+	clear(u.all()[:n])
+	u.first += n
 }
 
 func (t *trunk) ready() bool { return t != nil && t.open() && !t.leaving }
@@ -58,10 +81,15 @@ func (a *agent) transmitSend(t *trunk, r *request, f *codec.Frame) {
 	if r.verdicts != nil && r.route.confirmed != t {
 		f.Flags |= codec.Confirm
 		t.pending[r.id], s.call = r, nil
-	} else {
+	} else if r.verdicts != nil {
 		a.conclude(r, verdict{})
+	} else if *r = (request{}); len(a.blanks) < maxPermits {
+		a.blanks = append(a.blanks, r)
 	}
-	t.sends[w] = append(t.sends[w], s)
+	if t.sends[w] == nil {
+		t.sends[w] = new(uncredited)
+	}
+	t.sends[w].push(s)
 	t.sent++
 }
 
@@ -167,7 +195,7 @@ func (a *agent) onClaim(t *trunk, m *claim) bool {
 func (a *agent) confirm(t *trunk, r *route) {
 	r.confirmed = t
 	if r.permits == nil && len(a.express) < maxExpress && t.MaxBody() >= expressSize {
-		r.permits = make(chan struct{}, maxPermits)
+		r.permits = make(chan *request, maxPermits)
 		r.window.routes = append(r.window.routes, r)
 		a.express, a.tail = append(a.express, r), a.tail.write(r)
 	}
@@ -181,16 +209,15 @@ func (r *route) withdraw() {
 }
 
 func (a *agent) onCredit(t *trunk, w *window, count int) {
-	sends := t.sends[w]
-	count = min(count, len(sends))
-	if count == 0 {
+	u := t.sends[w]
+	if u == nil {
 		return
 	}
-	for _, s := range sends[:count] {
+	count = min(count, len(u.all()))
+	for _, s := range u.all()[:count] {
 		w.vacate(s.size)
 	}
-	clear(sends[:count])
-	if t.sends[w] = sends[count:]; count == len(sends) {
+	if u.drop(count); len(u.all()) == 0 && len(t.sends) > 4 { // a few keep their memory
 		delete(t.sends, w)
 	}
 	t.sent, t.active = t.sent-count, a.now
@@ -199,7 +226,8 @@ func (a *agent) onCredit(t *trunk, w *window, count int) {
 
 // onRefusedSend reports a send whose sender has gone on, and makes the next wait.
 func (a *agent) onRefusedSend(t *trunk, f *codec.Frame) {
-	for _, sends := range t.sends {
+	for _, u := range t.sends {
+		sends := u.all()
 		i, found := slices.BinarySearchFunc(sends, f.ID, func(s sent, id uint64) int { return int(int64(s.id - id)) })
 		if found && sends[i].call != nil {
 			a.c.DeadLetters(dispatch.FromFault(f.Fault), sends[i].call.Letter())
@@ -234,8 +262,8 @@ func (a *agent) drop(t *trunk, cause error) {
 		a.resolve(t, r, verdict{err: err, retry: passing && (m.Idempotent || m.AtMostOnce && r.call.Pipe == nil && !r.call.OneWay)})
 	}
 	var letters []any
-	for w, sends := range t.sends {
-		for _, s := range sends {
+	for w, u := range t.sends {
+		for _, s := range u.all() {
 			if w.vacate(s.size); s.call != nil {
 				letters = append(letters, s.call.Letter())
 			}

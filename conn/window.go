@@ -126,7 +126,7 @@ type route struct {
 	method  *dispatch.Signature
 	lane    dispatch.Lane
 	window  *window
-	permits chan struct{} // agent to senders: each lets one send return at once
+	permits chan *request // agent to senders: each blank request lets one send return at once
 
 	// Only the agent touches these.
 	issued    int    // permits that have not come back on a send

@@ -12,6 +12,8 @@ import (
 type Outlet interface {
 	// Buffer returns an empty buffer for a body of about size bytes.
 	Buffer(size int) []byte
+	// Free takes back the body of an item that is no longer in use.
+	Free(body []byte)
 	// Emit sends a frame, and takes over its body.
 	Emit(f codec.Frame)
 	// Congested reports that the peer is not keeping up with what it is sent.

@@ -11,13 +11,17 @@ import (
 // waits, since they count against a server's budget.
 const idleCredit = 4 << 10
 
+// reusable is the size above which an item's memory is worth using again.
+const reusable = 32 << 10
+
 // Receiver is the reading side of a stream, for one goroutine at a time.
 type Receiver[T any] struct {
-	pipe    *Pipe
-	body    codec.Body[T]
-	release func(error) // frees the stream's context, if it has its own
-	window  int         // in bytes
-	used    grant       // taken, and not yet credited
+	pipe   *Pipe
+	body   codec.Body[T]
+	finish func(error) // frees the stream's context, if it has its own
+	window int         // in bytes
+	last   []byte      // the body of the last item
+	used   grant       // taken, and not yet credited
 }
 
 func newReceiver[T any](p *Pipe, body codec.Body[T]) *Receiver[T] {
@@ -31,6 +35,7 @@ func (r *Receiver[T]) Recv(ctx context.Context) (v T, err error) {
 	if err != nil {
 		return v, err
 	}
+	r.last = it.body
 	r.used.items++
 	r.used.bytes += len(it.body)
 	if r.used.items >= windowItems/2 || r.used.bytes >= r.window/2 {
@@ -42,6 +47,16 @@ func (r *Receiver[T]) Recv(ctx context.Context) (v T, err error) {
 		return v, Errorf(Invalid, Failed, "a stream's item: %w", err)
 	}
 	return v, nil
+}
+
+// Release says that the program has finished with the last item, so that its
+// memory can hold a later one. It is optional, and worth it for items of tens of
+// kilobytes, where it spares the garbage collector most of its work.
+func (r *Receiver[T]) Release() {
+	if len(r.last) > reusable {
+		r.pipe.out.Free(r.last)
+	}
+	r.last = nil
 }
 
 func (r *Receiver[T]) next(ctx context.Context) (item, error) {
@@ -56,8 +71,8 @@ func (r *Receiver[T]) next(ctx context.Context) (item, error) {
 		}
 		switch {
 		case ended:
-			if r.release != nil {
-				r.release(nil)
+			if r.finish != nil {
+				r.finish(nil)
 			}
 			if p.err == nil {
 				return item{}, io.EOF

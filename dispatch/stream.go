@@ -67,7 +67,7 @@ func (d Duplex[In, Out]) Open(ctx context.Context, target Target) (*Sender[In], 
 		return nil, nil, err
 	}
 	in := newReceiver(pipe, d.res)
-	in.release = abort
+	in.finish = abort
 	return newSender(pipe, d.req, pipe.done, func(err error) {
 		if err != nil {
 			abort(err)

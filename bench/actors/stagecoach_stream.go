@@ -40,6 +40,9 @@ func dialStagecoachFeed(e harness.Endpoint) (openStream, error) {
 	client, err := conn.Dial(system(), e.Addr, conn.ClientConfig{})
 	return func(ctx context.Context, n int) (func() ([]byte, error), error) {
 		in, err := feedStream.Open(ctx, client, n)
-		return func() ([]byte, error) { return in.Recv(ctx) }, err
+		return func() ([]byte, error) {
+			in.Release() // as grpc-go's side reuses its buffer
+			return in.Recv(ctx)
+		}, err
 	}, err
 }
