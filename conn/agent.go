@@ -271,6 +271,9 @@ func (a *agent) blank() *request {
 func (a *agent) transmit(t *trunk, r *request) {
 	if r.id == 0 || r.call.Pipe != nil || r.call.OneWay {
 		a.lastID++
+		for !t.has(LongIDs) && (a.lastID >= 1<<30 || t.pending[a.lastID] != nil) {
+			a.lastID = a.lastID%(1<<30) + 1
+		}
 		r.id = a.lastID
 	}
 	f := r.frame(a.now)

@@ -138,6 +138,11 @@ func (n *connection) receive(f *inbound, left int) {
 		if j := n.calls[f.ID]; j != nil {
 			j.Cancel()
 		}
+	case codec.Reply:
+		if n.has(Answers) {
+			n.active = n.now
+			n.send(&f.Frame)
+		}
 	case codec.Ping:
 		n.pong(&f.Frame)
 	case codec.GoAway:

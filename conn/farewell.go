@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"math"
 	"net"
 	"slices"
 
@@ -41,7 +42,7 @@ func (a *agent) farewell(t *trunk) {
 		t.saidBye = true
 		t.send(&codec.Frame{Kind: codec.GoAway})
 		if !t.has(GoAways) {
-			a.seal(t, a.lastID)
+			a.seal(t, math.MaxUint64)
 		}
 	}
 	if a.draining && t.sealed && len(t.pending) == t.streams {
@@ -62,6 +63,11 @@ func (a *agent) onGoAway(t *trunk, f *codec.Frame) {
 	if f.Fault != nil {
 		err := dispatch.FromFault(f.Fault)
 		err.Message = "the server closed the connection: " + err.Message
+		if err.Outcome == dispatch.NotRun { // it has refused the connection itself
+			for _, r := range t.pending {
+				a.resolve(t, r, verdict{err: err})
+			}
+		}
 		a.drop(t, err)
 	}
 }

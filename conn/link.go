@@ -192,7 +192,7 @@ func (l *link) tick(deaf bool) error {
 	if l.silent >= ticks-1 {
 		return errSilent
 	}
-	if l.has(Pings) && (!l.heard || !l.spoke) && l.stalled == 0 {
+	if (!l.heard || !l.spoke) && l.stalled == 0 { // a format may have pings that get no answer
 		l.send(&codec.Frame{Kind: codec.Ping})
 		l.ship()
 	}

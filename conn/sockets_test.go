@@ -17,7 +17,7 @@ import (
 
 // kitSocketPath is short, since a socket's path has about 100 bytes at most.
 func kitSocketPath(t *testing.T) string {
-	dir, err := os.MkdirTemp("", "conn")
+	dir, err := os.MkdirTemp("", "conn") //nolint:usetesting // The path of t.TempDir can be too long.
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return filepath.Join(dir, "s")

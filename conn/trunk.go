@@ -259,7 +259,7 @@ func (a *agent) drop(t *trunk, cause error) {
 	passing := (err.Code == dispatch.Unavailable || err.Code == dispatch.Overloaded) && !errors.Is(cause, actor.ErrStopped)
 	for _, r := range t.pending {
 		m := r.call.Method
-		a.resolve(t, r, verdict{err: err, retry: passing && (m.Idempotent || m.AtMostOnce && r.call.Pipe == nil && !r.call.OneWay)})
+		a.resolve(t, r, verdict{err: err, retry: passing && (m.Idempotent || m.AtMostOnce && t.has(Replays) && r.call.Pipe == nil && !r.call.OneWay)})
 	}
 	var letters []any
 	for w, u := range t.sends {
