@@ -3,9 +3,11 @@ package registry
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/registry/internal/naming"
 )
 
 // The embedded registry's protocol. A lease lasts as long as its stream, so the
@@ -44,6 +46,9 @@ func (e embedded) Follow(ctx context.Context, name string, report func(Change)) 
 	for err == nil {
 		var change Change
 		if change, err = changes.Recv(ctx); err == nil {
+			change.Added = slices.DeleteFunc(slices.Clone(change.Added), func(address string) bool {
+				return naming.CheckBinding(name, address) != nil // a registry cannot send callers to a Unix socket
+			})
 			report(change)
 		}
 	}

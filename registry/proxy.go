@@ -72,11 +72,7 @@ func newProxy(parent actor.Parent, name string, cfg Config, open func(actor.Pare
 	cfg.Client.Attempts = 1
 	spec := actor.Spec{Name: "lookup " + name + "#", Mailbox: 256, Children: actor.Policy{Strategy: actor.Dynamic}}
 	p.ref, err = actor.Spawn(parent, spec, func(c *actor.Context[news]) (actor.Receive[news], error) {
-		source, err := open(c)
-		if err != nil {
-			return nil, err
-		}
-		return startRoster(c, source, name, cfg.Client)
+		return startRoster(c, open, name, cfg.Client)
 	})
 	if err != nil {
 		return nil, err

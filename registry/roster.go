@@ -54,12 +54,11 @@ type view struct {
 	stale             chan struct{} // closed when there is a newer view
 }
 
-// news is a message to the roster: one of the three groups of fields.
+// news is a message to the roster.
 type news struct {
-	ask *actor.Reply[*view]
-
-	provider *provider // failed a call with err
-	change   Change    // or else, the watch's report and its err
+	ask      *actor.Reply[*view] // a caller needs the view,
+	provider *provider           // or this one failed a call with err,
+	change   Change              // or else the watch reports this and err
 	err      error
 }
 
@@ -72,11 +71,19 @@ type roster struct {
 	view      *view // nil until somebody asks
 }
 
-func startRoster(c *actor.Context[news], source Source, name string, cfg conn.ClientConfig) (actor.Receive[news], error) {
+func startRoster(c *actor.Context[news], open func(actor.Parent) (Source, error), name string, cfg conn.ClientConfig) (actor.Receive[news], error) {
 	r := &roster{c: c, cfg: cfg, providers: make(map[string]*provider), sourceErr: errors.New("the registry has not answered")}
 	c.Defer(r.changed)
+	names, err := actor.Supervise(c, actor.Spec{Name: "names"}) // stops the watch before its source
+	if err != nil {
+		return nil, err
+	}
+	source, err := open(names)
+	if err != nil {
+		return nil, err
+	}
 	self := c.Self()
-	_, err := Watch(c, source, name, func(ctx context.Context, change Change, err error) {
+	_, err = Watch(names, source, name, func(ctx context.Context, change Change, err error) {
 		_ = self.Send(ctx, news{change: change, err: err}) // fails only as the proxy ends
 	})
 	return r.receive, err
@@ -147,15 +154,21 @@ func (r *roster) apply(change Change, sourceErr error) {
 	}
 }
 
-// dismiss lets a client finish what it has accepted.
+// dismiss lets a client finish what it has accepted. That takes an actor, since the
+// roster's own tasks would be cut short by the proxy's Shutdown.
 func (r *roster) dismiss(client *conn.Client) {
-	actor.Go(r.c.Scope, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, client.Shutdown(ctx)
-	}, func(_ context.Context, _ struct{}, err error) error {
-		if err != nil {
-			r.c.Log().Warn().Err(err).Msg("calls to a provider that left did not finish")
-		}
-		return nil
+	spec := actor.Spec{Name: "dismissal#", Mailbox: 1, Restart: actor.Temporary}
+	_, _ = actor.Spawn(r.c, spec, func(c *actor.Context[struct{}]) (actor.Receive[struct{}], error) { // fails only as the proxy ends
+		c.OnShutdown(func(context.Context) error { return nil })
+		actor.Go(c.Scope, func(ctx context.Context) (struct{}, error) {
+			return struct{}{}, client.Shutdown(ctx)
+		}, func(_ context.Context, _ struct{}, err error) error {
+			if err != nil {
+				c.Log().Warn().Err(err).Msg("calls to a provider that left did not finish")
+			}
+			return actor.Done
+		})
+		return func(context.Context, struct{}) error { return nil }, nil
 	})
 }
 

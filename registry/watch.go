@@ -14,6 +14,9 @@ import (
 // enough to notice a silent registry, and then to reconnect.
 const comeback = 10 * time.Second
 
+// maxProviders bounds what a source can make a watch hold. The rest are ignored.
+const maxProviders = 50_000
+
 // Watch starts an actor that calls notify, on its turn, with all of name's providers
 // and then with each change. While the source is out of reach, notify gets the
 // reason and the providers stand; the first call after that has no error. Those who
@@ -109,6 +112,9 @@ func (r roll) missing() (addresses []string) {
 func (r roll) apply(change Change) (news Change) {
 	for _, address := range change.Added {
 		if _, known := r[address]; !known {
+			if len(r) >= maxProviders {
+				continue
+			}
 			news.Added = append(news.Added, address)
 		}
 		r[address] = true

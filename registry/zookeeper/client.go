@@ -46,6 +46,7 @@ type keeper struct {
 	ensemble ensemble
 	session  *session
 	jobs     int
+	warned   bool
 }
 
 // renew starts a session, and the next one when that ends.
@@ -55,14 +56,17 @@ func (k *keeper) renew() error {
 		return err
 	}
 	k.session = s
-	background(k.c.Scope, s.logIn, func(error) error { return nil })
-	background(k.c.Scope, s.keep, func(cause error) error {
-		if poll(s.ready) {
-			k.c.Log().Warn().Err(cause).Msg("the ZooKeeper session has ended; starting another")
-		}
-		return k.renew()
-	})
+	background(k.c.Scope, s.logIn, func(error) {})
+	actor.Go(k.c.Scope, func(ctx context.Context) (*session, error) { return s, s.keep(ctx) }, k.ended)
 	return nil
+}
+
+func (k *keeper) ended(_ context.Context, s *session, cause error) error {
+	if poll(s.ready) || !k.warned {
+		k.c.Log().Warn().Err(cause).Strs("servers", s.hosts).Msg("no ZooKeeper session; starting another")
+	}
+	k.warned = true
+	return k.renew()
 }
 
 func (k *keeper) receive(_ context.Context, j job) error {
@@ -77,15 +81,15 @@ func (k *keeper) receive(_ context.Context, j job) error {
 		defer func() { j.done <- err }()
 		err = j.work(s)
 		return nil
-	}, func(error) error { k.jobs--; return nil })
+	}, func(error) { k.jobs-- })
 	return nil
 }
 
 // background is actor.Go for work that has no result.
-func background(s *actor.Scope, work func(context.Context) error, then func(error) error) (cancel func()) {
-	return actor.Go(s,
+func background(s *actor.Scope, work func(context.Context) error, then func(error)) {
+	actor.Go(s,
 		func(ctx context.Context) (struct{}, error) { return struct{}{}, work(ctx) },
-		func(_ context.Context, _ struct{}, err error) error { return then(err) })
+		func(_ context.Context, _ struct{}, err error) error { then(err); return nil })
 }
 
 // do runs work once there is a session. When ctx ends, do waits for work only as
@@ -126,7 +130,11 @@ func (c *client) explain(err error) error {
 	case errors.Is(err, zk.ErrInvalidACL):
 		code, hint = dispatch.Invalid, "; check Config.ACL"
 	}
-	return dispatch.Errorf(code, dispatch.Unknown, "%v: %w%s", c.ensemble, err, hint)
+	outcome := dispatch.Unknown
+	if answered(err) {
+		outcome = dispatch.Failed
+	}
+	return dispatch.Errorf(code, outcome, "%v: %w%s", c.ensemble, err, hint)
 }
 
 func poll(ch <-chan struct{}) bool {

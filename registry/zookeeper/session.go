@@ -16,7 +16,6 @@ const maxReply = 16 << 20
 
 // session is exactly one ZooKeeper session. Package zk would slip into a new one
 // after an expiry; this does not let it, so nothing outlives its nodes unawares.
-// Its fields are fixed.
 type session struct {
 	ensemble
 	log    *zerolog.Logger
@@ -26,6 +25,10 @@ type session struct {
 	ready  chan struct{} // closed once it is established and authenticated
 	ctx    context.Context
 	end    context.CancelCauseFunc
+
+	// granted is the time-out that the server chose, or the one asked for if that is
+	// less. It is set before ready is closed, and the other fields are fixed.
+	granted time.Duration
 }
 
 func newSession(e ensemble, log *zerolog.Logger) (_ *session, err error) {
@@ -52,6 +55,7 @@ func (s *session) logIn(ctx context.Context) error {
 		return err
 	})
 	if err == nil {
+		s.granted = min(<-s.dialer.granted, s.SessionTimeout) // the greeting came before the reply
 		close(s.ready)
 	} else {
 		time.AfterFunc(redialPause, func() { s.end(err) }) // paces the next session

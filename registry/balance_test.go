@@ -1,0 +1,107 @@
+package registry_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/registry"
+)
+
+var three = []string{"a:1", "b:1", "c:1"}
+
+func (w *world) serveAll(addresses ...string) {
+	for _, address := range addresses {
+		w.serve(address, nil)
+	}
+}
+
+func TestEveryBalanceSpreadsCalls(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.serveAll(three...)
+		for _, balance := range []registry.Balance{registry.LessLoaded, registry.Random, registry.ByKey} {
+			counts := spread(w.T, w.fixed(balance, three...), 900)
+			for _, address := range three {
+				assert.InDelta(w, 300, counts[address], 100, "balance %d", balance)
+			}
+		}
+		assert.Equal(w, map[string]int{"a:1": 10, "b:1": 10, "c:1": 10}, spread(w.T, w.fixed(registry.RoundRobin, three...), 30))
+	})
+}
+
+func TestSlowProviderGetsFewerCalls(t *testing.T) {
+	inWorld(t, func(w *world) {
+		pause := func(d time.Duration) behaviour { return func(context.Context, int) error { time.Sleep(d); return nil } }
+		slow, fast := w.serve("a:1", pause(200*time.Millisecond)), w.serve("b:1", pause(5*time.Millisecond))
+		proxy := w.fixed(registry.LessLoaded, "a:1", "b:1")
+		stop := hammer(w.T, 8, func(i int) error { _, err := read.Call(w.Context(), proxy, i); return err })
+		time.Sleep(time.Second)
+		stop()
+		assert.Greater(w, fast.ran.Load(), 10*slow.ran.Load())
+	})
+}
+
+func TestOnlyTheKeysOfALostProviderMove(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.serveAll(three...)
+		homes := func(proxy dispatch.Target) (homes []string) {
+			for key := range 300 {
+				homes = append(homes, must(read.Call(w.Context(), dispatch.Key(proxy, fmt.Sprint(key)), 0)))
+			}
+			return homes
+		}
+		proxy := w.fixed(registry.ByKey, three...)
+		before := homes(proxy)
+		assert.Equal(w, before, homes(w.fixed(registry.ByKey, "c:1", "a:1", "b:1")), "consumers agree")
+		for _, address := range three {
+			assert.InDelta(w, 100, len(slices.DeleteFunc(slices.Clone(before), func(a string) bool { return a != address })), 30)
+		}
+
+		w.network("c:1").Cut()
+		for key, home := range homes(proxy) {
+			assert.Equal(w, before[key] != "c:1", home == before[key])
+		}
+		w.network("c:1").Heal()
+		time.Sleep(3 * time.Second)
+		assert.Equal(w, before, homes(proxy))
+	})
+}
+
+func TestSendsOfOneKeyKeepTheirOrder(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var mu sync.Mutex
+		got := make(map[string][]int)
+		for _, address := range three {
+			service := must(dispatch.Spawn(w.sys, dispatch.Spec{}, func(*dispatch.Instance) (dispatch.Routes, error) {
+				return dispatch.Routes{write.Handle(func(_ context.Context, n int) (string, error) {
+					mu.Lock()
+					defer mu.Unlock()
+					got[address] = append(got[address], n)
+					return "", nil
+				})}, nil
+			}))
+			must(conn.Serve(w.sys, w.network(address).Listen(address), conn.ServerConfig{}, service))
+		}
+		proxy := w.fixed(registry.ByKey, three...)
+		for n := range 2000 {
+			require.NoError(w, write.Send(w.Context(), dispatch.Key(proxy, "k"), n))
+		}
+		require.NoError(w, proxy.Shutdown(w.Context()))
+		time.Sleep(time.Second)
+		mu.Lock()
+		defer mu.Unlock()
+		require.Len(w, got, 1)
+		for _, numbers := range got {
+			assert.Len(w, numbers, 2000)
+			assert.IsIncreasing(w, numbers)
+		}
+	})
+}

@@ -1,0 +1,34 @@
+package naming
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestWildcardBecomesTheOnlyReachableAddress(t *testing.T) {
+	for _, c := range []struct{ wildcard, own, want, wantErr string }{
+		{"::", "10.0.0.7 fe80::1 2001:db8::7", "10.0.0.7:80", ""},
+		{"::", "169.254.0.1 2001:db8::7", "[2001:db8::7]:80", ""},
+		{"0.0.0.0", "2001:db8::7", "", "no address that others can reach"},
+		{"", "10.0.0.7 172.17.0.1", "", "the one of 10.0.0.7:80, 172.17.0.1:80"},
+	} {
+		var own []netip.Addr
+		for ip := range strings.FieldsSeq(c.own) {
+			own = append(own, netip.MustParseAddr(ip))
+		}
+		got, err := choose(c.wildcard, "80", own)
+		if assert.Equal(t, c.want, got); c.wantErr != "" {
+			assert.ErrorContains(t, err, c.wantErr)
+		}
+	}
+}
+
+func TestHostsWithoutAPortGetTheDefault(t *testing.T) {
+	u, err := Parse("zk://a,b:1,[::1],[::1]:2/x/y/", "2181")
+	require.NoError(t, err)
+	assert.Equal(t, URL{"zk", []string{"a:2181", "b:1", "[::1]:2181", "[::1]:2"}, []string{"x", "y"}}, u)
+}

@@ -1,0 +1,315 @@
+package zookeeper_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/actor/actortest"
+	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/registry"
+	"github.com/stagecoach/stagecoach/registry/internal/zktest"
+	"github.com/stagecoach/stagecoach/registry/zookeeper"
+)
+
+const timeout = 2 * time.Second
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// trial is one test, with a root of its own on real servers.
+type trial struct {
+	*testing.T
+	sys       *actor.System
+	servers   []*zktest.Server
+	url, root string
+}
+
+func newTrial(t *testing.T, servers []*zktest.Server) *trial {
+	var hosts []string
+	for _, s := range servers {
+		hosts = append(hosts, s.Address)
+	}
+	root := "/" + strings.ReplaceAll(t.Name(), "/", "-")
+	return &trial{t, actortest.NewSystem(t), servers, "zk://" + strings.Join(hosts, ",") + root, root}
+}
+
+func (t *trial) open(cfg zookeeper.Config) registry.Registry {
+	cfg.SessionTimeout = timeout
+	return must(registry.Open(t.sys, t.url, conn.ClientConfig{}, cfg))
+}
+
+func (t *trial) bind(reg registry.Registry, address string) *registry.Binding {
+	return must(registry.Bind(t.Context(), t.sys, reg, "Hello", address))
+}
+
+type quiet struct{}
+
+func (quiet) Printf(string, ...any) {}
+
+// raw is a view of the nodes that does not go through the package under test.
+func (t *trial) raw() *zk.Conn {
+	c, _, err := zk.Connect([]string{t.servers[0].Address}, 2*timeout, zk.WithLogger(quiet{}))
+	require.NoError(t, err)
+	t.Cleanup(c.Close)
+	return c
+}
+
+func (t *trial) eventually(check func(*assert.CollectT)) {
+	t.Helper()
+	require.EventuallyWithT(t, check, 40*time.Second, 20*time.Millisecond)
+}
+
+func (t *trial) expectListed(reg registry.Registry, addresses ...string) {
+	t.Helper()
+	t.eventually(func(c *assert.CollectT) {
+		all, err := reg.List(t.Context())
+		assert.NoError(c, err)
+		assert.Equal(c, addresses, all["Hello"])
+	})
+}
+
+// watch returns a function that waits until a watch has told of just these providers.
+func (t *trial) watch(reg registry.Registry) (expect func(addresses ...string)) {
+	var present sync.Map
+	must(registry.Watch(t.sys, reg, "Hello", func(_ context.Context, c registry.Change, _ error) {
+		for _, address := range c.Added {
+			present.Store(address, true)
+		}
+		for _, address := range c.Removed {
+			present.Delete(address)
+		}
+	}))
+	return func(addresses ...string) {
+		t.Helper()
+		t.eventually(func(c *assert.CollectT) {
+			var got []string
+			for address := range present.Range {
+				got = append(got, address.(string))
+			}
+			slices.Sort(got)
+			assert.Equal(c, slices.Sorted(slices.Values(addresses)), got)
+		})
+	}
+}
+
+// line is one client's way to ZooKeeper. While it is cut, bytes vanish both ways.
+type line struct {
+	cut      atomic.Bool
+	requests atomic.Int64
+	// afterWrite may break the connection once a request has gone out.
+	afterWrite func(request []byte) (loseReply bool)
+}
+
+func (l *line) config() zookeeper.Config {
+	return zookeeper.Config{SessionTimeout: timeout, Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
+		c, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return &lineConn{Conn: c, line: l}, nil
+	}}
+}
+
+type lineConn struct {
+	net.Conn
+	line          *line
+	broken, loses atomic.Bool
+}
+
+func (c *lineConn) dead() bool {
+	c.broken.CompareAndSwap(false, c.line.cut.Load())
+	return c.broken.Load()
+}
+
+func (c *lineConn) Write(p []byte) (int, error) {
+	if c.dead() {
+		return len(p), nil
+	}
+	if c.line.requests.Add(1); c.line.afterWrite != nil && c.line.afterWrite(p) {
+		c.loses.Store(true)
+	}
+	return c.Conn.Write(p)
+}
+
+func (c *lineConn) Read(p []byte) (int, error) {
+	for {
+		switch n, err := c.Conn.Read(p); {
+		case c.loses.Load():
+			return 0, errors.New("the reply was lost")
+		case err != nil || !c.dead():
+			return n, err
+		}
+	}
+}
+
+// alone are the tests that share one server.
+var alone = map[string]func(*trial){
+	"ProviderIsAnEphemeralSequentialNodeThatHoldsItsURL": func(t *trial) {
+		t.bind(t.open(zookeeper.Config{}), "a:1")
+		raw := t.raw()
+		children, _, err := raw.Children(t.root + "/Hello")
+		require.NoError(t, err)
+		require.Len(t, children, 1)
+		assert.Regexp(t, `^provider-\w+-\d{10}$`, children[0])
+		data, stat, err := raw.Get(t.root + "/Hello/" + children[0])
+		require.NoError(t, err)
+		assert.Equal(t, "stagecoach://a:1/Hello", string(data))
+		assert.NotZero(t, stat.EphemeralOwner)
+	},
+	"ForeignNodesCountIfWellFormed": func(t *trial) {
+		reg := t.open(zookeeper.Config{})
+		t.bind(reg, "a:1")
+		raw := t.raw()
+		for _, data := range []string{"stagecoach://b:1/Hello", "", "\xff", "rmi://c:1/Hello", "stagecoach://0.0.0.0:1/Hello"} {
+			must(raw.Create(t.root+"/Hello/provider", []byte(data), zk.FlagEphemeralSequential, zk.WorldACL(zk.PermAll)))
+		}
+		t.watch(reg)("a:1", "b:1")
+	},
+	"LostReplyToACreateLeavesNoOrphan": func(t *trial) {
+		t.bind(t.open(zookeeper.Config{}), "a:1")
+		var lost atomic.Bool
+		l := line{afterWrite: func(request []byte) bool {
+			return bytes.Contains(request, []byte("stagecoach://b:1")) && lost.CompareAndSwap(false, true)
+		}}
+		t.bind(t.open(l.config()), "b:1")
+		children, stat, err := t.raw().Children(t.root + "/Hello")
+		require.NoError(t, err)
+		assert.Len(t, children, 2)
+		assert.EqualValues(t, 4, stat.Cversion, "three nodes were created, and one removed")
+	},
+	"BindingsAndWatchesReturnAfterTheSessionExpires": func(t *trial) {
+		var l line
+		cutOff, other := t.open(l.config()), t.open(zookeeper.Config{})
+		t.bind(cutOff, "a:1")
+		t.bind(other, "b:1")
+		expect := t.watch(cutOff)
+		expect("a:1", "b:1")
+
+		l.cut.Store(true)
+		t.expectListed(other, "b:1")
+		c := t.bind(other, "c:1")
+		expect("a:1", "b:1")
+
+		l.cut.Store(false)
+		t.expectListed(other, "a:1", "b:1", "c:1")
+		expect("a:1", "b:1", "c:1")
+		require.NoError(t, c.Stop(t.Context()))
+		expect("a:1", "b:1")
+	},
+	"ServerNamesAreResolvedAtEachDial": func(t *trial) {
+		var moved atomic.Bool
+		var l line
+		t.url = "zk://moving.test,gone.test" + t.root
+		reg := t.open(zookeeper.Config{Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
+			switch {
+			case address != "moving.test:2181":
+				return nil, errors.New("no such host")
+			case moved.Load():
+				return new(net.Dialer).DialContext(ctx, network, t.servers[0].Address)
+			}
+			return l.config().Dialer(ctx, network, t.servers[0].Address)
+		}})
+		t.bind(reg, "a:1")
+		moved.Store(true)
+		l.cut.Store(true)
+		t.bind(reg, "b:1")
+		t.expectListed(reg, "a:1", "b:1")
+	},
+	"OnlyTheUserChangesItsNames": func(t *trial) {
+		owner := t.open(zookeeper.Config{User: "me", Password: "secret"})
+		t.bind(owner, "a:1")
+		for _, cfg := range []zookeeper.Config{{}, {User: "me", Password: "guess"}} {
+			stranger := t.open(cfg)
+			_, err := registry.Bind(t.Context(), t.sys, stranger, "Hello", "b:1")
+			assert.ErrorIs(t, err, dispatch.Denied)
+			assert.ErrorIs(t, stranger.Unbind(t.Context(), "Hello"), dispatch.Denied)
+			t.expectListed(stranger, "a:1")
+		}
+	},
+	"ACLCanHideNames": func(t *trial) {
+		t.bind(t.open(zookeeper.Config{User: "me", Password: "secret", ACL: zk.AuthACL(zk.PermAll)}), "a:1")
+		_, err := increment.Call(t.Context(), must(registry.Lookup(t.sys, t.url+"/Hello", registry.Config{}, zookeeper.Config{})), 1)
+		assert.ErrorIs(t, err, dispatch.Denied)
+		assert.ErrorContains(t, err, "check Config.User")
+	},
+	"ChangeAmongAThousandProvidersReadsOneNode": func(t *trial) {
+		reg, raw := t.open(zookeeper.Config{}), t.raw()
+		t.bind(reg, "a:1")
+		all := []string{"a:1"}
+		var creates []any
+		for port := range 999 {
+			all = append(all, "b:"+strconv.Itoa(port+1))
+			creates = append(creates, &zk.CreateRequest{
+				Path: t.root + "/Hello/provider", Data: fmt.Append(nil, "stagecoach://", all[len(all)-1], "/Hello"),
+				Acl: zk.WorldACL(zk.PermAll), Flags: zk.FlagEphemeralSequential,
+			})
+		}
+		for batch := range slices.Chunk(creates, 25) {
+			_, err := raw.Multi(batch...)
+			require.NoError(t, err)
+		}
+		var l line
+		expect := t.watch(t.open(l.config()))
+		expect(all...)
+		assert.Greater(t, l.requests.Swap(0), int64(1000))
+		t.bind(reg, "c:1")
+		expect(append(all, "c:1")...)
+		assert.Less(t, l.requests.Load(), int64(20), "the children, one node, and some pings")
+	},
+}
+
+func TestOneServer(t *testing.T) {
+	t.Parallel()
+	servers := zktest.Start(t, 1)
+	var wg sync.WaitGroup // these mostly wait, so they need no place among the parallel tests
+	for name, test := range alone {
+		wg.Go(func() { t.Run(name, func(t *testing.T) { test(newTrial(t, servers)) }) })
+	}
+	wg.Wait()
+}
+
+func TestBindingsReturnToAServerThatLostItsData(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t, zktest.Start(t, 1))
+	reg := tr.open(zookeeper.Config{})
+	for range 20 { // the new server will be behind what this client has seen, and refuse it
+		require.NoError(t, tr.bind(reg, "b:1").Stop(t.Context()))
+	}
+	tr.bind(reg, "a:1")
+	tr.servers[0].RestartEmpty(t)
+	tr.expectListed(tr.open(zookeeper.Config{}), "a:1")
+}
+
+func TestAbsentEnsembleIsNamedAndHoldsUpNoStop(t *testing.T) {
+	sys := actortest.NewSystem(t)
+	reg := must(zookeeper.Config{Dialer: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}}.Open(sys, "zk://absent.test"))
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	_, err := reg.List(ctx)
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.ErrorContains(t, err, "ZooKeeper at absent.test:2181")
+	assert.NoError(t, sys.Stop(t.Context()))
+}
