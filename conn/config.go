@@ -104,6 +104,9 @@ type ClientConfig struct {
 	// Attempts is how often a call is tried in all, when it did not run or may be
 	// repeated. The default is 5; 1 turns retries off.
 	Attempts int
+	// FailFast returns every failure at once, for a caller that has other servers to
+	// try. Only an AtMostOnce call of unknown outcome, which cannot move, is retried.
+	FailFast bool
 	// MaxFrame is the largest body that the client takes. The default is 64 MiB.
 	MaxFrame int
 	// Idle is how long a connection stays open without work. The default is 1 min.
