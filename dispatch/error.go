@@ -126,7 +126,7 @@ func (e *Error) Unwrap() error { return e.Cause }
 
 // Is matches e's code, the context error of that code, and its declared kind.
 func (e *Error) Is(target error) bool {
-	switch t := target.(type) { //nolint:errorlint // errors.Is does the unwrapping.
+	switch t := target.(type) {
 	case Code:
 		return e.Code == t
 	case *Error:
@@ -150,7 +150,7 @@ func (e *Error) As(target any) bool {
 	}
 	want := reflect.ValueOf(target).Elem()
 	fresh := reflect.New(indirect(want.Type()))
-	if d, ok := fresh.Interface().(Declared); !ok || e.Kind == "" || d.ErrorKind() != e.Kind {
+	if d, ok := reflect.TypeAssert[Declared](fresh); !ok || e.Kind == "" || d.ErrorKind() != e.Kind {
 		return false
 	}
 	if len(e.Detail) > 0 && codec.CBOR.Decode(e.Detail, fresh.Interface()) != nil {
@@ -209,7 +209,7 @@ func Flatten(err error, code Code, outcome Outcome) *Error {
 
 func (e *Error) declare(d Declared) {
 	e.Kind, e.Detail = d.ErrorKind(), nil
-	if _, bare := d.(Kind); bare { //nolint:errorlint // d is already unwrapped.
+	if _, bare := d.(Kind); bare {
 		return
 	}
 	err := codec.CBOR.Check(reflect.TypeOf(d))

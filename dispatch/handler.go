@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -204,8 +205,8 @@ func (s *Service) intercept(j *Job, route *Route, r *result) error {
 		inner = route.run(ctx, j, r)
 		return inner
 	}
-	for i := len(s.spec.Interceptors) - 1; i >= 0; i-- {
-		wrap, rest := s.spec.Interceptors[i], next
+	for _, wrap := range slices.Backward(s.spec.Interceptors) {
+		rest := next
 		next = func(ctx context.Context) error { return wrap(ctx, info, rest) }
 	}
 	switch err := next((*jobContext)(j)); {

@@ -35,6 +35,10 @@ type attempt struct {
 	err    error
 }
 
+func always(routes ...dispatch.Route) func(*dispatch.Instance) (dispatch.Routes, error) {
+	return func(*dispatch.Instance) (dispatch.Routes, error) { return routes, nil }
+}
+
 func (r *rig) churn(seed uint64) {
 	ran := make(chan int, 2*churnCallers*churnRequests)
 	route := labWork.HandleLater(func(_ context.Context, id int, reply actor.Reply[int]) {
@@ -55,7 +59,7 @@ func (r *rig) churn(seed uint64) {
 	})
 	sup, restart := r.team()
 	spec := dispatch.Spec{Queue: 16, Handlers: 2, Idle: time.Millisecond}
-	init := func(*dispatch.Instance) (dispatch.Routes, error) { return dispatch.Routes{route}, nil }
+	init := always(route)
 	s, to := r.started([]func() (*dispatch.Service, error){
 		func() (*dispatch.Service, error) { return dispatch.Pool(sup, spec, route) },
 		func() (*dispatch.Service, error) { return dispatch.Spawn(sup, spec, init) },
