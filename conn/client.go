@@ -179,6 +179,9 @@ func (c *Client) persist(ctx context.Context, r *request, prepare func() *dispat
 		pause := max(v.err.RetryAfter, backoff(attempt-1))
 		pause += mathrand.N(pause/2 + 1)
 		deadline, limited := ctx.Deadline()
+		if c.cfg.FailFast && (!unknown || !r.call.Method.AtMostOnce) {
+			v.retry = false
+		}
 		if !v.retry || attempt >= c.cfg.Attempts || limited && time.Until(deadline) <= pause {
 			return nil, v.err.With(worst(v.err.Outcome, unknown))
 		}

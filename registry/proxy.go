@@ -69,7 +69,7 @@ func newProxy(parent actor.Parent, name string, cfg Config, open func(actor.Pare
 		name: name, balance: cfg.Balance, attempts: cmp.Or(cfg.Client.Attempts, 5),
 		spare: make(chan *ticket, 256), retries: make(chan struct{}, retryReserve),
 	}
-	cfg.Client.Attempts = 1
+	cfg.Client.FailFast = true
 	spec := actor.Spec{Name: "lookup " + name + "#", Mailbox: 256, Children: actor.Policy{Strategy: actor.Dynamic}}
 	p.ref, err = actor.Spawn(parent, spec, func(c *actor.Context[news]) (actor.Receive[news], error) {
 		return startRoster(c, open, name, cfg.Client)
