@@ -51,6 +51,9 @@ func newAgent(c *Client) *agent {
 // start begins a life. Ids and routes carry over, as senders and servers know them.
 func (a *agent) start(c *actor.Context[event]) (_ func(context.Context) error, err error) {
 	a.c, a.dialer, a.ticking = c, dialer{}, false
+	for _, w := range a.windows {
+		w.throttle = throttle{} // its timer ended with the last life
+	}
 	if a.culler, err = startCuller(c, a.client.cfg.Idle, a.client.buffers); err != nil {
 		return nil, err
 	}

@@ -126,6 +126,7 @@ func (a *agent) onReply(t *trunk, f *codec.Frame) {
 		}
 		a.resolve(t, r, verdict{body: f.Body})
 	default:
+		a.pace(r, f.Fault)
 		err := dispatch.FromFault(f.Fault)
 		passing := err.Code == dispatch.Overloaded || err.Code == dispatch.Unavailable
 		safe := err.Outcome == dispatch.NotRun || err.Outcome == dispatch.Unknown && r.call.Method.Idempotent

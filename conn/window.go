@@ -15,6 +15,7 @@ type window struct {
 	// waits for bytes. That breaks no order: its caller is still waiting.
 	small, large list.List
 	arrivals     uint64
+	throttle     throttle
 	routes       []*route
 	touched      bool
 }
@@ -63,7 +64,8 @@ func (w *window) remove(r *request) {
 }
 
 func (w *window) fits(r *request, limits *codec.Hello) bool {
-	return w.calls < limits.Calls && (len(r.body) <= expressSize || w.bytes == 0 || w.bytes+len(r.body) <= limits.Bytes)
+	return w.calls < limits.Calls && (len(r.body) <= expressSize ||
+		(w.bytes == 0 || w.bytes+len(r.body) <= limits.Bytes) && w.throttle.allows(w.bytes, len(r.body)))
 }
 
 // next returns the oldest waiting request that fits, or nil.
