@@ -105,6 +105,7 @@ func (a *agent) handle(m any) {
 		m.link.onWritten(m)
 	case *emitted:
 		if t := a.trunks[m.link]; t != nil && t.pending[m.frame.ID] != nil {
+			t.pending[m.frame.ID].call.Pipe.Emitted(&m.frame)
 			t.send(&m.frame)
 		}
 	case hangup:

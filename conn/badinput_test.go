@@ -174,3 +174,41 @@ func TestReplyThatNobodyAwaitsGetsNoMemory(t *testing.T) {
 		}), uint64(1<<20))
 	})
 }
+
+func TestPingsDoNotKeepTheMemoryOfAnUnfinishedFrame(t *testing.T) {
+	kitBubble(t, func(k *kit) {
+		server := k.serve(conn.ServerConfig{})
+		p, head := k.connect().greet(codec.Hello{}), kitCall(1, "a")
+		head.Rest = 8 << 20
+		p.send(head)
+		p.pinging()
+		require.Greater(k, k.stats(server).BudgetUsed, 7<<20)
+		_, took := p.rest()
+		require.Less(k, took, 12*time.Second)
+		require.Zero(k, k.stats(server).BudgetUsed)
+		require.Contains(k, k.logged(), "does not finish its frame")
+	})
+}
+
+func TestServerCannotPassAStreamsWindowInBytes(t *testing.T) {
+	kitBubble(t, func(k *kit) {
+		listener := k.network.Listen(kitAddress)
+		client := k.client(conn.ClientConfig{})
+		opened := make(chan *dispatch.Receiver[[]byte], 1)
+		go func() {
+			in, _ := dispatch.NewStream[int, []byte](kitProtocol, "feed").Open(k.Context(), client, 0)
+			opened <- in
+		}()
+		p := k.peer(listener.Accept()).greet(codec.Hello{})
+		item := codec.Frame{Kind: codec.Item, ID: p.next().ID, Body: make([]byte, 64<<10)}
+		p.send(item, item)
+		require.Equal(k, codec.Cancel, p.next().Kind)
+		in := <-opened
+		_, err := in.Recv(k.Context())
+		require.NoError(k, err)
+		_, err = in.Recv(k.Context())
+		require.ErrorContains(k, err, "without credit")
+		require.NoError(k, p.Close())
+		require.NoError(k, listener.Close())
+	})
+}

@@ -25,6 +25,7 @@ type (
 		link    *link
 		frames  []inbound
 		partial bool // a frame has begun and not ended
+		moved   bool // the frame that was partial has ended, or grown by largeFrame
 	}
 	// claim asks whether to read a large body. The answer goes to link.verdicts.
 	claim struct {

@@ -53,8 +53,8 @@ type link struct {
 	finished  bool
 	closed    bool
 
-	heard, spoke, wrote bool // since the last tick
-	silent, stalled     int  // ticks
+	heard, spoke, wrote      bool // since the last tick
+	silent, stalled, dawdled int  // ticks
 }
 
 func newLink(owner actor.Ref[event], b buffers) *link {
@@ -153,7 +153,11 @@ func (l *link) onWritten(w written) {
 	l.awaiting = l.awaiting && !w.asked
 }
 
-func (l *link) onBatch(b *batch) { l.heard, l.partial = true, b.partial }
+func (l *link) onBatch(b *batch) {
+	if l.heard, l.partial = true, b.partial; b.moved {
+		l.dawdled = 0
+	}
+}
 
 // recycle lets the reader go on.
 func (l *link) recycle(b *batch) {
@@ -189,8 +193,14 @@ func (l *link) tick(deaf bool) error {
 	if l.stalled++; l.wrote || !l.awaiting {
 		l.stalled = 0
 	}
-	if l.silent >= ticks-1 {
+	if l.dawdled++; !l.partial || deaf {
+		l.dawdled = 0
+	}
+	switch {
+	case l.silent >= ticks-1:
 		return errSilent
+	case l.dawdled > 2*ticks: // pings or a trickle must not hold a frame's memory for ever
+		return errors.New("the peer does not finish its frame")
 	}
 	if (!l.heard || !l.spoke) && l.stalled == 0 { // a format may have pings that get no answer
 		l.send(&codec.Frame{Kind: codec.Ping})

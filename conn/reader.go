@@ -42,13 +42,15 @@ type reader struct {
 	maxBody int
 	vet     func(*inbound) // a server's look at each request, or nil
 
-	ctx     context.Context
-	c       *actor.Context[*batch]
-	in      inbuf
-	session Session
-	batch   *batch
-	made    int  // batches
-	told    bool // the owner knows of a partial frame
+	ctx        context.Context
+	c          *actor.Context[*batch]
+	in         inbuf
+	session    Session
+	batch      *batch
+	made       int  // batches
+	told       bool // the owner knows of a partial frame
+	moved      bool // it has ended or grown by largeFrame since the last batch
+	unreported int  // bytes toward that
 
 	block     []byte // what is left of the allocation for small bodies
 	blockSize int
@@ -88,6 +90,7 @@ func (r *reader) run() error {
 			_ = r.pass(false) // the frames before a bad one still count
 			return err
 		}
+		r.moved = r.moved || progressed && r.missing == 0
 		if progressed && len(r.batch.frames) < batchFrames {
 			continue
 		}
@@ -119,7 +122,8 @@ func (r *reader) pass(inBody bool) error {
 		return err
 	}
 	b := r.batch
-	b.partial, r.told, r.batch = partial, partial, nil
+	b.partial, b.moved = partial, r.moved
+	r.told, r.moved, r.batch = partial, false, nil
 	if !r.link.report(r.ctx, b) {
 		return net.ErrClosed
 	}
@@ -287,7 +291,7 @@ func (r *reader) memory(f *inbound, size int) []byte {
 // readBody appends size bytes to f's body, or discards them if it has none. Its
 // progress shows the peer to be alive, unless it is a mere trickle.
 func (r *reader) readBody(f *inbound, size int) error {
-	for unreported := 0; size > 0; {
+	for size > 0 {
 		var n int
 		var err error
 		if end := len(f.Body); f.Body != nil {
@@ -300,11 +304,13 @@ func (r *reader) readBody(f *inbound, size int) error {
 		if size -= n; err != nil && size > 0 {
 			return err
 		}
-		if unreported += n; unreported >= largeFrame && size > 0 {
+		if r.unreported += n; r.unreported < largeFrame {
+			continue
+		}
+		if r.moved, r.unreported = true, 0; size > 0 {
 			if err := r.pass(true); err != nil {
 				return err
 			}
-			unreported = 0
 		}
 	}
 	return nil

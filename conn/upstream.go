@@ -48,6 +48,7 @@ func (n *connection) emit(f *codec.Frame) {
 	if s == nil {
 		return
 	}
+	s.job.Pipe().Emitted(f)
 	taken := min(s.charged, int(f.Bytes))
 	s.active, s.charged = n.now, s.charged-taken
 	n.used -= taken

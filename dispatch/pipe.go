@@ -15,13 +15,14 @@ const (
 )
 
 // Pipe is one end of a stream, without its Go types. One goroutine feeds it, by
-// Deliver and End.
+// Deliver, Emitted and End.
 type Pipe struct {
 	ctx    context.Context // this end's life
 	items  chan item       // nil if this end takes none
 	grants chan grant      // holds the sum of the credit not yet taken
 	done   chan struct{}   // closed after the last item, once err is set
 	err    *Error
+	room   int // bytes that the peer may still send; the feeder owns it
 
 	// Set before the stream opens: either out and id, or peer.
 	out    Outlet
@@ -39,7 +40,7 @@ type item struct {
 type grant struct{ items, bytes int }
 
 func newPipe(ctx context.Context, receives bool) *Pipe {
-	p := &Pipe{ctx: ctx, grants: make(chan grant, 1), done: make(chan struct{})}
+	p := &Pipe{ctx: ctx, grants: make(chan grant, 1), done: make(chan struct{}), room: firstWindow}
 	if receives {
 		p.items = make(chan item, windowItems)
 	}
@@ -71,10 +72,16 @@ func (p *Pipe) Deliver(f *codec.Frame) bool {
 	case f.Flags&codec.End != 0:
 		p.End(nil)
 	default:
-		return offer(p.items, item{body: f.Body})
+		allowed := p.room > 0
+		p.room -= len(f.Body)
+		return allowed && offer(p.items, item{body: f.Body})
 	}
 	return true
 }
+
+// Emitted tells the pipe of each of its frames that goes out, so that it knows
+// what the peer may send.
+func (p *Pipe) Emitted(f *codec.Frame) { p.room += int(f.Bytes) }
 
 // End follows the last item. A nil err is a clean end. Only the first counts.
 func (p *Pipe) End(err *Error) {
