@@ -1,0 +1,71 @@
+package echo
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/conn/hadoop"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// Start starts the service of both protocols.
+func Start(parent actor.Parent) (*dispatch.Service, error) {
+	return dispatch.Pool(parent, dispatch.Spec{},
+		Refresh.Handle(func(ctx context.Context, r *GenericRefreshRequestProto) (*GenericRefreshResponseCollectionProto, error) {
+			s, err := act(ctx, r.GetIdentifier())
+			return &GenericRefreshResponseCollectionProto{Responses: []*GenericRefreshResponseProto{{UserMessage: &s}}}, err
+		}),
+		Hello.Handle(func(ctx context.Context, s *string) (*string, error) {
+			if s == nil {
+				return nil, nil
+			}
+			answer, err := act(ctx, *s)
+			return &answer, err
+		}),
+		Add.Handle(func(_ context.Context, t Terms) (int32, error) { return t.A + int32(t.B), nil }),
+		Next.Handle(func(_ context.Context, n Long) (Long, error) { return n + 1, nil }),
+		Describe.Handle(func(_ context.Context, s Sundries) (string, error) {
+			return fmt.Sprintf("%v %d %c %d %v %v %v %s", s.Boolean, s.Byte, s.Char, s.Short, s.Float, s.Double, s.Rows, s.Unit), nil
+		}),
+		same(Bytes), same(Strings), same(Text), same(Nothing))
+}
+
+func same[T any](m dispatch.Method[T, T]) dispatch.Route {
+	return m.Handle(func(_ context.Context, v T) (T, error) { return v, nil })
+}
+
+// act returns s, unless it is one of a few commands.
+func act(ctx context.Context, s string) (string, error) {
+	switch s {
+	case "fail":
+		return "", fmt.Errorf("%w: boom", ErrNotFound)
+	case "standby":
+		return "", fmt.Errorf("%w: not active", hadoop.ErrStandby)
+	case "whoami":
+		return dispatch.InfoOf(ctx).Peer.Claim + " (auth:SIMPLE)", nil
+	}
+	if millis, ok := strings.CutPrefix(s, "sleep:"); ok {
+		d, err := time.ParseDuration(millis + "ms")
+		if err != nil {
+			return "", err
+		}
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+			return "", ctx.Err()
+		}
+	}
+	return s, nil
+}
+
+// Say calls Refresh.
+func Say(ctx context.Context, target dispatch.Target, s string) (string, error) {
+	answer, err := Refresh.Call(ctx, target, &GenericRefreshRequestProto{Identifier: &s})
+	if len(answer.GetResponses()) == 0 {
+		return "", err
+	}
+	return answer.Responses[0].GetUserMessage(), nil
+}
