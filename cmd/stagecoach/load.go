@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+const maxCallers = 10000
+
+// loadReport is what load prints. Its latencies are those of calls that succeeded.
+type loadReport struct {
+	Calls, Failed      int
+	Elapsed            time.Duration
+	PerSecond          float64
+	P50, P90, P99, Max time.Duration
+	Histogram          []bar
+	Errors             map[string]int // by code
+}
+
+type sample struct {
+	took time.Duration
+	err  error
+}
+
+func defineLoad(s *session, flags *flag.FlagSet) work {
+	var c choice
+	s.clientFlags(flags)
+	c.flags(flags)
+	calls := flags.Int("n", 10000, "`number` of calls")
+	callers := flags.Int("c", 16, "`number` of callers; each waits for its reply before it calls again")
+	duration := flags.Duration("duration", time.Minute, "start no call after this long")
+	return func(ctx context.Context, operands []string) error {
+		if *calls < 1 || *duration <= 0 || *callers < 1 || *callers > maxCallers {
+			return usagef("-n and -duration must be positive, and -c from 1 to %d", maxCallers)
+		}
+		s.attempts = 1 // a retry would hide a refusal
+		m, err := s.resolve(ctx, operands[0], operands[1], c)
+		if err != nil {
+			return err
+		}
+		if m.Shape != dispatch.Unary {
+			return usagef("%v is a %s, and load repeats only plain methods", m, m.Shape)
+		}
+		request, err := s.request(m, operands[2:])
+		if err != nil {
+			return err
+		}
+
+		starting, cancel := context.WithTimeout(ctx, *duration)
+		defer cancel()
+		method := m.unary()
+		report, first := s.measure(starting, *calls, *callers, func() error {
+			_, err := ask(context.WithoutCancel(ctx), s, method, m.target, request)
+			return err
+		})
+		if s.json {
+			err = s.printJSON(report)
+		} else {
+			err = s.printLines(report.lines())
+		}
+		if first != nil {
+			return fmt.Errorf("%d of %d calls failed, the first with: %s", report.Failed, report.Calls, first.Error())
+		}
+		return err
+	}
+}
+
+// measure starts calls until ctx ends or there have been enough, and waits for all.
+func (s *session) measure(ctx context.Context, calls, callers int, call func() error) (r loadReport, first error) {
+	samples, finished, start := make(chan sample, 4096), make(chan struct{}), time.Now()
+	for i := range callers {
+		go func() {
+			for n := i; n < calls && ctx.Err() == nil; n += callers {
+				sent := time.Now()
+				err := call()
+				samples <- sample{time.Since(sent), err}
+			}
+			finished <- struct{}{}
+		}()
+	}
+
+	var latency histogram
+	r.Errors = make(map[string]int)
+	progress := time.NewTicker(time.Second)
+	defer progress.Stop()
+	for running := callers; running > 0 || len(samples) > 0; {
+		select {
+		case <-finished:
+			running--
+		case <-progress.C:
+			status(s.stderr, fmt.Sprintf("%d of %d calls, %d failed, %.0f a second", r.Calls, calls, r.Failed, float64(r.Calls)/time.Since(start).Seconds()))
+		case x := <-samples:
+			if r.Calls++; x.err == nil {
+				latency.add(x.took)
+				continue
+			}
+			code := dispatch.Application
+			errors.As(x.err, &code)
+			r.Errors[code.Error()]++
+			if r.Failed++; first == nil {
+				first = x.err
+			}
+		}
+	}
+	status(s.stderr, "")
+	r.Elapsed = time.Since(start)
+	r.PerSecond = float64(r.Calls) / max(r.Elapsed, 1).Seconds()
+	r.P50, r.P90, r.P99, r.Max = latency.quantile(0.5), latency.quantile(0.9), latency.quantile(0.99), latency.max
+	r.Histogram = latency.bars()
+	return r, first
+}
+
+func (r loadReport) lines() []string {
+	lines := []string{fmt.Sprintf("%d calls in %v: %.0f a second, %d failed", r.Calls, brief(r.Elapsed), r.PerSecond, r.Failed)}
+	for _, code := range slices.Sorted(maps.Keys(r.Errors)) {
+		lines = append(lines, fmt.Sprintf("  %s: %d", code, r.Errors[code]))
+	}
+	if len(r.Histogram) == 0 {
+		return lines
+	}
+	lines = append(lines, fmt.Sprintf("p50 %v  p90 %v  p99 %v  max %v", brief(r.P50), brief(r.P90), brief(r.P99), brief(r.Max)), "")
+	tallest := slices.MaxFunc(r.Histogram, func(a, b bar) int { return a.Calls - b.Calls }).Calls
+	var t table
+	for _, b := range r.Histogram {
+		t.add(fmt.Sprint("< ", brief(b.Below)), b.Calls, strings.Repeat("█", (40*b.Calls+tallest-1)/tallest))
+	}
+	return append(lines, t.lines()...)
+}

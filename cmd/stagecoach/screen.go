@@ -1,0 +1,67 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"strings"
+
+	"golang.org/x/term"
+)
+
+// takeScreen switches the terminal to a screen of its own, on which q or Ctrl-C
+// calls quit. It returns the way back.
+func (s *session) takeScreen(quit func()) (restore func()) {
+	const enter, leave = "\x1b[?1049h\x1b[?25l\x1b[?7l", "\x1b[?7h\x1b[?25h\x1b[?1049l" // screen, cursor, wrapping
+	fmt.Fprint(s.stdout, enter)
+	var cooked *term.State
+	fd, ok := terminal(s.stdin)
+	if ok {
+		cooked, _ = term.MakeRaw(fd) // without it, Ctrl-C still works as a signal
+		go func() {
+			defer quit()
+			for keys := bufio.NewReader(s.stdin); ; {
+				if key, err := keys.ReadByte(); err != nil || key == 'q' || key == 3 {
+					return
+				}
+			}
+		}()
+	}
+	return func() {
+		if fmt.Fprint(s.stdout, leave); cooked != nil {
+			_ = term.Restore(fd, cooked)
+		}
+	}
+}
+
+// draw fits the sections on the screen, by shortening the longest.
+func (s *session) draw(fd int, sections []section) error {
+	_, height, err := term.GetSize(fd)
+	if err != nil || height == 0 {
+		height = 24
+	}
+	need := func(most int) (lines int) {
+		for _, section := range sections {
+			lines += min(len(section.table), most) + 1
+		}
+		return lines - 1
+	}
+	most := height
+	for most > 2 && need(most) > height {
+		most--
+	}
+
+	var lines []string
+	for _, section := range sections {
+		style := map[bool]string{false: "", true: "\x1b[31m"}[section.alarming]
+		all := section.lines()
+		if all[0] = "\x1b[1m" + all[0]; len(all) > most {
+			all[0] += fmt.Sprintf("  (%d of %d)", most-1, len(all)-1)
+		}
+		for _, line := range all[:min(len(all), most)] {
+			lines = append(lines, style+line+"\x1b[m")
+		}
+		lines = append(lines, "")
+	}
+	_, err = fmt.Fprint(s.stdout, "\x1b[H", strings.Join(lines[:min(len(lines), height)], "\x1b[K\r\n"), "\x1b[J")
+	return err
+}

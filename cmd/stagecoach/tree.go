@@ -1,0 +1,90 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/conn/inspect"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+func defineTree(s *session, flags *flag.FlagSet) work {
+	var q inspect.Query
+	s.clientFlags(flags)
+	flags.StringVar(&q.Match, "match", "", "show only paths that contain this `text`")
+	flags.IntVar(&q.Limit, "limit", 200, "`number` of actors to show at most; those in trouble come first")
+	quick := flags.Bool("quick", false, "skip the second look, a second later, that finds stuck plain actors")
+	return func(ctx context.Context, operands []string) error {
+		look, err := s.looker(operands[0], q)
+		if err != nil {
+			return err
+		}
+		snapshot, err := look(ctx)
+		if err == nil && !*quick && sleep(ctx, inspect.StuckAfter) {
+			snapshot, err = look(ctx)
+		}
+		switch {
+		case err != nil:
+			return err
+		case s.json:
+			return s.printJSON(snapshot)
+		}
+		return s.printLines(append(drawTree(snapshot.Actors), "", totals(snapshot)))
+	}
+}
+
+// looker returns a function that takes a snapshot.
+func (s *session) looker(address string, q inspect.Query) (func(context.Context) (inspect.Snapshot, error), error) {
+	target, err := s.connect(address)
+	target = dispatch.Key(target, "look") // behind a registry, the same provider each time
+	return func(ctx context.Context) (inspect.Snapshot, error) { return ask(ctx, s, inspect.Look, target, q) }, err
+}
+
+func totals(s inspect.Snapshot) string {
+	return fmt.Sprintf("%d actors, %d stuck, %d dead letters", s.Members, s.Stuck, s.DeadLetters)
+}
+
+func drawTree(actors []inspect.Actor) []string {
+	const deepest = 64
+	// Going backwards, a column has a line in it while a later sibling is known.
+	var later [deepest + 1]bool
+	var t table
+	for _, a := range slices.Backward(actors) {
+		depth := min(max(a.Depth, 0), deepest)
+		var indent strings.Builder
+		for d := 1; d <= depth; d++ {
+			indent.WriteString(map[[2]bool]string{
+				{false, false}: "    ", {false, true}: "│   ", {true, false}: "└── ", {true, true}: "├── ",
+			}[[2]bool{d == depth, later[d]}])
+		}
+		later[depth] = true
+		clear(later[depth+1:])
+		t.add(indent.String()+a.Name, condition(a))
+	}
+	slices.Reverse(t)
+	return t.lines()
+}
+
+// condition says what is worth saying about an actor.
+func condition(a inspect.Actor) string {
+	var notes []string
+	note := func(when bool, format string, args ...any) {
+		if when {
+			notes = append(notes, fmt.Sprintf(format, args...))
+		}
+	}
+	note(a.Stuck(), "STUCK for %v on %s", brief(a.Busy), cmp.Or(a.Method, "one message"))
+	note(!a.Stuck() && a.Method != "", "running %s", a.Method)
+	note(a.State != actor.Running, "%s", a.State)
+	note(a.Full(), "FULL")
+	note(a.Mailbox > 0, "mailbox %d/%d", a.Mailbox, a.Capacity)
+	note(a.Restarts > 0, "restarts %d", a.Restarts)
+	note(a.Omitted > 0, "%d more below", a.Omitted)
+	note(a.LastCrash != "", "last crash: %.120s", a.LastCrash)
+	return strings.Join(notes, ", ")
+}
