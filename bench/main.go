@@ -19,7 +19,10 @@ import (
 
 	_ "github.com/stagecoach/stagecoach/bench/actors"
 	_ "github.com/stagecoach/stagecoach/bench/echo"
+	_ "github.com/stagecoach/stagecoach/bench/failover"
 	"github.com/stagecoach/stagecoach/bench/harness"
+	_ "github.com/stagecoach/stagecoach/bench/observe"
+	_ "github.com/stagecoach/stagecoach/bench/overload"
 )
 
 func main() {

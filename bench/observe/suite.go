@@ -1,0 +1,98 @@
+// Package observe holds the suite that measures what it costs to look inside a server.
+package observe
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/bench/echo"
+	"github.com/stagecoach/stagecoach/bench/harness"
+	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/conn/inspect/page"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+const closed = "page closed"
+
+func init() {
+	harness.Register("observe", func() []harness.Workload {
+		pageEntries := func(idle int) []harness.Entry {
+			return []harness.Entry{
+				{Peer: harness.Subject, Serve: serve, Run: func(r *harness.Round) error { return withPage(r, idle, true) }},
+				{Peer: closed, Serve: serve, Run: func(r *harness.Round) error { return withPage(r, idle, false) }},
+			}
+		}
+		pageColumns := []harness.Metric{harness.Rate, harness.P99, pollCPU, pollPeriod, pageShare}
+		return []harness.Workload{
+			{
+				Name: "counters", About: "64 callers, 64 B; the counting of one call, timed alone, against that call's CPU in both processes",
+				Columns: []harness.Metric{harness.Rate, harness.ClientCPU, harness.ServerCPU, countingCPU, countingShare, clockShare},
+				Entries: []harness.Entry{{Peer: harness.Subject, Serve: serve, Run: counters}},
+				Targets: []harness.Target{{Metric: countingShare, Bound: 3}, {Metric: clockShare, Bound: 3}},
+			},
+			{
+				Name: "page", About: "64 callers, 64 B, with the page open and closed", Columns: pageColumns, Entries: pageEntries(0),
+				Targets: []harness.Target{{Metric: pageShare, Bound: 5}, {Metric: harness.Rate, Bound: 0.95, Against: closed}},
+			},
+			{
+				Name: "page100k", About: "the same, beside 100,000 idle actors", Columns: pageColumns, Entries: pageEntries(100_000),
+				Targets: []harness.Target{{Metric: pageShare, Bound: 5}},
+			},
+		}
+	})
+}
+
+var echoMethod = dispatch.NewMethod[[]byte, []byte](dispatch.Protocol{Name: "Echo", Version: 1}, "echo")
+
+// serve starts an echo server, idle actors and the page, and returns both addresses.
+func serve(idle string) (e harness.Endpoint, err error) {
+	sys := actor.NewSystem(actor.Config{})
+	n, err := strconv.Atoi(idle)
+	if err != nil {
+		return e, err
+	}
+	for range n {
+		if _, err := actor.Spawn(sys, actor.Spec{Mailbox: 4}, func(*actor.Context[int]) (actor.Receive[int], error) {
+			return func(context.Context, int) error { return nil }, nil
+		}); err != nil {
+			return e, err
+		}
+	}
+	service, err := dispatch.Pool(sys, dispatch.Spec{}, echoMethod.Handle(
+		func(_ context.Context, request []byte) ([]byte, error) { return request, nil }))
+	if err != nil {
+		return e, err
+	}
+	server, err := conn.Listen(sys, harness.Loopback, conn.ServerConfig{}, service)
+	if err != nil {
+		return e, err
+	}
+	web, err := echo.Listen(func(l net.Listener) error { return http.Serve(l, page.Handler(sys, page.Config{})) })
+	return harness.Endpoint{Addr: server.Addr().String() + " " + web}, err
+}
+
+// start returns the callers of a fresh server, and the address of its page.
+func start(r *harness.Round, idle int) (calls []harness.Call, web string, err error) {
+	server, err := r.StartServer(strconv.Itoa(idle))
+	if err != nil {
+		return nil, "", err
+	}
+	rpc, web, _ := strings.Cut(server.Addr, " ")
+	client, err := conn.Dial(actor.NewSystem(actor.Config{}), rpc, conn.ClientConfig{})
+	if err != nil {
+		return nil, "", err
+	}
+	calls, err = echo.Client(func() (echo.Caller, error) {
+		return func(ctx context.Context, request []byte) ([]byte, error) {
+			return echoMethod.Call(ctx, client, request)
+		}, nil
+	}).Checked(64, 64)
+	return calls, web, err
+}
+
+// cpuPerCall is in microseconds, for both processes.
+func cpuPerCall(r *harness.Round) float64 { return r.Get(harness.ClientCPU) + r.Get(harness.ServerCPU) }
