@@ -174,7 +174,9 @@ func (r *reader) step() (bool, error) {
 	header, err := r.session.Decode(data[:min(len(data), codec.MaxHeader)], size, &f.Frame)
 	if err == nil && len(data) == size && size <= largeFrame && f.Rest == 0 && f.Kind != codec.Chunk && size-header <= r.maxBody {
 		r.in.skip(4 + size)
-		f.Body = r.keep(data[header:])
+		if header < size { // else the session may have set a body: see Answers
+			f.Body = r.keep(data[header:])
+		}
 		r.check(f)
 		return true, nil
 	}
