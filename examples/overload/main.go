@@ -22,8 +22,6 @@ var (
 
 func main() {
 	sys := actor.NewSystem(actor.Config{})
-	defer sys.Shutdown(context.Background())
-
 	srv := must(conn.Listen(sys, "127.0.0.1:0", conn.ServerConfig{}, must(newReports(sys))))
 	greedy := must(conn.Dial(sys, srv.Addr().String(), conn.ClientConfig{}))
 	quiet := must(conn.Dial(sys, srv.Addr().String(), conn.ClientConfig{}))
@@ -32,6 +30,9 @@ func main() {
 	for _, t := range flood(greedy, quiet) {
 		fmt.Printf("%-13s %4d answered, the slowest in %3d ms; %4d refused; %d timed out\n",
 			t.name, t.answered, t.slowest.Milliseconds(), t.refused, t.late)
+	}
+	if err := sys.Shutdown(context.Background()); err != nil {
+		log.Fatal(err)
 	}
 }
 
