@@ -150,13 +150,14 @@ func (s *serverSession) Append(buf []byte, f *codec.Frame) (out, body []byte) {
 	}
 	var e exception
 	id, retries := int32(f.ID), int32(f.Attempt)
-	isWritable, whole := f.Route != nil && f.Route.Codec == writableCodec, true
+	isWritable := f.Route != nil && f.Route.Codec == writableCodec
 	switch {
 	case f.Fault != nil:
 		if e = exceptionOf(f.Fault, isWritable); dispatch.Outcome(f.Fault.Outcome) == dispatch.NotRun {
 			s.refusals.add(attempt{id, retries})
 		}
 	case isWritable:
+		var whole bool
 		if body, whole = writable.Result(f.Body); !whole {
 			e = exception{errorSerializing, serverException, "the result has several fields; make it a writable.Value"}
 		}

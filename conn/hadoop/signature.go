@@ -129,7 +129,7 @@ func javaHash(s string) (h int32) {
 
 // messageClass returns the name of the class that protoc makes of a message.
 func messageClass(t reflect.Type) string {
-	m, ok := reflect.Zero(t).Interface().(proto.Message)
+	m, ok := reflect.TypeAssert[proto.Message](reflect.Zero(t))
 	if !ok {
 		return ""
 	}

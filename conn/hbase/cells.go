@@ -37,7 +37,7 @@ type cellsCodec struct{}
 func (cellsCodec) Name() string { return cellsName }
 
 func (cellsCodec) Check(t reflect.Type) error {
-	if r, ok := reflect.New(t).Interface().(receiver); ok {
+	if r, ok := reflect.TypeAssert[receiver](reflect.New(t)); ok {
 		message, _ := r.places()
 		t = reflect.TypeOf(message).Elem()
 	}

@@ -12,8 +12,6 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
-	sync "sync"
-	unsafe "unsafe"
 )
 
 const (
@@ -77,11 +75,6 @@ func (x *File_Type) UnmarshalJSON(b []byte) error {
 	return nil
 }
 
-// Deprecated: Use File_Type.Descriptor instead.
-func (File_Type) EnumDescriptor() ([]byte, []int) {
-	return file_listing_proto_rawDescGZIP(), []int{3, 0}
-}
-
 type ListRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          *string                `protobuf:"bytes,1,req,name=path" json:"path,omitempty"`
@@ -114,11 +107,6 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 		return ms
 	}
 	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
-func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_listing_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *ListRequest) GetPath() string {
@@ -174,11 +162,6 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
-func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_listing_proto_rawDescGZIP(), []int{1}
-}
-
 func (x *ListResponse) GetPage() *Page {
 	if x != nil {
 		return x.Page
@@ -217,11 +200,6 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 		return ms
 	}
 	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Page.ProtoReflect.Descriptor instead.
-func (*Page) Descriptor() ([]byte, []int) {
-	return file_listing_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Page) GetFiles() []*File {
@@ -272,11 +250,6 @@ func (x *File) ProtoReflect() protoreflect.Message {
 		return ms
 	}
 	return mi.MessageOf(x)
-}
-
-// Deprecated: Use File.ProtoReflect.Descriptor instead.
-func (*File) Descriptor() ([]byte, []int) {
-	return file_listing_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *File) GetType() File_Type {
@@ -346,11 +319,6 @@ func (x *File_Permission) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use File_Permission.ProtoReflect.Descriptor instead.
-func (*File_Permission) Descriptor() ([]byte, []int) {
-	return file_listing_proto_rawDescGZIP(), []int{3, 0}
-}
-
 func (x *File_Permission) GetBits() uint32 {
 	if x != nil && x.Bits != nil {
 		return *x.Bits
@@ -389,18 +357,6 @@ const file_listing_proto_rawDesc = "" +
 	"\aREGULAR\x10\x02\x12\v\n" +
 	"\aSYMLINK\x10\x03B9Z7github.com/stagecoach/stagecoach/examples/hadoop;main"
 
-var (
-	file_listing_proto_rawDescOnce sync.Once
-	file_listing_proto_rawDescData []byte
-)
-
-func file_listing_proto_rawDescGZIP() []byte {
-	file_listing_proto_rawDescOnce.Do(func() {
-		file_listing_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_listing_proto_rawDesc), len(file_listing_proto_rawDesc)))
-	})
-	return file_listing_proto_rawDescData
-}
-
 var file_listing_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_listing_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_listing_proto_goTypes = []any{
@@ -432,7 +388,7 @@ func file_listing_proto_init() {
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_listing_proto_rawDesc), len(file_listing_proto_rawDesc)),
+			RawDescriptor: []byte(file_listing_proto_rawDesc),
 			NumEnums:      1,
 			NumMessages:   5,
 			NumExtensions: 0,

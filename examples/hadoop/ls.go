@@ -1,6 +1,6 @@
 package main
 
-//go:generate protoc --go_out=. --go_opt=paths=source_relative listing.proto
+//go:generate ./generate listing.proto
 
 import (
 	"cmp"

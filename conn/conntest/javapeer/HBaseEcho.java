@@ -64,7 +64,9 @@ public class HBaseEcho {
       // The queue is always full for Busy.
       public boolean dispatch(CallRunner r) { return !r.getRpcCall().getMethod().getName().equals("Busy") && super.dispatch(r); }
     };
-    RpcServer s = new NettyRpcServer(null, "echo", List.of(new RpcServer.BlockingServiceAndInterface(service, null)),
+    Server owner = (Server) java.lang.reflect.Proxy.newProxyInstance(Server.class.getClassLoader(), new Class<?>[] {Server.class},
+        (self, m, args) -> m.getReturnType() == boolean.class ? false : m.getReturnType() == ServerName.class ? ServerName.valueOf("echo", 1, 1) : null);
+    RpcServer s = new NettyRpcServer(owner, "echo", List.of(new RpcServer.BlockingServiceAndInterface(service, null)),
         new InetSocketAddress("127.0.0.1", 0), conf, scheduler, false);
     s.start();
     System.out.println("READY " + s.getListenerAddress().getPort());

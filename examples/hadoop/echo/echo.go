@@ -2,7 +2,7 @@
 // Java side is conn/conntest/javapeer/Echo.java.
 package echo
 
-//go:generate protoc --go_out=. --go_opt=paths=source_relative echo.proto
+//go:generate ../generate echo.proto
 
 import (
 	"github.com/stagecoach/stagecoach/codec/protobuf"

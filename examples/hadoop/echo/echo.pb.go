@@ -12,8 +12,6 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
-	sync "sync"
-	unsafe "unsafe"
 )
 
 const (
@@ -55,11 +53,6 @@ func (x *GenericRefreshRequestProto) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use GenericRefreshRequestProto.ProtoReflect.Descriptor instead.
-func (*GenericRefreshRequestProto) Descriptor() ([]byte, []int) {
-	return file_echo_proto_rawDescGZIP(), []int{0}
-}
-
 func (x *GenericRefreshRequestProto) GetIdentifier() string {
 	if x != nil && x.Identifier != nil {
 		return *x.Identifier
@@ -97,11 +90,6 @@ func (x *GenericRefreshResponseProto) ProtoReflect() protoreflect.Message {
 		return ms
 	}
 	return mi.MessageOf(x)
-}
-
-// Deprecated: Use GenericRefreshResponseProto.ProtoReflect.Descriptor instead.
-func (*GenericRefreshResponseProto) Descriptor() ([]byte, []int) {
-	return file_echo_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *GenericRefreshResponseProto) GetUserMessage() string {
@@ -143,11 +131,6 @@ func (x *GenericRefreshResponseCollectionProto) ProtoReflect() protoreflect.Mess
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use GenericRefreshResponseCollectionProto.ProtoReflect.Descriptor instead.
-func (*GenericRefreshResponseCollectionProto) Descriptor() ([]byte, []int) {
-	return file_echo_proto_rawDescGZIP(), []int{2}
-}
-
 func (x *GenericRefreshResponseCollectionProto) GetResponses() []*GenericRefreshResponseProto {
 	if x != nil {
 		return x.Responses
@@ -170,18 +153,6 @@ const file_echo_proto_rawDesc = "" +
 	"%GenericRefreshResponseCollectionProto\x12S\n" +
 	"\tresponses\x18\x01 \x03(\v25.stagecoach.examples.echo.GenericRefreshResponseProtoR\tresponsesBt\n" +
 	"\x1borg.apache.hadoop.ipc.protoB\x1cGenericRefreshProtocolProtosZ7github.com/stagecoach/stagecoach/examples/hadoop/echo"
-
-var (
-	file_echo_proto_rawDescOnce sync.Once
-	file_echo_proto_rawDescData []byte
-)
-
-func file_echo_proto_rawDescGZIP() []byte {
-	file_echo_proto_rawDescOnce.Do(func() {
-		file_echo_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_echo_proto_rawDesc), len(file_echo_proto_rawDesc)))
-	})
-	return file_echo_proto_rawDescData
-}
 
 var file_echo_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_echo_proto_goTypes = []any{
@@ -207,7 +178,7 @@ func file_echo_proto_init() {
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_echo_proto_rawDesc), len(file_echo_proto_rawDesc)),
+			RawDescriptor: []byte(file_echo_proto_rawDesc),
 			NumEnums:      0,
 			NumMessages:   3,
 			NumExtensions: 0,

@@ -1,0 +1,184 @@
+package hadoop_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stagecoach/stagecoach/actor/actortest"
+	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/conn/hadoop"
+	"github.com/stagecoach/stagecoach/conn/hadoop/writable"
+	"github.com/stagecoach/stagecoach/conn/hbase"
+	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/examples/hadoop/echo"
+)
+
+func TestServerAnswersByteForByteAsJavaDid(t *testing.T) {
+	srv := serve(t, actortest.NewSystem(t), conn.ServerConfig{})
+	for _, name := range []string{"pb-ok", "w-ok", "pb-context", "pb-meta", "sasl-fallback-simple", "ipc-version-8", "ipc-version-10", "bad-auth-protocol"} {
+		request, want := capture(t, name)
+		got := make([]byte, len(want))
+		_, err := io.ReadFull(connect(t, srv, request), got)
+		assert.NoError(t, err, name)
+		assert.Equal(t, want, got, name)
+	}
+}
+
+func TestBreachesGetJavasFatalErrorAndAClose(t *testing.T) {
+	srv := serve(t, actortest.NewSystem(t), conn.ServerConfig{})
+	for _, name := range []string{"no-context", "no-rpcop"} {
+		request, answer := capture(t, name)
+		c := connect(t, srv, request)
+		want, got := header(t, strings.NewReader(string(answer))), header(t, c)
+		assert.Equal(t, want.Find(2).Int, got.Find(2).Int, name)
+		assert.Equal(t, want.Find(4).Bytes, got.Find(4).Bytes, name)
+		assert.Equal(t, want.Find(6).Int, got.Find(6).Int, name)
+		_, err := c.Read(make([]byte, 1))
+		assert.ErrorIs(t, err, io.EOF, name)
+	}
+}
+
+func TestHTTPAndKerberosAreRefusedInWords(t *testing.T) {
+	srv := serve(t, actortest.NewSystem(t), conn.ServerConfig{})
+	get, _ := capture(t, "http-get")
+	page, err := io.ReadAll(connect(t, srv, get))
+	require.NoError(t, err)
+	assert.Contains(t, string(page), "does not speak HTTP")
+
+	initiate := javarpc.AppendBytes(javarpc.AppendInt(nil, 2, 2), 4, javarpc.AppendBytes(nil, 1, "KERBEROS"))
+	h := header(t, connect(t, srv, append([]byte("hrpc\x09\x00\xdf"), frame(requestHeader(2, -33, -1), javarpc.Delimit(initiate, 0))...)))
+	assert.EqualValues(t, 15, h.Find(6).Int)
+	assert.Contains(t, string(h.Find(5).Bytes), "only SIMPLE")
+}
+
+func TestOnePortServesOneServiceOnThreeWires(t *testing.T) {
+	sys := actortest.NewSystem(t)
+	srv := serve(t, sys, conn.ServerConfig{})
+	for _, wire := range []conn.Wire{conn.Native, hadoop.Wire{}, hbase.Wire{Service: echo.Protobuf.Name}} {
+		got, err := echo.Say(t.Context(), dial(t, sys, srv.Addr().String(), conn.ClientConfig{Wire: wire}), "hello")
+		require.NoError(t, err)
+		assert.Equal(t, "hello", got)
+	}
+}
+
+func TestTheUserIsAClaimAndNoIdentity(t *testing.T) {
+	peer := pair(t, conn.ServerConfig{}, ask.Handle(func(ctx context.Context, _ string) (string, error) {
+		info := dispatch.InfoOf(ctx)
+		return fmt.Sprintf("%q %q %v", info.Peer.Claim, info.Peer.Identity, info.Headers), nil
+	}))
+	ctx := dispatch.WithHeader(dispatch.WithHeader(t.Context(), hadoop.CallerContext, "job"), hadoop.CallerSignature, "sig")
+	got, err := ask.Call(ctx, peer, "")
+	require.NoError(t, err)
+	assert.Equal(t, `"alice" "" map[hadoop-caller-context:job hadoop-caller-signature:sig]`, got)
+}
+
+func TestHooksRefuseBeforeAnythingRuns(t *testing.T) {
+	_, err := echo.Say(t.Context(), pair(t, conn.ServerConfig{
+		Authenticate: func(context.Context, dispatch.Peer, string) (string, error) { return "", errors.New("who?") },
+	}), "")
+	assertError(t, err, dispatch.Unauthenticated, dispatch.NotRun, "who?")
+
+	_, err = echo.Say(t.Context(), pair(t, conn.ServerConfig{Authorize: func(dispatch.Info) error { return errors.New("not you") }}), "")
+	assertError(t, err, dispatch.Denied, dispatch.NotRun, "not you")
+	assert.ErrorIs(t, err, hadoop.ErrAccessControl)
+}
+
+func TestAHandlerThatPassesOnARefusalHasStillRun(t *testing.T) {
+	standby := pair(t, conn.ServerConfig{})
+	peer := pair(t, conn.ServerConfig{}, ask.Handle(func(ctx context.Context, s string) (string, error) {
+		if s == "standby" {
+			return echo.Say(ctx, standby, s)
+		}
+		return "", dispatch.Overloaded
+	}))
+	for _, s := range []string{"standby", "overloaded"} {
+		_, err := ask.Call(t.Context(), peer, s)
+		assertError(t, err, dispatch.Application, dispatch.Failed, "java.io.IOException")
+	}
+}
+
+func TestBodiesThatDoNotFitFailOnlyTheirCall(t *testing.T) {
+	two := dispatch.NewMethod[string, echo.Terms](bank, "two")
+	peer := pair(t, conn.ServerConfig{MaxFrame: 40_000},
+		two.Handle(func(context.Context, string) (echo.Terms, error) { return echo.Terms{}, nil }),
+		ask.Handle(func(context.Context, string) (string, error) { return strings.Repeat("x", writable.MaxString+1), nil }))
+	ctx := t.Context()
+	_, err := two.Call(ctx, peer, "")
+	assertError(t, err, dispatch.Internal, dispatch.Failed, "several fields")
+	_, err = ask.Call(ctx, peer, "")
+	assertError(t, err, dispatch.Application, dispatch.Failed, "use writable.Text")
+	_, err = dispatch.NewMethod[writable.Text, string](bank, "ask").Call(ctx, peer, "")
+	assertError(t, err, dispatch.Invalid, dispatch.NotRun, "where a java.lang.String is declared")
+	_, err = echo.Say(ctx, peer, strings.Repeat("x", 50_000))
+	assertError(t, err, dispatch.Invalid, dispatch.NotRun, "over the receiver's limit")
+	check(t, peer, echo.Next, 1, 2)
+}
+
+func requestHeader(kind uint64, id, retries int32) []byte {
+	h := javarpc.AppendSigned(javarpc.AppendInt(javarpc.AppendInt(nil, 1, kind), 2, 0), 3, id)
+	return javarpc.Delimit(javarpc.AppendSigned(javarpc.AppendBytes(h, 4, "0123456789abcdef"), 5, retries), 0)
+}
+
+// retrier is a client that counts its retries as Java does.
+type retrier struct {
+	*testing.T
+	net.Conn
+}
+
+func newRetrier(t *testing.T, srv *conn.Server) retrier {
+	return retrier{t, connect(t, srv, append([]byte("hrpc\x09\x00\x00"), frame(requestHeader(2, -3, -1), []byte{0})...))}
+}
+
+// try returns the class of the exception, or "".
+func (r retrier) try(method string, id, retries int32) string {
+	var o writable.Output
+	o.Int64(2)
+	o.UTF8(bank.Name)
+	o.UTF8(method)
+	o.Int64(1)
+	o.Int32(0)
+	invocation, err := writable.Codec.Append(o.Buf, "")
+	require.NoError(r, err)
+	_, err = r.Write(frame(requestHeader(1, id, retries), invocation))
+	require.NoError(r, err)
+	return string(header(r, r).Find(4).Bytes)
+}
+
+func TestRetryCountsNeverRunAnAtMostOnceCallTwice(t *testing.T) {
+	var runs atomic.Int32
+	count := func(context.Context, string) (string, error) { return fmt.Sprint(runs.Add(1)), nil }
+	var busy atomic.Bool
+	srv := serve(t, actortest.NewSystem(t), conn.ServerConfig{Authorize: func(dispatch.Info) error {
+		if busy.Load() { // like a full budget, this comes before the retry cache
+			return dispatch.Overloaded
+		}
+		return nil
+	}}, deposit.Handle(count), ask.Handle(count))
+	const doubt, backOff = "org.apache.hadoop.ipc.RpcServerException", string(hadoop.ErrRetriable)
+
+	assert.Empty(t, newRetrier(t, srv).try("deposit", 1, 0))
+	c := newRetrier(t, srv)
+	assert.Empty(t, c.try("deposit", 1, 1), "a repeat on a new connection gets the first result")
+	assert.Equal(t, doubt, c.try("deposit", 2, 1), "the first attempt may have run elsewhere")
+	assert.EqualValues(t, 1, runs.Load())
+
+	busy.Store(true)
+	assert.Equal(t, backOff, c.try("deposit", 3, 0))
+	assert.Equal(t, backOff, c.try("deposit", 3, 1))
+	assert.Equal(t, backOff, c.try("deposit", 4, 1))
+	busy.Store(false)
+	assert.Empty(t, c.try("deposit", 3, 2), "every earlier attempt was refused")
+	assert.Equal(t, doubt, c.try("deposit", 4, 2), "the first attempt was not seen")
+	assert.Empty(t, c.try("ask", 5, 3), "for other methods the client decides")
+	assert.EqualValues(t, 3, runs.Load())
+}
