@@ -58,6 +58,9 @@ func (s *Server) Memory() (Memory, error) {
 	return a.Memory, err
 }
 
+// Pid returns the id of the server's process.
+func (s *Server) Pid() int { return s.process.cmd.Process.Pid }
+
 // Kill ends the server as a crash would. Its usage no longer counts in Measure.
 func (s *Server) Kill() {
 	s.killed = true

@@ -1,0 +1,106 @@
+// Package hadoop measures Stagecoach on Hadoop's wire beside Hadoop's own client and
+// server. Its tests run other projects' Go clients against Stagecoach.
+package hadoop
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/bench/harness"
+	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/conn/conntest/javapeer"
+	"github.com/stagecoach/stagecoach/examples/hadoop/echo"
+)
+
+const (
+	java    = "hadoop"
+	callers = 64
+	size    = 64
+)
+
+// These are of a server under Java's client.
+var (
+	javaRate   = harness.Gain("java_client_per_second", "Java client ops/s")
+	javaCPU    = harness.Cost("java_client_server_cpu_us", "its server's CPU µs")
+	javaMemory = harness.Cost("java_client_server_rss_mib", "its server's RSS MiB")
+)
+
+func init() { harness.Register("hadoop", suite) }
+
+// hasJava needs Linux too, for the usage of other processes.
+func hasJava() bool { return javapeer.Installed() && runtime.GOOS == "linux" }
+
+func suite() []harness.Workload {
+	w := harness.Workload{
+		Name: "ipc", About: "64 callers, 64 B, Hadoop's protobuf engine",
+		Columns: []harness.Metric{harness.Rate, harness.P50, harness.P99, harness.ServerCPU},
+		Entries: []harness.Entry{{Peer: harness.Subject, Serve: serve, Run: runStagecoach}},
+		Targets: []harness.Target{
+			{Metric: harness.Rate, Bound: 5, Against: java},
+			{Metric: javaCPU, Bound: 0.5, Against: java},
+			{Metric: javaMemory, Bound: 0.2, Against: java},
+		},
+	}
+	if hasJava() {
+		w.Columns = append(w.Columns, javaRate, javaCPU, javaMemory)
+		w.Entries = append(w.Entries, harness.Entry{Peer: java, Run: runHadoop})
+	} else {
+		w.About += "; Java's figures need Linux and STAGECOACH_JARS"
+	}
+	return []harness.Workload{w}
+}
+
+func serve(string) (harness.Endpoint, error) {
+	sys := actor.NewSystem(actor.Config{})
+	service, err := echo.Start(sys)
+	if err != nil {
+		return harness.Endpoint{}, err
+	}
+	srv, err := conn.Listen(sys, harness.Loopback, conn.ServerConfig{Wires: []conn.Wire{echo.Wire}}, service)
+	if err != nil {
+		return harness.Endpoint{}, err
+	}
+	return harness.Endpoint{Addr: srv.Addr().String()}, nil
+}
+
+func runStagecoach(r *harness.Round) error {
+	server, err := r.StartServer("")
+	if err != nil {
+		return err
+	}
+	if hasJava() { // first, so that the server's peak of memory is this load's
+		if _, err := underJavaClient(r, server.Addr, server.Pid()); err != nil {
+			return err
+		}
+	}
+	peer, err := conn.Dial(actor.NewSystem(actor.Config{}), server.Addr, conn.ClientConfig{Wire: echo.Wire})
+	if err != nil {
+		return err
+	}
+	message := strings.Repeat("x", size)
+	return r.Calls(slices.Repeat([]harness.Call{func(ctx context.Context) error {
+		answer, err := echo.Say(ctx, peer, message)
+		if err == nil && answer != message {
+			return errors.New("wrong echo")
+		}
+		return err
+	}}, callers))
+}
+
+func runHadoop(r *harness.Round) error {
+	server, err := javapeer.Echo.Serve("server", "0")
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	l, err := underJavaClient(r, server.Addr, server.Pid())
+	r.Set(harness.Rate, r.Get(javaRate))
+	r.Set(harness.ServerCPU, r.Get(javaCPU))
+	r.Set(harness.P50, harness.Micros(l.p50))
+	r.Set(harness.P99, harness.Micros(l.p99))
+	return err
+}
