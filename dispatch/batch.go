@@ -43,7 +43,9 @@ func (d *dispatcher) learn(j *Job, took time.Duration) {
 	*cost += (min(took, batchWork) - *cost) / 4
 }
 
-func (d *dispatcher) slow(j *Job) bool { return j != nil && d.costs[j.endpoint.index] > quick }
+func (d *dispatcher) slow(j *Job) bool {
+	return j != nil && (j.alone || d.costs[j.endpoint.index] > quick)
+}
 
 // fill makes w's next batch from q: quick jobs, or one slow one.
 func (d *dispatcher) fill(w *worker, q *queue) bool {
@@ -95,11 +97,14 @@ func (d *dispatcher) recall() {
 	}
 }
 
-// requeue puts w's jobs from index from back at the front of their queues.
+// requeue puts w's jobs from index from back at the front of their queues. In a
+// pool they then go one to a handler: their methods look quick until a slow call
+// has ended, and in another batch each slow one would hold up the rest again.
 func (d *dispatcher) requeue(w *worker, from int) {
 	delete(d.leashes, w)
 	for _, j := range slices.Backward(w.batch[from:]) {
 		d.stats.Methods[j.endpoint.index].QueueTime -= d.now - j.queued
+		j.alone = d.service.style == pooled
 		w.station.queues[j.lane].unpop(j)
 		d.entered(j, w.station)
 	}

@@ -32,8 +32,11 @@ type Job struct {
 
 	body []byte // whoever holds the job owns it
 
+	followed *followed // the handler sets it before it hands out a way to answer
+
 	// The dispatcher owns these until the job completes.
 	stage  stage
+	alone  bool // it was recalled from a batch, and joins no other
 	next   *Job
 	flow   *flow
 	worker *worker
@@ -89,7 +92,9 @@ func (j *Job) letter() Letter {
 
 // answerLater completes a kept job. The dispatcher ignores all but the first.
 func (j *Job) answerLater(r *result, err error) {
-	r.settle(err)
+	if r.settle(err); j.followed != nil {
+		j.followed.settle(answer{r.err})
+	}
 	j.worker.of.tell(event{kind: answered, job: j, result: r})
 }
 
