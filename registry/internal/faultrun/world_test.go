@@ -1,0 +1,236 @@
+package faultrun
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/conn/conntest"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/registry"
+)
+
+const (
+	registryAddress = "127.0.0.1:1"
+	registryURL     = "stagecoach://" + registryAddress
+	roomy           = 256 << 20 // a budget that never fills
+)
+
+// world is one run.
+type world struct {
+	ledger
+	t       *testing.T
+	seed    uint64
+	dice    *dice
+	sockets bool // real ones, on real time
+	// gentle runs close everything gracefully and break only the noisy cables, so
+	// they may lose nothing.
+	gentle      bool
+	budget      int
+	peerTimeout time.Duration
+
+	sys     *actor.System
+	net     *network
+	nodes   []*node
+	parts   []*part // those that faults may end
+	vandal  *part
+	callers []*caller
+	tasks   sync.WaitGroup
+}
+
+// node is a server and its services.
+type node struct {
+	services map[string]*part
+	server   *part
+}
+
+func newWorld(t *testing.T, seed uint64, sockets bool, total tally) *world {
+	d := newDice(seed, 0)
+	w := &world{
+		t: t, seed: seed, dice: d, sockets: sockets, gentle: d.oneIn(3),
+		budget: pick(d, 64<<10, 1<<20, 2<<20, roomy), peerTimeout: pick(d, 50*time.Millisecond, 250*time.Millisecond),
+		net: &network{dice: newDice(seed, 1), actual: map[string]string{}},
+	}
+	w.owners, w.tally = map[string]int{}, total
+	if sockets {
+		w.net.dial = new(net.Dialer).DialContext
+		w.net.listen = func() net.Listener { return must(net.Listen("tcp", "127.0.0.1:0")) }
+	} else {
+		memory := conntest.NewNetwork(t)
+		w.net.dial = memory.Dial
+		w.net.listen = func() net.Listener { return memory.Listen("127.0.0.1:0") }
+	}
+	if sockets && w.gentle { // a busy machine must not pass for a dead peer
+		w.peerTimeout = 10 * time.Second
+	}
+	w.sys = actor.NewSystem(actor.Config{Logger: new(zerolog.Nop()), Observe: w.observe})
+	w.populate()
+	return w
+}
+
+func (w *world) observe(e actor.Event) {
+	switch letter, ok := e.Message.(dispatch.Letter); {
+	case ok:
+		w.deadLetter(letter)
+	case e.Kind == actor.Stuck, e.Kind == actor.Escalated, e.Kind == actor.Crashed && !errors.Is(e.Err, errPlanned):
+		var stack []byte
+		if p, ok := errors.AsType[*actor.PanicError](e.Err); ok {
+			stack = p.Stack
+		}
+		w.violated("%s %s: %v\n%s", e.Path, e.Kind, e.Err, stack)
+	}
+}
+
+// populate starts each part after those that it needs, so that a shutdown of the
+// system ends it before them.
+func (w *world) populate() {
+	host := w.add("registry", true, func(p actor.Parent) member { return must(registry.Host(p, registry.HostConfig{})) })
+	w.addServer(registryAddress, conn.ServerConfig{}, host)
+
+	var addresses []string
+	for i := range 2 {
+		n, address := &node{services: map[string]*part{}}, fmt.Sprint("127.0.0.1:", 2+i)
+		for _, name := range []string{pool, single, keyed} {
+			n.services[name] = w.add("service", true, func(p actor.Parent) member { return w.startService(p, address, name) })
+		}
+		n.server = w.addServer(address, conn.ServerConfig{Budget: w.budget, Window: pick(w.dice, 1, 4, 64), MaxConnections: pick(w.dice, 6, 0)},
+			n.services[pool], n.services[single], n.services[keyed])
+		w.bind(address)
+		w.nodes, addresses = append(w.nodes, n), append(addresses, address)
+	}
+
+	w.addCallers(local, func(service string) dispatch.Target { return w.nodes[0].services[service].get().(dispatch.Target) })
+	w.addClient(direct, addresses[0])
+	w.addClient(direct, pick(w.dice, addresses...))
+	w.vandal = w.addClient(noisy, addresses[0])
+	cfg := registry.Config{Client: w.clientConfig(false), Balance: pick(w.dice, registry.LessLoaded, registry.RoundRobin, registry.ByKey)}
+	proxy := w.add("proxy", false, func(p actor.Parent) member { return must(registry.Lookup(p, registryURL+"/Trial", cfg)) })
+	w.addCallers(byName, proxy.target)
+}
+
+func (w *world) addServer(address string, cfg conn.ServerConfig, services ...*part) *part {
+	cfg.Idle, cfg.PeerTimeout = pick(w.dice, 4*time.Millisecond, 30*time.Millisecond, time.Second), w.peerTimeout
+	server := w.add("server", false, func(p actor.Parent) member {
+		var offered []*dispatch.Service
+		for _, s := range services {
+			offered = append(offered, s.get().(*dispatch.Service))
+		}
+		return must(conn.Serve(p, w.net.open(address), cfg, offered...))
+	})
+	server.vacate = func() { w.net.point(address, "") }
+	for _, s := range services {
+		s.server = server
+	}
+	return server
+}
+
+// bind keeps address in the registry for the whole run.
+func (w *world) bind(address string) {
+	reg := must(registry.Open(w.sys, registryURL, w.clientConfig(false)))
+	must(registry.Bind(context.Background(), w.sys, reg, "Trial", address))
+}
+
+func (w *world) clientConfig(noisy bool) conn.ClientConfig {
+	cfg := conn.ClientConfig{
+		Dialer: w.net.dialer(noisy), Attempts: pick(w.dice, 1, 3, 5), PeerTimeout: w.peerTimeout,
+		Idle: pick(w.dice, 4*time.Millisecond, time.Second), MaxFrame: pick(w.dice, 0, 0, chunked+ticketSize),
+	}
+	if noisy {
+		cfg.PeerTimeout = 50 * time.Millisecond
+	}
+	return cfg
+}
+
+func (w *world) addClient(r route, address string) *part {
+	cfg := w.clientConfig(r == noisy)
+	client := w.add("client", false, func(p actor.Parent) member { return must(conn.Dial(p, address, cfg)) })
+	w.addCallers(r, client.target)
+	return client
+}
+
+func (w *world) addCallers(r route, target func(string) dispatch.Target) {
+	for range pick(w.dice, 1, 2, 6) {
+		n := len(w.callers)
+		w.callers = append(w.callers, &caller{w, fmt.Sprint(r, " caller ", n), r, newDice(w.seed, uint64(100+n)), target})
+	}
+}
+
+func (w *world) run() {
+	working, stopWork := context.WithCancel(context.Background())
+	defer stopWork()
+	var callers sync.WaitGroup
+	for _, c := range w.callers {
+		callers.Go(func() { c.work(working) })
+	}
+	w.storm()
+	if w.dice.oneIn(2) { // else the end comes under load
+		stopWork()
+		callers.Wait()
+		w.checkRecovery()
+	}
+	w.end("the system", w.sys, w.gentle || w.dice.oneIn(2))
+	stopWork()
+	callers.Wait()
+	w.tasks.Wait()
+	assert.Zero(w.t, w.net.release(), "sockets that clients left open")
+
+	w.with(func() {
+		w.audit(w.gentle)
+		if n := len(w.violations); n > 0 {
+			w.t.Errorf("%d broken promises (gentle %v, budget %d):\n%s", n, w.gentle, w.budget, strings.Join(w.violations[:min(n, 8)], "\n"))
+		}
+	})
+}
+
+// checkRecovery runs once the faults and the work are over.
+func (w *world) checkRecovery() {
+	for _, c := range w.callers {
+		if c.route != noisy && !eventually(c.getsThrough) {
+			w.violated("%s no longer gets through", c.name)
+		}
+	}
+	w.end("the noisy client", w.vandal.get(), false) // it may believe in calls that it never made
+	for _, n := range w.nodes {
+		var held string
+		if !eventually(func() bool { held = n.holdings(); return held == "" }) {
+			w.violated("an idle node still holds %s", held)
+		}
+	}
+}
+
+// holdings describes the first thing that n has not given back.
+func (n *node) holdings() string {
+	ctx := context.Background()
+	server, err := n.server.get().(*conn.Server).Stats(ctx)
+	inFlight := 0
+	for _, c := range server.Connections {
+		inFlight += c.InFlight
+	}
+	if err != nil || server.BudgetUsed+inFlight != 0 {
+		return fmt.Sprintf("%+v (%v)", server, err)
+	}
+	for name, p := range n.services {
+		s, err := p.get().(*dispatch.Service).Stats(ctx)
+		if err != nil || s.Busy != 0 || s.Kept != 0 || s.Lanes != (dispatch.Stats{}).Lanes {
+			return fmt.Sprintf("in %s %+v (%v)", name, s, err)
+		}
+	}
+	return ""
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
