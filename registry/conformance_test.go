@@ -2,11 +2,13 @@ package registry_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -34,13 +36,13 @@ var (
 // TestMain's children are providers, given a registry's URL, a name and an address.
 func TestMain(m *testing.M) {
 	child.Main(m, func(args []string) (string, error) {
-		return provide(actor.NewSystem(actor.Config{}), args[0], args[1], args[2])
+		return provide(actor.NewSystem(actor.Config{}), args[0], args[1], args[2], new(atomic.Int64))
 	})
 }
 
-func provide(parent actor.Parent, url, name, listen string) (string, error) {
+func provide(parent actor.Parent, url, name, listen string, runs *atomic.Int64) (string, error) {
 	known, address := make(chan struct{}), ""
-	answer := func(context.Context, int) (string, error) { <-known; return address, nil }
+	answer := func(context.Context, int) (string, error) { <-known; runs.Add(1); return address, nil }
 	service := must(dispatch.Pool(parent, dispatch.Spec{}, read.Handle(answer), write.Handle(answer)))
 	server, err := conn.Listen(parent, listen, conn.ServerConfig{}, service)
 	if err != nil {
@@ -169,20 +171,30 @@ var conformance = map[string]func(*trial){
 			assert.ErrorIs(t, t.reg.Hold(t.Context(), registry.Lease{ID: "1", Name: t.name, Address: address}, nil), dispatch.Invalid)
 		}
 	},
-	"RollingRestartFailsNoCall": func(t *trial) {
+	"RollingRestartRunsEachCallAndSendOnce": func(t *trial) {
+		var runs atomic.Int64
 		start := func() *actor.Supervisor {
 			m := must(actor.Supervise(t.sys, actor.Spec{}))
-			must(provide(m, t.url, t.name, "127.0.0.1:0"))
+			must(provide(m, t.url, t.name, "127.0.0.1:0", &runs))
 			return m
 		}
 		proxy, machines := t.lookup(), []*actor.Supervisor{start(), start()}
-		stop := hammer(t.T, 8, func(i int) error { _, err := write.Call(t.Context(), proxy, i); return err })
+		stop := hammer(t.T, 8, func(i int) error {
+			if i%2 == 0 {
+				return write.Send(t.Context(), proxy, i)
+			}
+			_, err := write.Call(t.Context(), proxy, i)
+			return err
+		})
 		for i := range 8 {
 			time.Sleep(30 * time.Millisecond)
 			require.NoError(t, machines[i%2].Shutdown(t.Context()))
 			machines[i%2] = start()
 		}
-		assert.Positive(t, stop())
+		made := stop()
+		require.NoError(t, errors.Join(proxy.Shutdown(t.Context()), machines[0].Shutdown(t.Context()), machines[1].Shutdown(t.Context())))
+		assert.Positive(t, made)
+		assert.EqualValues(t, made, runs.Load())
 	},
 }
 

@@ -25,7 +25,8 @@ var (
 const releaseTimeout = time.Second
 
 // At returns the embedded registry behind target, which is the service from [Host]
-// or a client of its server.
+// or a client of its server. Use that client for nothing else: a long call would
+// keep its watches open as the server drains, and they would see every provider leave.
 func At(target dispatch.Target) Registry { return embedded{target} }
 
 type embedded struct{ target dispatch.Target }

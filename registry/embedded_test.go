@@ -200,11 +200,26 @@ func TestBadURLsAreRefusedWithTheReason(t *testing.T) {
 			"stagecoach://registry/a/b":         "one host and no name",
 			"stagecoach://a,b/Hello":            "one host and no name",
 			"zk://a/registry/Hello":             "pass a zookeeper.Config",
+			"zk://a/Hello?password=secret":      "takes no query",
+			"stagecoach://::1/Hello":            "IPv6 host in brackets",
 			"zk://me:secret@a/Hello":            "takes no user or password",
 		} {
 			_, err := registry.Lookup(w.sys, url, registry.Config{Client: w.client})
 			if assert.ErrorContains(w, err, want, url) {
 				assert.NotContains(w, err.Error(), "secret")
+			}
+		}
+	})
+}
+
+func TestURLsWorkAsPeopleTypeThem(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.host()
+		w.provide("a:1", nil)
+		for _, url := range []string{"stagecoach://registry:1099/Hello/", "Stagecoach://registry/Hello", " stagecoach://registry//Hello\n"} {
+			proxy, err := registry.Lookup(w.sys, url, registry.Config{Client: w.client})
+			if assert.NoError(w, err) {
+				assert.Equal(w, "a:1", must(read.Call(w.Context(), proxy, 0)))
 			}
 		}
 	})

@@ -29,7 +29,7 @@ type journey struct {
 
 	// Of this round.
 	tried      []*provider
-	lacking    int // of those, how many do not offer the method
+	unfit      int // of those, how many cannot serve it as they are set up
 	retryAfter time.Duration
 }
 
@@ -97,8 +97,13 @@ func (p *Proxy) try(ctx context.Context, to *provider, call *dispatch.Call) *dis
 		return nil
 	}
 	e, _ := errors.AsType[*dispatch.Error](err) // a client returns no other kind
-	if e.Outcome != dispatch.Failed && (e.Code == dispatch.Unavailable || e.Code == dispatch.DeadlineExceeded) {
-		_ = p.ref.TrySend(news{provider: to, err: e}) // if there is no room, the next failure tells
+	switch {
+	case e.Outcome == dispatch.Failed:
+	case e.Code == dispatch.Unavailable:
+		// Waits for the ejection, or this caller's next call could stall at the same provider.
+		_, _ = actor.Ask(ctx, p.ref, func(r actor.Reply[*view]) news { return news{provider: to, failure: e, ask: &r} })
+	case e.Code == dispatch.DeadlineExceeded, e.Code == dispatch.Overloaded && p.balance != ByKey:
+		_ = p.ref.TrySend(news{provider: to, failure: e}) // if there is no room, the next failure tells
 	}
 	return e
 }
@@ -110,11 +115,11 @@ func (p *Proxy) mayRepeat(call *dispatch.Call, to *provider, err *dispatch.Error
 	switch {
 	case err.Outcome == dispatch.Failed, unknown && !call.Method.Idempotent:
 		return false
-	case lacking(err.Code):
-		j.lacking++
-		return true
 	case !overloaded && err.Code != dispatch.Unavailable:
-		return false
+		// A client that could not connect says when it will dial again.
+		refused := !unknown && (err.Code == dispatch.Unauthenticated || err.RetryAfter > 0)
+		j.unfit++
+		return refused || lacking(err.Code)
 	case !overloaded && !unknown:
 		return true
 	}
@@ -142,7 +147,7 @@ func (p *Proxy) pause(ctx context.Context, v *view, j *journey) *dispatch.Error 
 		if limited && time.Until(deadline) <= wait {
 			return j.last
 		}
-	case len(j.tried) > 0 && j.lacking == len(j.tried) && v.ejected == 0:
+	case len(j.tried) > 0 && j.unfit == len(j.tried) && v.ejected == 0:
 		return j.last
 	case len(j.tried) > 0:
 		why, wait = j.last, pace.After(j.rounds)
@@ -164,7 +169,7 @@ func (p *Proxy) pause(ctx context.Context, v *view, j *journey) *dispatch.Error 
 	case <-ctx.Done():
 		return p.nobody(ctx, why)
 	}
-	j.rounds, j.tried, j.lacking, j.retryAfter = j.rounds+1, j.tried[:0], 0, 0
+	j.rounds, j.tried, j.unfit, j.retryAfter = j.rounds+1, j.tried[:0], 0, 0
 	return nil
 }
 

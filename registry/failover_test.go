@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -229,6 +232,7 @@ func TestCallWaitsForAProviderAndThenNamesTheService(t *testing.T) {
 
 		time.AfterFunc(time.Second, func() { w.provide("a:1", nil) })
 		assert.Equal(w, "a:1", must(write.Call(w.Context(), proxy, 0)))
+		synctest.Wait() // the call may finish before Bind returns
 	})
 }
 
@@ -318,5 +322,127 @@ func TestShutdownOfTheProxyWaitsForCallsAtAProviderThatLeft(t *testing.T) {
 		_, err := write.Call(w.Context(), proxy, 0)
 		assert.NoError(w, err)
 		<-proxy.Done()
+	})
+}
+
+func TestProviderThatRefusesTheConnectionFailsNoCall(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.serve("a:1", nil)
+		for address, refusal := range map[string]error{"b:1": errors.New("who are you"), "c:1": dispatch.Denied} {
+			must(conn.Serve(w.sys, w.network(address).Listen(address), conn.ServerConfig{
+				Authenticate: func(context.Context, dispatch.Peer, string) (string, error) { return "", refusal },
+			}, must(registry.Host(w.sys, registry.HostConfig{}))))
+		}
+		web := w.network("d:1").Listen("d:1")
+		defer web.Close()
+		go func() {
+			for c, err := web.Accept(); err == nil; c, err = web.Accept() {
+				_, _ = io.WriteString(c, "HTTP/1.1 400 Bad Request\r\n\r\n")
+				_, _ = io.Copy(io.Discard, c)
+				c.Close()
+			}
+		}()
+		assert.Equal(w, map[string]int{"a:1": 40}, spread(w.T, w.fixed(registry.RoundRobin, "a:1", "b:1", "c:1", "d:1"), 40))
+
+		start := time.Now()
+		_, err := read.Call(w.Context(), w.fixed(registry.RoundRobin, "b:1"), 0)
+		assert.ErrorIs(w, err, dispatch.Unauthenticated)
+		assert.Zero(w, time.Since(start), "when all refuse, the caller hears at once")
+	})
+}
+
+func TestOverloadedProviderFailsNoCallWhileAnotherHasRoom(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var relieved atomic.Bool
+		w.serve("a:1", nil, refuse(dispatch.Overloaded, func() bool { return !relieved.Load() }))
+		w.serve("b:1", func(context.Context, int) error { time.Sleep(time.Millisecond); return nil })
+		proxy := w.fixed(registry.LessLoaded, "a:1", "b:1")
+		assert.Equal(w, map[string]int{"b:1": 1000}, spread(w.T, proxy, 1000))
+		relieved.Store(true)
+		time.Sleep(time.Second)
+		assert.Len(w, spread(w.T, proxy, 50), 2)
+	})
+}
+
+// recordSends starts a service actor that takes a while over each message, and has
+// room for few.
+func (w *world) recordSends(address string) (got func() []int) {
+	var mu sync.Mutex
+	var numbers []int
+	service := must(dispatch.Spawn(w.sys, dispatch.Spec{}, func(*dispatch.Instance) (dispatch.Routes, error) {
+		return dispatch.Routes{write.Handle(func(_ context.Context, n int) (string, error) {
+			time.Sleep(10 * time.Millisecond)
+			mu.Lock()
+			defer mu.Unlock()
+			numbers = append(numbers, n)
+			return "", nil
+		})}, nil
+	}))
+	must(conn.Serve(w.sys, w.network(address).Listen(address), conn.ServerConfig{Window: 64}, service))
+	return func() []int {
+		mu.Lock()
+		defer mu.Unlock()
+		return numbers
+	}
+}
+
+func TestSendsKeepTheirOrderWhileABindingLapses(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.host()
+		got, reg, proxy := w.recordSends("a:1"), w.open(w.sys), w.lookup()
+		var want []int
+		for range 10 {
+			binding := must(registry.Bind(w.Context(), w.sys, reg, hello.Name, "a:1"))
+			for range 100 {
+				want = append(want, len(want))
+				require.NoError(w, write.Send(w.Context(), proxy, len(want)-1))
+			}
+			require.NoError(w, binding.Stop(w.Context()))
+			synctest.Wait()
+		}
+		time.Sleep(time.Minute)
+		assert.Equal(w, want, got())
+	})
+}
+
+func TestStreamOutlastsALapseAndEndsAfterItsProviderHasLeft(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.host()
+		service := must(dispatch.Pool(w.sys, dispatch.Spec{}, feed.Handle(func(ctx context.Context, _ int, _ *dispatch.Sender[string]) error {
+			<-ctx.Done()
+			return ctx.Err()
+		})))
+		must(conn.Serve(w.sys, w.network("a:1").Listen("a:1"), conn.ServerConfig{}, service))
+		reg := w.open(w.sys)
+		binding := must(registry.Bind(w.Context(), w.sys, reg, hello.Name, "a:1"))
+		stream := must(feed.Open(w.Context(), w.lookup(), 0))
+		require.NoError(w, binding.Stop(w.Context()))
+		time.Sleep(10 * time.Second)
+		binding = must(registry.Bind(w.Context(), w.sys, reg, hello.Name, "a:1"))
+
+		start := time.Now()
+		time.AfterFunc(time.Minute, func() { assert.NoError(w, binding.Stop(w.Context())) })
+		_, err := stream.Recv(within(w.T, time.Hour))
+		assert.ErrorIs(w, err, dispatch.Unavailable)
+		assert.Equal(w, 90*time.Second, time.Since(start))
+	})
+}
+
+func TestEverySendToAProviderThatDiesRunsOrIsADeadLetter(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.host()
+		got := w.recordSends("a:1")
+		binding, proxy := must(registry.Bind(w.Context(), w.sys, w.open(w.sys), hello.Name, "a:1")), w.lookup()
+		for n := range 30 {
+			if n == 10 {
+				time.Sleep(time.Second)
+				w.network("a:1").Silence()
+			}
+			require.NoError(w, write.Send(w.Context(), proxy, n))
+		}
+		require.NoError(w, binding.Stop(w.Context()))
+		time.Sleep(2 * time.Minute)
+		assert.Len(w, got(), 10)
+		assert.EqualValues(w, 20, w.sys.Snapshot().DeadLetters)
 	})
 }

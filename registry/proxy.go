@@ -42,7 +42,7 @@ type Proxy struct {
 // Lookup returns a proxy for a URL such as "stagecoach://host:1099/HelloService".
 // Other schemes need their driver. Neither the registry nor a provider need be up yet.
 func Lookup(parent actor.Parent, url string, cfg Config, drivers ...Driver) (*Proxy, error) {
-	url, name, err := Split(url)
+	url, name, err := naming.Split(url)
 	if err != nil {
 		return nil, err
 	}

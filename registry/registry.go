@@ -3,7 +3,6 @@ package registry
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/conn"
@@ -79,19 +78,6 @@ func Open(parent actor.Parent, url string, cfg conn.ClientConfig, drivers ...Dri
 		return nil, err
 	}
 	return At(client), nil
-}
-
-// Split divides the URL of a name into that of its registry, and the name.
-func Split(url string) (registry, name string, err error) {
-	u, err := naming.Parse(url, DefaultPort)
-	if err != nil {
-		return "", "", err
-	}
-	if len(u.Path) == 0 {
-		return "", "", naming.Invalid("%.100q lacks a name; add one, as in /HelloService", url)
-	}
-	name = u.Path[len(u.Path)-1]
-	return strings.TrimSuffix(strings.TrimSuffix(url, "/"), "/"+name), name, nil
 }
 
 // lasting reports an error that only a change of configuration can mend.

@@ -18,14 +18,20 @@ import (
 // probeMethod exists on no server. A server that says so is alive.
 var probeMethod = dispatch.NewMethod[[]byte, []byte](dispatch.Protocol{Name: "stagecoach.Probe", Version: 1}, "probe")
 
-// forgiveness is how long a provider must do well for its past failures not to count.
-const forgiveness = 5 * time.Second
+const (
+	// forgiveness is how long a provider must do well for its past failures not to count.
+	forgiveness = 5 * time.Second
+	// A provider that has left keeps its client for absence, in case its lease has
+	// only lapsed: a second client would overtake the sends that wait in the first.
+	absence   = 30 * time.Second
+	maxAbsent = 1024
+)
 
 type health uint8
 
 const (
 	healthy  health = iota
-	refusing        // it answers, but is standing by or stopping: a last resort
+	refusing        // it answers, but is standing by, stopping or overloaded: a last resort
 	ejected         // it gets no calls until it answers a probe
 	unusable        // conn.Dial refuses its address
 )
@@ -43,7 +49,7 @@ type provider struct {
 	failures int
 	failedAt time.Time
 	probing  bool
-	cancel   func() // ends its pause or its probe
+	cancel   func() // ends its pause, its probe or its absence
 }
 
 // view is the providers at one moment. It never changes.
@@ -54,12 +60,14 @@ type view struct {
 	stale             chan struct{} // closed when there is a newer view
 }
 
-// news is a message to the roster.
+// news is a message to the roster, from a caller or else from the watch.
 type news struct {
-	ask      *actor.Reply[*view] // a caller needs the view,
-	provider *provider           // or this one failed a call with err,
-	change   Change              // or else the watch reports this and err
-	err      error
+	provider *provider // has failed a call
+	failure  *dispatch.Error
+	ask      *actor.Reply[*view] // for the view after that
+
+	change    Change
+	sourceErr error
 }
 
 // roster is a proxy's actor. It owns the providers and their health.
@@ -67,12 +75,16 @@ type roster struct {
 	c         *actor.Context[news]
 	cfg       conn.ClientConfig
 	providers map[string]*provider
+	absent    map[string]*provider
 	sourceErr error
 	view      *view // nil until somebody asks
 }
 
 func startRoster(c *actor.Context[news], open func(actor.Parent) (Source, error), name string, cfg conn.ClientConfig) (actor.Receive[news], error) {
-	r := &roster{c: c, cfg: cfg, providers: make(map[string]*provider), sourceErr: errors.New("the registry has not answered")}
+	r := &roster{
+		c: c, cfg: cfg, providers: make(map[string]*provider), absent: make(map[string]*provider),
+		sourceErr: errors.New("the registry has not answered"),
+	}
 	c.Defer(r.changed)
 	names, err := actor.Supervise(c, actor.Spec{Name: "names"}) // stops the watch before its source
 	if err != nil {
@@ -84,19 +96,20 @@ func startRoster(c *actor.Context[news], open func(actor.Parent) (Source, error)
 	}
 	self := c.Self()
 	_, err = Watch(names, source, name, func(ctx context.Context, change Change, err error) {
-		_ = self.Send(ctx, news{change: change, err: err}) // fails only as the proxy ends
+		_ = self.Send(ctx, news{change: change, sourceErr: err}) // fails only as the proxy ends
 	})
 	return r.receive, err
 }
 
 func (r *roster) receive(_ context.Context, m news) error {
-	switch {
-	case m.ask != nil:
+	switch p := m.provider; {
+	case p == nil && m.ask == nil:
+		r.apply(m.change, m.sourceErr)
+	case p != nil && r.providers[p.address] == p:
+		r.onFailure(p, m.failure)
+	}
+	if m.ask != nil {
 		m.ask.Send(r.current())
-	case m.provider == nil:
-		r.apply(m.change, m.err)
-	case r.providers[m.provider.address] == m.provider:
-		r.onFailure(m.provider, m.err)
 	}
 	return nil
 }
@@ -133,24 +146,46 @@ func (r *roster) current() *view {
 
 func (r *roster) apply(change Change, sourceErr error) {
 	for _, address := range change.Added {
-		p := &provider{address: address, hash: hash(address), load: make(chan struct{}, math.MaxInt32), cancel: func() {}}
-		if p.client, p.err = conn.Dial(r.c, address, r.cfg); p.err != nil && !errors.Is(p.err, actor.ErrStopped) {
-			r.c.Log().Warn().Err(p.err).Str("provider", address).Msg("cannot use a provider")
-			p.err = dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "%w", p.err)
-		}
-		if p.err != nil {
-			p.health = unusable
-		}
-		r.providers[address] = p
+		r.providers[address] = r.join(address)
+	}
+	for _, address := range change.Removed {
+		r.leave(r.providers[address])
 	}
 	r.sourceErr = sourceErr
 	r.changed()
-	for _, address := range change.Removed {
-		p := r.providers[address]
-		delete(r.providers, address)
-		if p.cancel(); p.client != nil {
+}
+
+func (r *roster) join(address string) *provider {
+	if p := r.absent[address]; p != nil {
+		delete(r.absent, address)
+		p.cancel()
+		r.restore(p)
+		return p
+	}
+	p := &provider{address: address, hash: hash(address), load: make(chan struct{}, math.MaxInt32), cancel: func() {}}
+	if p.client, p.err = conn.Dial(r.c, address, r.cfg); p.err != nil && !errors.Is(p.err, actor.ErrStopped) {
+		r.c.Log().Warn().Err(p.err).Str("provider", address).Msg("cannot use a provider")
+		p.err = dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "%w", p.err)
+	}
+	if p.err != nil {
+		p.health = unusable
+	}
+	return p
+}
+
+func (r *roster) leave(p *provider) {
+	delete(r.providers, p.address)
+	switch p.cancel(); {
+	case p.health == unusable:
+	case len(r.absent) >= maxAbsent:
+		r.dismiss(p.client)
+	default:
+		r.absent[p.address] = p
+		p.cancel = r.c.After(absence, func(context.Context) error {
+			delete(r.absent, p.address)
 			r.dismiss(p.client)
-		}
+			return nil
+		})
 	}
 }
 
@@ -172,14 +207,14 @@ func (r *roster) dismiss(client *conn.Client) {
 	})
 }
 
-func (r *roster) onFailure(p *provider, err error) {
+func (r *roster) onFailure(p *provider, err *dispatch.Error) {
 	switch {
 	case p.health == ejected:
-	case !errors.Is(err, dispatch.Unavailable): // a deadline passed, which may be nobody's fault
+	case err.Code == dispatch.DeadlineExceeded: // which may be nobody's fault
 		if p.health == healthy && !p.probing {
 			r.probe(p)
 		}
-	case errors.Unwrap(err) != nil: // only an error from this side has a cause
+	case err.Code == dispatch.Unavailable && err.Cause != nil: // only an error from this side has a cause
 		r.eject(p, err)
 	case p.health == healthy:
 		r.demote(p, refusing, err, func() { r.restore(p) })

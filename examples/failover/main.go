@@ -5,7 +5,8 @@
 //	failover provider -registry URL -listen ADDR
 //	failover consumer -registry URL -every 5ms -for 20s
 //
-// URL is stagecoach://host:port or zk://host:port,host:port/registry.
+// URL is stagecoach://host:port or zk://host:port,host:port/registry. For the
+// former, run "stagecoach registry".
 package main
 
 import (

@@ -25,7 +25,7 @@ type Election struct {
 // Elect joins the election at a URL such as "zk://h1,h2,h3/registry/Counter". The
 // server stands by until it has called Stand and won.
 func Elect(parent actor.Parent, url string, cfg Config) (*Election, error) {
-	url, name, err := registry.Split(url)
+	url, name, err := naming.Split(url)
 	if err != nil {
 		return nil, err
 	}

@@ -251,6 +251,22 @@ func init() {
 		h.check()
 		assert.Len(t, h.calls, int(h.succeeded.Load()))
 	}
+	alone["UnbindDeposesTheOwnerBeforeAnotherStarts"] = func(t *trial) {
+		store, proxy, terms := t.startStore(), t.lookup(), make(chan context.Context, 100)
+		stand(t.sys, t.url, store, zookeeper.Config{}, func(ctx context.Context, _ int64) error { terms <- ctx; return nil })
+		first, term := must(whoOwns.Call(t.Context(), proxy, 0)), <-terms
+		stand(t.sys, t.url, store, zookeeper.Config{}, func(context.Context, int64) error {
+			assert.Error(t, term.Err(), "the old term is over")
+			return nil
+		})
+		raw := t.raw()
+		t.eventually(func(c *assert.CollectT) {
+			nodes, _, _ := raw.Children(t.root + "/Counter")
+			assert.Len(c, nodes, 3, "two candidates and a provider")
+		})
+		require.NoError(t, t.open(zookeeper.Config{}).Unbind(t.Context(), "Counter"))
+		t.successor(proxy, first)
+	}
 	alone["CandidateThatCannotTakeOverMakesWay"] = func(t *trial) {
 		store, tried := t.startStore(), make(chan struct{}, 1000)
 		stand(t.sys, t.url, store, zookeeper.Config{}, func(context.Context, int64) error {

@@ -67,7 +67,7 @@ func (c *client) List(ctx context.Context) (map[string][]string, error) {
 		}
 		for _, name := range slices.DeleteFunc(names, func(name string) bool { return naming.CheckName(name) != nil }) {
 			nodes, err := s.children(ctx, s.dir(name), providerKind)
-			if err != nil {
+			if ignore(err, zk.ErrNoAuth) != nil { // one hidden name hides no other
 				return err
 			}
 			d := directory{session: s, name: name}

@@ -252,6 +252,15 @@ var alone = map[string]func(*trial){
 		assert.ErrorIs(t, err, dispatch.Denied)
 		assert.ErrorContains(t, err, "check Config.User")
 	},
+	"HiddenNameHidesNoOther": func(t *trial) {
+		reg := t.open(zookeeper.Config{})
+		t.bind(reg, "a:1")
+		hider := t.open(zookeeper.Config{User: "me", Password: "secret", ACL: zk.AuthACL(zk.PermAll)})
+		must(registry.Bind(t.Context(), t.sys, hider, "Hidden", "b:1"))
+		all, err := reg.List(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, map[string][]string{"Hello": {"a:1"}}, all)
+	},
 	"ChangeAmongAThousandProvidersReadsOneNode": func(t *trial) {
 		reg, raw := t.open(zookeeper.Config{}), t.raw()
 		t.bind(reg, "a:1")

@@ -39,7 +39,7 @@ func CheckName(name string) error {
 func SplitAddress(address string) (host, port string, err error) {
 	host, port, _ = net.SplitHostPort(address)
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || len(port) > 5 || host != "" && !isWord(host) && net.ParseIP(host) == nil {
-		return "", "", Invalid(`%.100q is not an address; write "host:port", with a port from 1 to 65535`, address)
+		return "", "", Invalid(`%.100q is not an address; write "host:port", with a port from 1 to 65535 and an IPv6 host in brackets`, address)
 	}
 	return host, port, nil
 }
@@ -125,17 +125,19 @@ type URL struct {
 
 // Parse reads a URL, and gives defaultPort to each host that has none.
 func Parse(url, defaultPort string) (u URL, err error) {
-	scheme, rest, ok := strings.Cut(url, "://")
+	scheme, rest, ok := strings.Cut(strings.TrimSpace(url), "://")
 	switch {
 	case strings.Contains(url, "@"): // not quoted, since it may hold a password
 		return u, Invalid("a URL takes no user or password; put them in the configuration")
+	case strings.ContainsAny(url, "?#"): // nor is this
+		return u, Invalid("a URL takes no query or fragment; put settings in the configuration")
 	case !ok || !isWord(scheme):
 		return u, Invalid("%.100q is not a URL; write one like %s://host:port/name", url, Scheme)
 	}
-	u.Scheme = scheme
-	hosts, path, _ := strings.Cut(strings.TrimSuffix(rest, "/"), "/")
+	u.Scheme = strings.ToLower(scheme)
+	hosts, path, _ := strings.Cut(rest, "/")
 	for address := range strings.SplitSeq(hosts, ",") {
-		if !strings.Contains(address, ":") || strings.HasSuffix(address, "]") {
+		if address = strings.TrimSpace(address); !strings.Contains(address, ":") || strings.HasSuffix(address, "]") {
 			address += ":" + defaultPort
 		}
 		if host, _, err := SplitAddress(address); err != nil {
@@ -145,15 +147,26 @@ func Parse(url, defaultPort string) (u URL, err error) {
 		}
 		u.Hosts = append(u.Hosts, address)
 	}
-	if path != "" {
-		u.Path = strings.Split(path, "/")
-	}
+	u.Path = strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
 	for _, segment := range u.Path {
 		if err := CheckName(segment); err != nil {
 			return u, err
 		}
 	}
 	return u, nil
+}
+
+// Split divides the URL of a name into that of its registry, and the name.
+func Split(url string) (registry, name string, err error) {
+	u, err := Parse(url, "1") // the port is not used
+	if err != nil {
+		return "", "", err
+	}
+	if len(u.Path) == 0 {
+		return "", "", Invalid("%.100q lacks a name; add one, as in /HelloService", url)
+	}
+	name = u.Path[len(u.Path)-1]
+	return url[:strings.LastIndex(url, "/"+name)], name, nil
 }
 
 // ProviderURL returns the URL of one provider of name.

@@ -28,7 +28,7 @@ func TestWildcardBecomesTheOnlyReachableAddress(t *testing.T) {
 }
 
 func TestHostsWithoutAPortGetTheDefault(t *testing.T) {
-	u, err := Parse("zk://a,b:1,[::1],[::1]:2/x/y/", "2181")
+	u, err := Parse("zk://a, b:1,[::1],[::1]:2/x/y/", "2181")
 	require.NoError(t, err)
 	assert.Equal(t, URL{"zk", []string{"a:2181", "b:1", "[::1]:2181", "[::1]:2"}, []string{"x", "y"}}, u)
 }
