@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -88,16 +89,11 @@ func (c typeCheck) fields(g *guard, t reflect.Type, path string, addressable boo
 		return fmt.Errorf("%s: %v embeds itself; give the field a name", path, t)
 	}
 	for f := range t.Fields() {
-		tag, path := c.tag(f), path+"."+f.Name
-		if tag == "-" || f.Name == "_" {
+		name, target, skip := c.field(f)
+		if skip {
 			continue
 		}
-		name, _, _ := strings.Cut(tag, ",")
-		target, indirect := f.Type, f.Type.Kind() == reflect.Pointer
-		if indirect {
-			target = target.Elem()
-		}
-		flat := f.Anonymous && target.Kind() == reflect.Struct && name == ""
+		path, flat, indirect := path+"."+f.Name, target != nil, f.Type.Kind() == reflect.Pointer
 		if !f.IsExported() && (!flat || indirect) {
 			return fmt.Errorf("%s: an unexported field would be lost; export it or %s", path, c.skipHint())
 		}
@@ -113,9 +109,6 @@ func (c typeCheck) fields(g *guard, t reflect.Type, path string, addressable boo
 				inner = &guard{elem: inner}
 			}
 		} else {
-			if name == "" {
-				name = f.Name
-			}
 			if other, taken := names[name]; taken {
 				return fmt.Errorf("%s: the name %q is taken by %s; rename one of them", path, name, other)
 			}
@@ -130,6 +123,21 @@ func (c typeCheck) fields(g *guard, t reflect.Type, path string, addressable boo
 		}
 	}
 	return nil
+}
+
+// field returns a field's name on the wire, or else the embedded struct whose
+// fields stand in its place.
+func (f *format) field(field reflect.StructField) (name string, embedded reflect.Type, skip bool) {
+	tag := f.tag(field)
+	name, _, _ = strings.Cut(tag, ",")
+	target := field.Type
+	if target.Kind() == reflect.Pointer {
+		target = target.Elem()
+	}
+	if field.Anonymous && target.Kind() == reflect.Struct && name == "" {
+		embedded = target
+	}
+	return cmp.Or(name, field.Name), embedded, tag == "-" || field.Name == "_"
 }
 
 func (f *format) tag(field reflect.StructField) string {

@@ -13,6 +13,7 @@ type format struct {
 	name   string
 	encode func(buf []byte, v any) ([]byte, error)
 	decode func(data []byte, into any) error
+	scan   scanner
 
 	tags         []string                // struct tag keys, in order of preference
 	marshalers   []marshaler             // in order of preference
@@ -49,7 +50,13 @@ func (f *format) Append(buf []byte, v any) ([]byte, error) {
 	return bound.Append(buf, v)
 }
 
-func (f *format) Decode(data []byte, into any) error { return f.decode(data, into) }
+func (f *format) Decode(data []byte, into any) error {
+	t := reflect.TypeOf(into)
+	if t == nil || t.Kind() != reflect.Pointer {
+		return fmt.Errorf("codec: cannot decode into %T; pass a pointer", into)
+	}
+	return (&boundFormat{format: f, size: f.sizeCheck(t.Elem())}).Decode(data, into)
+}
 
 // bind checks t and returns a Codec for that type alone.
 func (f *format) bind(t reflect.Type) (Codec, error) {
@@ -58,12 +65,13 @@ func (f *format) bind(t reflect.Type) (Codec, error) {
 	if err != nil {
 		return nil, fmt.Errorf("codec: %s cannot carry %w", f.name, err)
 	}
-	return &boundFormat{f, g}, nil
+	return &boundFormat{f, g, f.sizeCheck(t)}, nil
 }
 
 type boundFormat struct {
 	*format
 	guard *guard
+	size  *sizeCheck
 }
 
 func (b *boundFormat) Append(buf []byte, v any) ([]byte, error) {
@@ -71,4 +79,11 @@ func (b *boundFormat) Append(buf []byte, v any) ([]byte, error) {
 		return buf, err
 	}
 	return b.encode(buf, v)
+}
+
+func (b *boundFormat) Decode(data []byte, into any) error {
+	if err := b.size.check(data, b.scan); err != nil {
+		return err
+	}
+	return b.decode(data, into)
 }

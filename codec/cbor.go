@@ -15,6 +15,7 @@ var CBOR Codec = &format{
 	name:   "cbor",
 	encode: appendCBOR,
 	decode: cborDecoding.Unmarshal,
+	scan:   scanCBOR,
 	tags:   []string{"cbor", "json"},
 	marshalers: []marshaler{
 		marshalerOf[cbor.Marshaler, cbor.Unmarshaler](),

@@ -12,6 +12,7 @@ var JSON Codec = &format{
 	name:         "json",
 	encode:       appendJSON,
 	decode:       json.Unmarshal,
+	scan:         scanJSON,
 	tags:         []string{"json"},
 	marshalers:   []marshaler{marshalerOf[json.Marshaler, json.Unmarshaler](), textMarshaler},
 	mapKey:       isJSONKey,
