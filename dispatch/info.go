@@ -51,6 +51,6 @@ func InfoOf(ctx context.Context) Info {
 
 // Interceptor wraps the methods of a service. It runs on the handler, before the
 // body is decoded. If it returns an error without calling next, the call is
-// NotRun. It must not return before next does. For HandleLater, next returns when the handler does, and ctx ends when
-// the answer has been given.
+// NotRun. It must not return before next does. For HandleLater, next returns when
+// the handler does, and ctx ends when the answer has been given; see Follow.
 type Interceptor func(ctx context.Context, info Info, next func(context.Context) error) error

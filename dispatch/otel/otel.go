@@ -70,45 +70,48 @@ func (t *Telemetry) Target(next dispatch.Target) dispatch.Target {
 		if call.OneWay {
 			kind = trace.SpanKindProducer
 		}
-		return t.record(ctx, call.Method, kind, t.client, func(ctx context.Context) error {
-			headers := propagation.MapCarrier{}
-			t.propagator.Inject(ctx, headers)
-			for name, value := range headers {
-				call.SetHeader(name, value)
-			}
-			return next.Do(ctx, call)
-		})
+		ctx, end := t.begin(ctx, call.Method, kind, t.client)
+		headers := propagation.MapCarrier{}
+		t.propagator.Inject(ctx, headers)
+		for name, value := range headers {
+			call.SetHeader(name, value)
+		}
+		var err error = dispatch.Internal // stands if next panics
+		defer func() { end(err) }()
+		err = next.Do(ctx, call)
+		return err
 	})
 }
 
 // Intercept is the dispatch.Interceptor for a service. Its span and measurement
-// cover the handler's function, and so not a reply that is given later.
+// last from the start of the handler until the answer, or the end of a stream.
 func (t *Telemetry) Intercept(ctx context.Context, info dispatch.Info, next func(context.Context) error) error {
 	kind := trace.SpanKindServer
 	if info.OneWay {
 		kind = trace.SpanKindConsumer
 	}
-	return t.record(t.propagator.Extract(ctx, propagation.MapCarrier(info.Headers)), info.Method, kind, t.server, next)
+	ctx, end := t.begin(t.propagator.Extract(ctx, propagation.MapCarrier(info.Headers)), info.Method, kind, t.server)
+	return dispatch.Follow(ctx, next, end)
 }
 
-func (t *Telemetry) record(ctx context.Context, sig *dispatch.Signature, kind trace.SpanKind, duration metric.Float64Histogram, run func(context.Context) error) (err error) {
+// begin starts a span and a measurement, and returns what ends both.
+func (t *Telemetry) begin(ctx context.Context, sig *dispatch.Signature, kind trace.SpanKind, duration metric.Float64Histogram) (context.Context, func(error)) {
 	method := methodOf(sig)
 	labels := append(make([]attribute.KeyValue, 0, 4), semconv.RPCSystemNameKey.String("stagecoach"), method)
 	ctx, span := t.tracer.Start(ctx, method.Value.AsString(), trace.WithSpanKind(kind), trace.WithAttributes(labels...))
 	start := time.Now()
-	defer func() {
+	return ctx, func(err error) {
 		status := statusOf(err)
 		labels = append(labels, semconv.RPCResponseStatusCodeKey.String(status))
 		if err != nil {
 			labels = append(labels, semconv.ErrorTypeKey.String(status))
 			span.SetStatus(codes.Error, fmt.Sprintf("%.500v", err))
 		}
+		// A later end runs off the handler, so it keeps to the span and leaves the job's context alone.
+		duration.Record(trace.ContextWithSpan(context.Background(), span), time.Since(start).Seconds(), metric.WithAttributes(labels...))
 		span.SetAttributes(labels[2:]...)
 		span.End()
-		duration.Record(ctx, time.Since(start).Seconds(), metric.WithAttributes(labels...))
-	}()
-	err = dispatch.Internal // stands if run panics
-	return run(ctx)
+	}
 }
 
 func methodOf(sig *dispatch.Signature) attribute.KeyValue {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -16,8 +17,10 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/actor/actortest"
 	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/conn/conntest"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/dispatch/otel"
 )
@@ -38,7 +41,7 @@ type world struct {
 	traced    dispatch.Target
 }
 
-func newWorld(t *testing.T) *world {
+func instrument(t *testing.T) *world {
 	w := &world{spans: tracetest.NewSpanRecorder(), reader: metric.NewManualReader()}
 	var err error
 	w.telemetry, err = otel.New(otel.Config{
@@ -46,7 +49,12 @@ func newWorld(t *testing.T) *world {
 		MeterProvider:  metric.NewMeterProvider(metric.WithReader(w.reader)),
 	})
 	require.NoError(t, err)
-	sys := actortest.NewSystem(t)
+	return w
+}
+
+func newWorld(t *testing.T) *world {
+	w, sys := instrument(t), actortest.NewSystem(t)
+	var err error
 	w.service, err = dispatch.Pool(sys, dispatch.Spec{Interceptors: []dispatch.Interceptor{w.telemetry.Intercept}},
 		order.Handle(func(ctx context.Context, item string) (string, error) { return "", ship.Send(ctx, w.traced, item) }),
 		ship.Handle(func(context.Context, string) (string, error) { return "", nil }),
@@ -151,4 +159,79 @@ func TestWatchReportsQueuesAndRefusals(t *testing.T) {
 		assert.EqualValues(c, 2, series["stagecoach.service.queued"]["stagecoach.lane=normal,stagecoach.service=slow"])
 		assert.EqualValues(c, 1, series["stagecoach.service.refused"]["rpc.method=Shop/order,stagecoach.service=slow"])
 	}, 10*time.Second, 10*time.Millisecond)
+}
+
+func TestAServerSpanLastsUntilALaterAnswer(t *testing.T) {
+	feed := dispatch.NewStream[string, string](shop, "feed")
+	// Each request names the status that it ends with, two seconds on.
+	start := func(in *dispatch.Instance) (dispatch.Routes, error) { //nolint:unparam // Spawn takes this type.
+		end := func(status string, answer func(error)) {
+			in.After(2*time.Second, func(context.Context) error {
+				switch status {
+				case "OK":
+					answer(nil)
+					answer(dispatch.Denied) // only the first counts
+				case "OVERLOADED":
+					answer(dispatch.Overloaded)
+				case "UNAVAILABLE":
+					panic("boom")
+				}
+				return nil
+			})
+		}
+		return dispatch.Routes{
+			order.HandleLater(func(_ context.Context, status string, reply actor.Reply[string]) {
+				end(status, func(err error) {
+					if err != nil {
+						reply.Fail(err)
+					}
+					reply.Send("")
+				})
+			}),
+			feed.HandleLater(func(_ context.Context, status string, out *dispatch.Sender[string]) error {
+				end(status, out.Close)
+				return nil
+			}),
+		}, nil
+	}
+	for _, status := range []string{"OK", "OVERLOADED", "UNAVAILABLE", "CANCELED"} {
+		for _, way := range []struct{ remote, stream bool }{{false, false}, {false, true}, {true, false}, {true, true}} {
+			t.Run(fmt.Sprint(status, way), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					w, sys := instrument(t), actortest.NewSystem(t)
+					service, err := dispatch.Spawn(sys, dispatch.Spec{Interceptors: []dispatch.Interceptor{w.telemetry.Intercept}}, start)
+					require.NoError(t, err)
+					var target dispatch.Target = service
+					if way.remote {
+						target = conntest.Remote(t, sys, service)
+					}
+					ctx, cancel := context.WithCancel(t.Context())
+					defer cancel()
+					if status == "CANCELED" {
+						time.AfterFunc(2*time.Second, cancel)
+					}
+					method := "order"
+					if target = w.telemetry.Target(target); way.stream {
+						method = "feed"
+						_, err = feed.Open(ctx, target, status)
+						require.NoError(t, err)
+					} else {
+						_, err = order.Call(ctx, target, status)
+						require.Equal(t, status == "OK", err == nil)
+					}
+					time.Sleep(3 * time.Second)
+
+					spans := w.await(t, 2)
+					span := spans[trace.SpanKindServer]
+					assert.Equal(t, spans[trace.SpanKindClient].SpanContext().SpanID(), span.Parent().SpanID())
+					assert.Equal(t, 2*time.Second, span.EndTime().Sub(span.StartTime()))
+					labels := fmt.Sprintf("rpc.method=Shop/%s,rpc.response.status_code=%s,rpc.system.name=stagecoach", method, status)
+					if status != "OK" {
+						labels = "error.type=" + status + "," + labels
+					}
+					assert.Equal(t, map[string]int64{labels: 1}, w.series(t)["rpc.server.call.duration"])
+				})
+			})
+		}
+	}
 }
