@@ -32,7 +32,8 @@ type Info struct {
 	Actor     bool // false for a supervisor
 	// Busy is how long, at least, the actor has been on one message; see Survey.
 	Busy time.Duration
-	// Attached is what Attach was given.
+	// Attached is what Attach was given. It is nil while an actor is outside its
+	// loop, where it may be waiting for a stuck child and would answer nothing.
 	Attached any
 }
 
@@ -65,6 +66,7 @@ const maxWakes = 4096
 type probe struct {
 	sent   time.Time
 	nudged bool // a nudge is in the mailbox
+	halted bool // the order is to stop, and a snapshot first saw it then
 }
 
 func (k *keeper) snapshot(survey bool) Snapshot {
@@ -100,11 +102,20 @@ type census struct {
 }
 
 func (c *census) visit(n *node, depth int) {
-	info := Info{Path: n.path, Depth: depth, Spec: n.spec, State: n.state, Restarts: n.restarts, LastCrash: n.lastCrash, Attached: n.attached}
+	info := Info{Path: n.path, Depth: depth, Spec: n.spec, State: n.state, Restarts: n.restarts, LastCrash: n.lastCrash}
+	inLoop := n.state != Starting && n.life != nil && n.life.parked == nil
+	if n.box == nil || inLoop {
+		info.Attached = n.attached
+	}
 	if n.box != nil {
 		info.Actor, info.Mailbox = true, n.box.depth()
 		if n.state == Running && !n.ownLoop {
 			c.examine(n, &info)
+		} else if inLoop && (n.order == stop || n.order == pause) {
+			if p := n.life.probe; p == nil || !p.halted {
+				n.life.probe = &probe{sent: c.now, halted: true}
+			}
+			info.Busy = c.now.Sub(n.life.probe.sent)
 		}
 	}
 	c.list = append(c.list, info)

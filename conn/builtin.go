@@ -18,7 +18,7 @@ func (s *Server) startBuiltin(root actor.Parent) (*dispatch.Table, error) {
 }
 
 // find prefers the user's services. A built-in method ignores the service's name,
-// which a registry sets on every call.
+// so a Named target can be checked.
 func find(r codec.Route, offered, builtin *dispatch.Table) (*dispatch.Endpoint, *dispatch.Error) {
 	e, err := offered.Find(r)
 	if err != nil && err.Code == dispatch.UnknownService {

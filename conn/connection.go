@@ -65,6 +65,8 @@ func (s *Server) startConnection(raw net.Conn) error {
 }
 
 func (n *connection) run(context.Context) error {
+	// It answers no inspection from here on, so the culler takes over its totals.
+	defer func() { notify(n.server.culler, notice{leave: n.owner, totals: n.totals}) }()
 	defer n.hangUp(net.ErrClosed)
 	return pump(n.c, &n.now, n)
 }
@@ -262,7 +264,6 @@ func (n *connection) end() {
 	if n.origin != nil {
 		n.origin.Close()
 	}
-	notify(n.server.culler, notice{leave: n.owner, totals: n.totals})
 }
 
 func (n *connection) stats() ConnStats {

@@ -125,17 +125,24 @@ func (s *Server) warn(scope *actor.Scope) *zerolog.Event {
 
 // Stats asks every connection for its figures.
 func (s *Server) Stats(ctx context.Context) (Stats, error) {
-	r, err := actor.Ask(ctx, s.culler, func(r actor.Reply[roll]) notice { return notice{roll: r} })
+	callRoll := func(r actor.Reply[roll]) notice { return notice{roll: r} }
+	r, err := actor.Ask(ctx, s.culler, callRoll)
 	if err != nil {
+		return Stats{}, err
+	}
+	answers := make(map[actor.Ref[event]]ConnStats, len(r.members))
+	for _, member := range r.members {
+		if c, err := actor.Ask(ctx, member, func(r actor.Reply[ConnStats]) event { return event{inspection{r}} }); err == nil {
+			answers[member] = c
+		}
+	}
+	// Those that have left meanwhile are in the totals of a second roll.
+	if r, err = actor.Ask(ctx, s.culler, callRoll); err != nil {
 		return Stats{}, err
 	}
 	stats := Stats{Totals: r.totals, Budget: s.cfg.Budget, BudgetUsed: len(s.budget.taken) * budgetUnit}
 	for _, member := range r.members {
-		c, err := actor.Ask(ctx, member, func(r actor.Reply[ConnStats]) event { return event{inspection{r}} })
-		if ctx.Err() != nil {
-			return Stats{}, ctx.Err()
-		}
-		if err == nil { // else it has just ended
+		if c, ok := answers[member]; ok {
 			stats.add(c.Totals)
 			stats.Connections = append(stats.Connections, c)
 		}

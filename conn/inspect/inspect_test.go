@@ -19,6 +19,7 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/actor/actortest"
 	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/conn/conntest"
 	"github.com/stagecoach/stagecoach/conn/inspect"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
@@ -277,4 +278,80 @@ func TestAServerLinksNeitherHTTPNorOpenTelemetry(t *testing.T) {
 	for dependency := range strings.Lines(string(out)) {
 		assert.NotRegexp(t, `^net/http|opentelemetry|prometheus|protobuf`, dependency)
 	}
+}
+
+func TestAHandlerThatHoldsUpARestartIsStuckAndDelaysNoSnapshot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sys, ctx := actortest.NewSystem(t), t.Context()
+		group := must(actor.Supervise(sys, actor.Spec{Name: "group", Children: actor.Policy{Strategy: actor.OneForAll}}))
+		deaf := nap.Handle(func(_ context.Context, d time.Duration) (string, error) { time.Sleep(d); return "", nil })
+		restarted, drained := must(dispatch.Pool(group, dispatch.Spec{}, deaf)), must(dispatch.Pool(sys, dispatch.Spec{Name: "drained"}, deaf))
+		require.NoError(t, errors.Join(nap.Send(ctx, restarted, 4*time.Second), nap.Send(ctx, drained, 4*time.Second)))
+		synctest.Wait()
+		require.NoError(t, sleeper(group, "sibling").Send(ctx, -1))
+		go drained.Shutdown(ctx) //nolint:errcheck // The system's clean-up checks it.
+		synctest.Wait()
+		take(t, sys, inspect.Query{})
+		time.Sleep(time.Second)
+
+		s, actors := take(t, sys, inspect.Query{})
+		assert.Zero(t, s.Took)
+		assert.Equal(t, actor.Stopping, actors[restarted.Path()].State)
+		assert.Equal(t, 2, s.Stuck, "the handler of each")
+		require.Len(t, s.Services, 1)
+		assert.Equal(t, "drained", s.Services[0].Name)
+		time.Sleep(4 * time.Second)
+	})
+}
+
+func serveInMemory(t *testing.T, sys *actor.System, cfg conn.ServerConfig) (dial func() *conn.Client) {
+	network := conntest.NewNetwork(t)
+	server := must(conn.Serve(sys, network.Listen("127.0.0.1:0"), cfg, napper(sys, dispatch.Spec{})))
+	return func() *conn.Client {
+		return must(conn.Dial(sys, server.Addr().String(), conn.ClientConfig{Attempts: 1, Dialer: network.Dial}))
+	}
+}
+
+func TestAConnectionStuckInAHookNeitherDelaysNorHidesItsServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sys, release := actortest.NewSystem(t), make(chan struct{})
+		defer close(release)
+		dial := serveInMemory(t, sys, conn.ServerConfig{Idle: time.Second, Authorize: func(dispatch.Info) error { <-release; return nil }})
+		go nap.Call(t.Context(), dial(), 0) //nolint:errcheck // It is never admitted.
+		for range 120 {
+			time.Sleep(time.Second)
+			synctest.Wait()
+			s, _ := take(t, sys, inspect.Query{})
+			require.Zero(t, s.Took)
+			require.Len(t, s.Servers, 1)
+		}
+	})
+}
+
+func TestAServersCountsDoNotDipAsConnectionsClose(t *testing.T) {
+	sys := actortest.NewSystem(t)
+	dial := serveInMemory(t, sys, conn.ServerConfig{})
+	for round := range 20 {
+		var clients []*conn.Client
+		for range 20 {
+			clients = append(clients, dial())
+			must(nap.Call(t.Context(), clients[len(clients)-1], 0))
+		}
+		for _, c := range clients {
+			go c.Stop(t.Context()) //nolint:errcheck // The loop below waits for it.
+		}
+		for open := 1; open > 0; {
+			s, _ := take(t, sys, inspect.Query{})
+			require.EqualValues(t, 20*(round+1), s.Servers[0].Requests)
+			open = s.Servers[0].Open
+		}
+	}
+}
+
+func TestAServiceWithItsOwnHealthCheckIsInTheSnapshot(t *testing.T) {
+	sys := actortest.NewSystem(t)
+	must(dispatch.Pool(sys, dispatch.Spec{Name: "own"},
+		inspect.Check.Handle(func(context.Context, string) (struct{}, error) { return struct{}{}, nil })))
+	s, _ := take(t, sys, inspect.Query{})
+	assert.Len(t, s.Services, 1)
 }

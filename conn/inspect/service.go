@@ -30,15 +30,6 @@ func builtins() []*dispatch.Signature {
 	return []*dispatch.Signature{Check.Signature(), Describe.Signature(), Look.Signature()}
 }
 
-func builtin(protocol string) bool {
-	for _, sig := range builtins() {
-		if sig.Protocol.Name == protocol {
-			return true
-		}
-	}
-	return false
-}
-
 // Serve starts the service that answers Check, Describe and Look for the services
 // on offer, the last two only to peers that allow accepts. Every server starts
 // its own, so a program has no need to.
@@ -50,11 +41,15 @@ func Serve(parent actor.Parent, offered *dispatch.Table, allow func(dispatch.Pee
 		return next(ctx)
 	}
 	spec := dispatch.Spec{Name: "inspect", Handlers: 4, Queue: 1024, Interceptors: []dispatch.Interceptor{guard}}
-	return dispatch.Pool(parent, spec,
+	service, err := dispatch.Pool(parent, spec,
 		Check.Handle(func(_ context.Context, name string) (struct{}, error) { return struct{}{}, check(offered, name) }),
 		Describe.Handle(func(context.Context, struct{}) ([]Signature, error) { return describe(offered), nil }),
 		Look.Handle(func(ctx context.Context, q Query) (Snapshot, error) { return Take(ctx, parent, q) }),
 	)
+	if err == nil {
+		actor.Attach(service.Handle, nil) // a snapshot lists only the user's services
+	}
+	return service, err
 }
 
 func check(offered *dispatch.Table, name string) error {

@@ -14,13 +14,13 @@ import (
 const (
 	defaultLimit = 500
 	// patience bounds the wait for one service, server or client. They run no user
-	// code, but one that is stopping may never answer.
+	// code, but one that began to stop after the survey may never answer.
 	patience = time.Second
 )
 
 // Take describes the system that member is in. It waits for no actor that runs
-// user code, and leaves out a service, server or client that is stopping. It fails
-// only if ctx ends.
+// user code, and leaves out a service or client that is between lives or has
+// stopped taking messages. It fails only if ctx ends.
 func Take(ctx context.Context, member actor.Parent, q Query) (Snapshot, error) {
 	if q.Limit <= 0 {
 		q.Limit = defaultLimit
@@ -57,7 +57,7 @@ func (s *Snapshot) ask(ctx context.Context, attached any, work map[string]dispat
 	defer cancel()
 	switch source := attached.(type) {
 	case *dispatch.Service:
-		if stats, err := source.Stats(ctx); err == nil && !builtin(stats.Methods[0].Method.Protocol.Name) {
+		if stats, err := source.Stats(ctx); err == nil {
 			s.Services = append(s.Services, serviceOf(source, stats))
 			for _, w := range stats.Work {
 				work[w.Path] = w
