@@ -21,21 +21,21 @@ func defineCall(s *session, flags *flag.FlagSet) work {
 		if err != nil {
 			return err
 		}
-		limit := s.timeout
-		if m.Shape != dispatch.Unary {
-			if limit = *lasting; *oneWay {
-				return usagef("%v is a %s, so -send does not apply", m, m.Shape)
-			}
+		if m.Shape != dispatch.Unary && *oneWay {
+			return usagef("%v is a %s, so -send does not apply", m, m.Shape)
+		}
+		if *lasting < 0 || *lasting > 0 && m.Shape == dispatch.Unary {
+			return usagef("-duration takes a positive time, and limits only a stream; -timeout limits a call")
 		}
 		var request []byte
 		if m.Shape != dispatch.TwoWay {
-			if request, err = s.request(m, operands[2:]); err != nil {
+			if request, err = s.request(ctx, m, operands[2:]); err != nil {
 				return err
 			}
 		}
-		if limit > 0 {
+		if *lasting > 0 {
 			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, limit)
+			ctx, cancel = context.WithTimeout(ctx, *lasting)
 			defer cancel()
 		}
 
@@ -51,7 +51,7 @@ func defineCall(s *session, flags *flag.FlagSet) work {
 		case *oneWay: // the first send on a connection waits to be admitted
 			return m.unary().Send(ctx, m.target, request)
 		}
-		response, err := m.unary().Call(ctx, m.target, request)
+		response, err := ask(ctx, s, m.unary(), m.target, request)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/stagecoach/stagecoach/cmd/stagecoach/internal/body"
+	"github.com/stagecoach/stagecoach/dispatch"
 )
 
 // maxValue bounds one JSON value: the base64 of the largest default frame, and some.
@@ -74,7 +76,23 @@ func (in *input) next() ([]byte, error) {
 }
 
 // request reads the one request of a method or a stream, from the optional operand.
-func (s *session) request(m *method, operand []string) ([]byte, error) {
+func (s *session) request(ctx context.Context, m *method, operand []string) ([]byte, error) {
+	var data []byte
+	read := make(chan error, 1)
+	go func() { // a read of standard input cannot be interrupted
+		var err error
+		data, err = s.readRequest(m, operand)
+		read <- err
+	}()
+	select {
+	case err := <-read:
+		return data, err
+	case <-ctx.Done():
+		return nil, dispatch.ContextError(ctx, dispatch.NotRun)
+	}
+}
+
+func (s *session) readRequest(m *method, operand []string) ([]byte, error) {
 	if len(operand) == 0 && !body.Empty(m.Request) {
 		return nil, usagef("%v needs a body of type %s", m, body.Name(m.Request))
 	}

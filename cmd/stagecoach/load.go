@@ -49,7 +49,7 @@ func defineLoad(s *session, flags *flag.FlagSet) work {
 		if m.Shape != dispatch.Unary {
 			return usagef("%v is a %s, and load repeats only plain methods", m, m.Shape)
 		}
-		request, err := s.request(m, operands[2:])
+		request, err := s.request(ctx, m, operands[2:])
 		if err != nil {
 			return err
 		}

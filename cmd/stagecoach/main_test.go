@@ -21,8 +21,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/cmd/stagecoach/internal/body"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/inspect"
+	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/registry"
 )
 
@@ -81,7 +83,7 @@ func TestTreeAndTopPointAtAStuckActor(t *testing.T) {
 
 	top := cli(t, "", "top", f.addr, "-n", "2", "-interval", "100ms").out
 	assert.Regexp(t, `/mailer +STUCK`, top)
-	assert.Regexp(t, `HelloService.sayHello +0 +0 +0 `, top)
+	assert.Regexp(t, `HelloService.sayHello +HelloService +1 +0 +0 +0 `, top)
 
 	var s inspect.Snapshot
 	require.NoError(t, json.Unmarshal([]byte(cli(t, "", "top", f.addr, "-n", "1", "-json").out), &s))
@@ -159,4 +161,47 @@ func TestTLSAndTokensWorkOnBothSides(t *testing.T) {
 	assert.Equal(t, exitNotRun, health("-ca", file, "-token", "sesame").code)
 	assert.Contains(t, health("-tls", "-cert", file).errors, "certificate")
 	assert.Contains(t, strings.ToLower(health().errors), "requires tls; set -tls")
+}
+
+func TestAnInterruptEndsTheWaitForStandardInput(t *testing.T) {
+	stdin, typing := io.Pipe()
+	defer typing.Close()
+	f := serve(t)
+	ctx, interrupt := context.WithCancel(t.Context())
+	go func() {
+		fmt.Fprint(typing, "7") // returns once the command is reading
+		interrupt()
+	}()
+	assert.Equal(t, exitNotRun, run(ctx, []string{"call", f.addr, "Test.int", "-"}, stdin, io.Discard, io.Discard))
+}
+
+func TestTimeoutBoundsTheOpeningOfAStream(t *testing.T) {
+	start, r := time.Now(), serve(t).call(t, "Test.unopened", "-timeout", "1s")
+	assert.Equal(t, exitUnknown, r.code, r.errors)
+	assert.Less(t, time.Since(start), dispatch.DefaultTimeout/2)
+}
+
+func TestTopTellsInstancesAndVersionsApart(t *testing.T) {
+	top := cli(t, "", "top", serve(t).addr, "-n", "1").out
+	for _, row := range []string{`Twin.who +left +1 `, `Twin.who +left +2 `, `Twin.who +right +1 `} {
+		assert.Regexp(t, row, top)
+	}
+}
+
+func TestAFlagThatWouldBeIgnoredIsRefused(t *testing.T) {
+	f := serve(t)
+	for flag, args := range map[string][]string{
+		"-duration": {"call", f.addr, "Test.int", "1", "-duration", "1s"},
+		"-limit":    {"tree", f.addr, "-quick", "-limit", "0"},
+		"-n":        {"top", f.addr, "-n", "-1"},
+	} {
+		r := cli(t, "", args...)
+		assert.Equal(t, exitUsage, r.code, flag)
+		assert.Contains(t, r.errors, flag)
+	}
+}
+
+func TestAServersTypesCannotMakeANameExplode(t *testing.T) {
+	itself := inspect.Type{Kind: inspect.Struct, Fields: make([]inspect.Field, 200)}
+	assert.Less(t, len(body.Name(inspect.Message{Types: []inspect.Type{itself}})), 1<<20)
 }

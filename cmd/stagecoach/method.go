@@ -87,6 +87,11 @@ func (s *session) resolve(ctx context.Context, address, name string, c choice) (
 	}
 	m.target = dispatch.Intercept(p, func(ctx context.Context, call *dispatch.Call, next dispatch.Target) error {
 		call.Service, call.Key, call.Headers = m.Service, c.key, c.headers
+		if call.OneWay || call.Pipe != nil { // a stream outlives the context that opens it
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, s.timeout)
+			defer cancel()
+		}
 		return next.Do(ctx, call)
 	})
 	return m, nil

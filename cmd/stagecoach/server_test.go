@@ -103,6 +103,10 @@ func serve(t *testing.T) fixture {
 		answer(p, "busy", func(context.Context) (string, error) { return "", dispatch.Overloaded }),
 		answer(p, hostile, func(context.Context) (string, error) { return "", nil }),
 		dispatch.NewMethod[struct{}, string](p, "never").HandleLater(func(context.Context, struct{}, actor.Reply[string]) {}),
+		dispatch.NewStream[struct{}, int](p, "unopened").HandleLater(func(ctx context.Context, _ struct{}, _ *dispatch.Sender[int]) error {
+			<-ctx.Done()
+			return ctx.Err()
+		}),
 		dispatch.NewStream[int, point](p, "count").Handle(func(ctx context.Context, n int, out *dispatch.Sender[point]) error {
 			for i := range n {
 				if err := out.Send(ctx, point{X: int8(i)}); err != nil {

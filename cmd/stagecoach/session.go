@@ -45,7 +45,7 @@ func (s *session) clientFlags(flags *flag.FlagSet) {
 	flags.BoolVar(&s.tls, "tls", false, "use TLS, and trust the system's authorities")
 	flags.StringVar(&s.host, "server-name", "", "`name` to expect in the server's certificate; turns TLS on")
 	flags.BoolVar(&s.json, "json", false, "print JSON, one value a line")
-	flags.DurationVar(&s.timeout, "timeout", 10*time.Second, "time limit of each call")
+	flags.DurationVar(&s.timeout, "timeout", 10*time.Second, "time limit of each call, and of opening a stream")
 }
 
 func (s *session) token() string { return cmp.Or(s.tokenFlag, os.Getenv("STAGECOACH_TOKEN")) }

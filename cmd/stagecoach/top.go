@@ -17,8 +17,8 @@ func defineTop(s *session, flags *flag.FlagSet) work {
 	interval := flags.Duration("interval", time.Second, "time between updates")
 	updates := flags.Int("n", 0, "end after this `number` of updates (default when interrupted)")
 	return func(ctx context.Context, operands []string) error {
-		if *interval < 100*time.Millisecond {
-			return usagef("-interval must be at least 100ms")
+		if *interval < 100*time.Millisecond || *updates < 0 {
+			return usagef("-interval must be at least 100ms, and -n cannot be negative")
 		}
 		look, err := s.looker(operands[0], inspect.Query{Limit: 100})
 		if err != nil {
@@ -122,7 +122,7 @@ func troubles(s inspect.Snapshot) table {
 
 func (c change) services(before, now []inspect.Service) (services, methods table) {
 	services.add("SERVICE", "QUEUED", "BYTES", "BUSY", "HANDLERS", "KEPT", "RESTARTS")
-	methods.add("METHOD", "CALLS/S", "FAILED/S", "REFUSED/S", "QUEUE", "RUN", "CALLS")
+	methods.add("METHOD", "SERVICE", "V", "CALLS/S", "FAILED/S", "REFUSED/S", "QUEUE", "RUN", "CALLS")
 	for _, s := range now {
 		var queued, bytes int
 		for _, l := range s.Lanes {
@@ -137,7 +137,8 @@ func (c change) services(before, now []inspect.Service) (services, methods table
 				calls := time.Duration(m.Calls - o.Calls)
 				wait, run = brief((m.QueueTime-o.QueueTime)/calls), brief((m.RunTime-o.RunTime)/calls)
 			}
-			methods.add(m.Name, c.rate(o.Calls, m.Calls, known), c.rate(o.Failed, m.Failed, known), c.rate(o.Refused, m.Refused, known), wait, run, m.Calls)
+			methods.add(m.Name, s.Name, m.Version,
+				c.rate(o.Calls, m.Calls, known), c.rate(o.Failed, m.Failed, known), c.rate(o.Refused, m.Refused, known), wait, run, m.Calls)
 		}
 	}
 	return services, methods

@@ -20,6 +20,9 @@ func defineTree(s *session, flags *flag.FlagSet) work {
 	flags.IntVar(&q.Limit, "limit", 200, "`number` of actors to show at most; those in trouble come first")
 	quick := flags.Bool("quick", false, "skip the second look, a second later, that finds stuck plain actors")
 	return func(ctx context.Context, operands []string) error {
+		if q.Limit < 1 {
+			return usagef("-limit must be positive")
+		}
 		look, err := s.looker(operands[0], q)
 		if err != nil {
 			return err

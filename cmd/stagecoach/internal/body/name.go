@@ -8,6 +8,10 @@ import (
 	"github.com/stagecoach/stagecoach/conn/inspect"
 )
 
+// maxInner is where the fields of an unnamed inner struct are cut short. Without
+// it, a server's type that holds itself would multiply at each level.
+const maxInner = 200
+
 // Name returns a message's type, much as Go writes it.
 func Name(m inspect.Message) string {
 	if check(m) != nil {
@@ -63,9 +67,15 @@ func (s shaped) layout(i, depth int) string {
 		}
 		return "[" + size + "]byte"
 	case inspect.Struct, inspect.Tuple:
-		fields := make([]string, len(t.Fields))
-		for n, f := range t.Fields {
-			fields[n] = f.Name + " " + s.name(f.Type, depth+2)
+		var fields []string
+		length := 0
+		for _, f := range t.Fields {
+			if depth > 1 && length > maxInner {
+				fields = append(fields, "…")
+				break
+			}
+			fields = append(fields, f.Name+" "+s.name(f.Type, depth+2))
+			length += len(fields[len(fields)-1])
 		}
 		return "{" + strings.Join(fields, ", ") + "}"
 	case inspect.Int:
