@@ -153,6 +153,7 @@ func TestTLSAndTokensWorkOnBothSides(t *testing.T) {
 	both = append(both, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(private))})...)
 	file := filepath.Join(t.TempDir(), "both.pem")
 	require.NoError(t, os.WriteFile(file, both, 0o600))
+	assert.Contains(t, cli(t, "", "registry", "-listen", "127.0.0.1:0", "-ca", file).errors, "-ca needs -cert")
 	address := startRegistry(t, "-cert", file, "-ca", file, "-token", "sesame")
 
 	health := func(flags ...string) result { return cli(t, "", append([]string{"health", address}, flags...)...) }

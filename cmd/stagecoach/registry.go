@@ -44,6 +44,9 @@ func defineRegistry(s *session, flags *flag.FlagSet) work {
 }
 
 func (s *session) serverConfig() (cfg conn.ServerConfig, err error) {
+	if s.ca != "" && s.cert == "" {
+		return cfg, usagef("-ca needs -cert, the registry's own certificate")
+	}
 	cfg.Plaintext = s.plaintext
 	if cfg.TLS, err = s.tlsConfig(); err != nil {
 		return cfg, err
