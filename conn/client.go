@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -183,7 +184,11 @@ func (c *Client) persist(ctx context.Context, r *request, prepare func() *dispat
 			v.retry = false
 		}
 		if !v.retry || attempt >= c.cfg.Attempts || limited && time.Until(deadline) <= pause {
-			return nil, v.err.With(worst(v.err.Outcome, unknown))
+			err := v.err.With(worst(v.err.Outcome, unknown))
+			if err.Outcome != v.err.Outcome {
+				err.Message = "an earlier attempt got no answer, and the last failed: " + cmp.Or(err.Message, err.Code.Error())
+			}
+			return nil, err
 		}
 		if !sleep(ctx, pause) {
 			return nil, dispatch.ContextError(ctx, worst(dispatch.NotRun, unknown))

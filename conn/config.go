@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -146,13 +147,18 @@ func checkLimits(maxFrame, leastCount int, leastTime time.Duration) error {
 // parseAddress takes "host:port", or the path of a Unix socket with or without
 // "unix:" before it.
 func parseAddress(address string) (network, rest string, err error) {
-	if path, ok := strings.CutPrefix(address, "unix:"); ok {
+	if path, ok := strings.CutPrefix(address, "unix:"); ok && path != "" {
 		return "unix", strings.TrimPrefix(path, "//"), nil
 	}
-	if strings.ContainsAny(address, `/\@`) && !strings.Contains(address, "://") {
+	// A colon before the first slash is a typo, such as "host:port/name", or a Windows drive.
+	if i := strings.IndexAny(address, `/\@`); i >= 0 && (!strings.Contains(address[:i], ":") || filepath.IsAbs(address)) {
 		return "unix", address, nil
 	}
-	if _, port, err := net.SplitHostPort(address); err != nil || port == "" || strings.Contains(address, "://") {
+	_, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = net.LookupPort("tcp", port)
+	}
+	if err != nil || port == "" {
 		return "", "", fmt.Errorf(`conn: %q is not an address; write "host:port" or "unix:path"`, address)
 	}
 	return "tcp", address, nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -45,7 +46,9 @@ func Listen(parent actor.Parent, address string, cfg ServerConfig, services ...*
 		}
 	}
 	listener, err := net.Listen(network, address)
-	if err != nil {
+	if network == "unix" && errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("conn: %w; if a killed server left the file behind, remove it", err)
+	} else if err != nil {
 		return nil, fmt.Errorf("conn: %w", err)
 	}
 	addr := listener.Addr()

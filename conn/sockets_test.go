@@ -29,8 +29,10 @@ func TestUnixSocketServesAndIsRemoved(t *testing.T) {
 	for _, address := range []string{"unix:" + path, "unix://" + path, server.Addr().String()} {
 		k.works(k.dial(address, conn.ClientConfig{}), 1<<20)
 	}
+	_, err := conn.Listen(k.sys, path, conn.ServerConfig{}, k.services...)
+	require.ErrorContains(t, err, "if a killed server left the file behind, remove it")
 	require.NoError(t, server.Shutdown(t.Context()))
-	_, err := os.Lstat(path)
+	_, err = os.Lstat(path)
 	require.ErrorIs(t, err, os.ErrNotExist)
 	_, err = kitEcho.Call(t.Context(), k.dial(path, conn.ClientConfig{Attempts: 1}), nil)
 	k.failed(err, dispatch.Unavailable, dispatch.NotRun, "cannot connect to "+path)
@@ -144,7 +146,7 @@ func TestMissingOrWrongConfigurationIsRefused(t *testing.T) {
 	require.ErrorContains(t, listen(free, conn.ServerConfig{}, k.services[0], k.services[0]), "twice")
 	require.ErrorContains(t, listen(free, conn.ServerConfig{Idle: -time.Second}, k.services...), "negative")
 	require.ErrorContains(t, listen(free, conn.ServerConfig{MaxFrame: 1<<30 + 1}, k.services...), "1 GiB")
-	for _, address := range []string{"", "localhost", "http://localhost:80"} {
+	for _, address := range []string{"", "localhost", "http://localhost:80", "unix:", "localhost:99999", "localhost:8o8o", "localhost:80 ", "localhost:80/Name"} {
 		require.ErrorContains(t, listen(address, conn.ServerConfig{}, k.services...), "is not an address")
 		_, err := conn.Dial(k.sys, address, conn.ClientConfig{})
 		require.ErrorContains(t, err, "is not an address")

@@ -91,6 +91,8 @@ func TestBadServicesAreRefused(t *testing.T) {
 			"Lab.work is nil":     refused(dispatch.Pool(r.sys, dispatch.Spec{}, labWork.Handle(nil))),
 			"handled twice":       refused(dispatch.Pool(r.sys, dispatch.Spec{}, work, work)),
 			"cannot be negative":  refused(dispatch.Pool(r.sys, dispatch.Spec{Queue: -1}, work)),
+			"interceptor is nil":  refused(dispatch.Pool(r.sys, dispatch.Spec{Interceptors: []dispatch.Interceptor{nil}}, work)),
+			"is zero":             refused(dispatch.Pool(r.sys, dispatch.Spec{}, dispatch.Method[int, int]{}.Handle(echoInt))),
 			"function is nil":     refused(dispatch.Spawn(r.sys, dispatch.Spec{}, nil)),
 			"no disk": refused(dispatch.Spawn(r.sys, dispatch.Spec{}, func(*dispatch.Instance) (dispatch.Routes, error) {
 				return nil, errors.New("no disk")
@@ -103,6 +105,10 @@ func TestBadServicesAreRefused(t *testing.T) {
 		}
 		_, err := labWork.Call(r.ctx, nil, 0)
 		r.fails(err, dispatch.Invalid, dispatch.NotRun)
+		_, err = dispatch.Method[int, int]{}.Call(r.ctx, nil, 0)
+		assert.ErrorContains(r, err, "the method is zero")
+		_, err = dispatch.Stream[int, int]{}.Open(r.ctx, nil, 0)
+		assert.ErrorContains(r, err, "the method is zero")
 	})
 }
 

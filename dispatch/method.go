@@ -99,6 +99,9 @@ const (
 )
 
 func (d *declaration[Req, Res]) route(how manner, missing bool, run func(context.Context, *Job, Req, *result) error) Route {
+	if d == nil {
+		return Route{}
+	}
 	return Route{d.sig, how, missing, func(ctx context.Context, j *Job, r *result) (err error) {
 		var req Req
 		switch body := j.body; {
@@ -142,6 +145,9 @@ type exchange[Req, Res any] struct {
 func (d *declaration[Req, Res]) exchange(ctx context.Context, req Req) *exchange[Req, Res] {
 	o := outgoingOf(ctx)
 	x := &exchange[Req, Res]{of: d, req: req}
+	if d == nil {
+		return x
+	}
 	x.call.Method, x.call.Headers, x.call.Lane, x.call.payload = d.sig, o.headers, cmp.Or(o.lane, d.sig.Lane), x
 	return x
 }
@@ -158,6 +164,8 @@ func (x *exchange[Req, Res]) await(ctx context.Context, target Target) error {
 
 func (x *exchange[Req, Res]) do(ctx context.Context, target Target) error {
 	switch {
+	case x.of == nil:
+		return Errorf(Invalid, NotRun, "the method is zero; make it with NewMethod, NewStream or NewDuplex")
 	case target == nil:
 		return Errorf(Invalid, NotRun, "%v: the target is nil", x.of.sig)
 	case ctx.Err() != nil:

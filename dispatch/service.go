@@ -106,6 +106,8 @@ func start(parent actor.Parent, spec Spec, style style, init func(*Instance) (Ro
 	switch {
 	case init == nil:
 		return nil, errors.New("dispatch: the init function is nil")
+	case slices.ContainsFunc(spec.Interceptors, func(f Interceptor) bool { return f == nil }):
+		return nil, errors.New("dispatch: an interceptor is nil")
 	case spec.Queue < 0 || spec.Handlers < 0 || spec.Idle < 0 || spec.RetryCache < 0:
 		return nil, errors.New("dispatch: Queue, Handlers, Idle and RetryCache cannot be negative; use 0 for the default")
 	}
