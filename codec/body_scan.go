@@ -98,9 +98,10 @@ func scanJSON(data []byte) (token, []byte) {
 	case '"':
 		kind := tokenName
 		for i := 1; i < len(data); i++ {
-			if data[i] == '"' {
+			switch data[i] {
+			case '"':
 				return token{kind: kind, name: data[1:i]}, data[i+1:]
-			} else if data[i] == '\\' {
+			case '\\':
 				kind, i = tokenOther, i+1
 			}
 		}
