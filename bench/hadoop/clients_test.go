@@ -19,11 +19,13 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/stagecoach/stagecoach/actor/actortest"
+	suite "github.com/stagecoach/stagecoach/bench/hadoop"
 	"github.com/stagecoach/stagecoach/codec/protobuf"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/hadoop"
 	"github.com/stagecoach/stagecoach/conn/hbase"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/examples/hadoop/echo"
 )
 
 func serve(t *testing.T, wire conn.Wire, routes ...dispatch.Route) string {
@@ -33,6 +35,16 @@ func serve(t *testing.T, wire conn.Wire, routes ...dispatch.Route) string {
 	srv, err := conn.Listen(sys, "127.0.0.1:0", conn.ServerConfig{Wires: []conn.Wire{wire}}, service)
 	require.NoError(t, err)
 	return srv.Addr().String()
+}
+
+// The example states the classes that Java has; here they come from the .proto file.
+func TestGeneratedMessagesHaveJavasClassNames(t *testing.T) {
+	address := serve(t, echo.Wire, echo.Refresh.Handle(func(context.Context, echo.Request) (echo.Response, error) { return "", nil }))
+	peer, err := conn.Dial(actortest.NewSystem(t), address, conn.ClientConfig{Wire: hadoop.Wire{}})
+	require.NoError(t, err)
+	supported, err := hadoop.Supports(t.Context(), peer, "Echo$Pb", suite.Refresh)
+	require.NoError(t, err)
+	assert.True(t, supported)
 }
 
 func TestGoHDFSClientStatsAFile(t *testing.T) {

@@ -2,6 +2,8 @@
 // server. Its tests run other projects' Go clients against Stagecoach.
 package hadoop
 
+//go:generate protoc --go_out=. --go_opt=paths=source_relative refresh.proto
+
 import (
 	"context"
 	"errors"
@@ -11,9 +13,11 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/bench/harness"
+	"github.com/stagecoach/stagecoach/codec/protobuf"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/conntest/javapeer"
-	"github.com/stagecoach/stagecoach/examples/hadoop/echo"
+	"github.com/stagecoach/stagecoach/conn/hadoop"
+	"github.com/stagecoach/stagecoach/dispatch"
 )
 
 const (
@@ -21,6 +25,10 @@ const (
 	callers = 64
 	size    = 64
 )
+
+// Refresh is Echo.java's method. As there, its messages are generated.
+var Refresh = dispatch.NewMethod[*GenericRefreshRequestProto, *GenericRefreshResponseCollectionProto](
+	dispatch.Protocol{Name: "echo.Echo", Version: 1, Codec: protobuf.Codec}, "refresh")
 
 // These are of a server under Java's client.
 var (
@@ -56,11 +64,14 @@ func suite() []harness.Workload {
 
 func serve(string) (harness.Endpoint, error) {
 	sys := actor.NewSystem(actor.Config{})
-	service, err := echo.Start(sys)
+	service, err := dispatch.Pool(sys, dispatch.Spec{}, Refresh.Handle(
+		func(_ context.Context, r *GenericRefreshRequestProto) (*GenericRefreshResponseCollectionProto, error) {
+			return &GenericRefreshResponseCollectionProto{Responses: []*GenericRefreshResponseProto{{UserMessage: r.Identifier}}}, nil
+		}))
 	if err != nil {
 		return harness.Endpoint{}, err
 	}
-	srv, err := conn.Listen(sys, harness.Loopback, conn.ServerConfig{Wires: []conn.Wire{echo.Wire}}, service)
+	srv, err := conn.Listen(sys, harness.Loopback, conn.ServerConfig{Wires: []conn.Wire{hadoop.Wire{}}}, service)
 	if err != nil {
 		return harness.Endpoint{}, err
 	}
@@ -77,14 +88,14 @@ func runStagecoach(r *harness.Round) error {
 			return err
 		}
 	}
-	peer, err := conn.Dial(actor.NewSystem(actor.Config{}), server.Addr, conn.ClientConfig{Wire: echo.Wire})
+	peer, err := conn.Dial(actor.NewSystem(actor.Config{}), server.Addr, conn.ClientConfig{Wire: hadoop.Wire{}})
 	if err != nil {
 		return err
 	}
 	message := strings.Repeat("x", size)
 	return r.Calls(slices.Repeat([]harness.Call{func(ctx context.Context) error {
-		answer, err := echo.Say(ctx, peer, message)
-		if err == nil && answer != message {
+		answer, err := Refresh.Call(ctx, peer, &GenericRefreshRequestProto{Identifier: &message})
+		if err == nil && (len(answer.Responses) != 1 || answer.Responses[0].GetUserMessage() != message) {
 			return errors.New("wrong echo")
 		}
 		return err

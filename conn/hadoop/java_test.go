@@ -134,8 +134,8 @@ func scenarios(t *testing.T, address string) {
 
 	pb := func(protocol string, version int, method, s string) error {
 		p := dispatch.Protocol{Name: protocol, Version: version, Codec: echo.Protobuf.Codec}
-		m := dispatch.NewMethod[*echo.GenericRefreshRequestProto, *echo.GenericRefreshResponseCollectionProto](p, method)
-		_, err := m.Call(ctx, peer, &echo.GenericRefreshRequestProto{Identifier: &s})
+		m := dispatch.NewMethod[echo.Request, echo.Response](p, method)
+		_, err := m.Call(ctx, peer, echo.Request(s))
 		return err
 	}
 	w := func(protocol string, version int, method, s string) error {

@@ -127,8 +127,12 @@ func javaHash(s string) (h int32) {
 	return h
 }
 
-// messageClass returns the name of the class that protoc makes of a message.
+// messageClass returns the name of the class that protoc makes of a message. One
+// that is not generated can state it.
 func messageClass(t reflect.Type) string {
+	if m, ok := reflect.TypeAssert[interface{ JavaClass() string }](reflect.Zero(t)); ok && t.Kind() != reflect.Pointer {
+		return m.JavaClass()
+	}
 	m, ok := reflect.TypeAssert[proto.Message](reflect.Zero(t))
 	if !ok {
 		return ""

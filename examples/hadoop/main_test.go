@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/stagecoach/stagecoach/actor/actortest"
+	"github.com/stagecoach/stagecoach/codec/protobuf"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/conntest/javapeer"
 	"github.com/stagecoach/stagecoach/conn/hadoop"
@@ -53,8 +54,9 @@ func TestMistakesGetTheUsage(t *testing.T) {
 
 // These requests start with a path, and their responses are one boolean.
 var (
-	mkdirs = dispatch.NewMethod[*wrapperspb.StringValue, *wrapperspb.BoolValue](nameNode, "mkdirs", dispatch.Idempotent)
-	remove = dispatch.NewMethod[*wrapperspb.StringValue, *wrapperspb.BoolValue](nameNode, "delete", dispatch.AtMostOnce)
+	generated = dispatch.Protocol{Name: nameNode.Name, Version: 1, Codec: protobuf.Codec}
+	mkdirs    = dispatch.NewMethod[*wrapperspb.StringValue, *wrapperspb.BoolValue](generated, "mkdirs", dispatch.Idempotent)
+	remove    = dispatch.NewMethod[*wrapperspb.StringValue, *wrapperspb.BoolValue](generated, "delete", dispatch.AtMostOnce)
 )
 
 func request(path string, otherFields ...byte) *wrapperspb.StringValue {

@@ -2,19 +2,17 @@
 // Java side is conn/conntest/javapeer/Echo.java.
 package echo
 
-//go:generate ../generate echo.proto
-
 import (
-	"github.com/stagecoach/stagecoach/codec/protobuf"
 	"github.com/stagecoach/stagecoach/conn/hadoop"
 	"github.com/stagecoach/stagecoach/conn/hadoop/writable"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/examples/hadoop/fields"
 )
 
 // The protocols and their methods.
 var (
-	Protobuf = dispatch.Protocol{Name: "echo.Echo", Version: 1, Codec: protobuf.Codec}
-	Refresh  = dispatch.NewMethod[*GenericRefreshRequestProto, *GenericRefreshResponseCollectionProto](Protobuf, "refresh")
+	Protobuf = dispatch.Protocol{Name: "echo.Echo", Version: 1, Codec: fields.Codec}
+	Refresh  = dispatch.NewMethod[Request, Response](Protobuf, "refresh")
 
 	Writable = dispatch.Protocol{Name: "echo.HelloService", Version: 1, Codec: writable.Codec}
 	Hello    = dispatch.NewMethod[*string, *string](Writable, "hello")

@@ -14,9 +14,9 @@ import (
 // Start starts the service of both protocols.
 func Start(parent actor.Parent) (*dispatch.Service, error) {
 	return dispatch.Pool(parent, dispatch.Spec{},
-		Refresh.Handle(func(ctx context.Context, r *GenericRefreshRequestProto) (*GenericRefreshResponseCollectionProto, error) {
-			s, err := act(ctx, r.GetIdentifier())
-			return &GenericRefreshResponseCollectionProto{Responses: []*GenericRefreshResponseProto{{UserMessage: &s}}}, err
+		Refresh.Handle(func(ctx context.Context, r Request) (Response, error) {
+			s, err := act(ctx, string(r))
+			return Response(s), err
 		}),
 		Hello.Handle(func(ctx context.Context, s *string) (*string, error) {
 			if s == nil {
@@ -63,9 +63,6 @@ func act(ctx context.Context, s string) (string, error) {
 
 // Say calls Refresh.
 func Say(ctx context.Context, target dispatch.Target, s string) (string, error) {
-	answer, err := Refresh.Call(ctx, target, &GenericRefreshRequestProto{Identifier: &s})
-	if len(answer.GetResponses()) == 0 {
-		return "", err
-	}
-	return answer.Responses[0].GetUserMessage(), nil
+	answer, err := Refresh.Call(ctx, target, Request(s))
+	return string(answer), err
 }
