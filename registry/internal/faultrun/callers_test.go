@@ -77,6 +77,7 @@ func (c *caller) plan() *op {
 	if o.items = pick(d, 0, 3, 8); o.reply <= 50 && d.oneIn(12) {
 		o.items = 600 // more than a stream's window
 	}
+	o.severs = !c.gentle && o.form == call && d.oneIn(12)
 	if o.form == duplex {
 		o.size = 0
 	}
@@ -84,6 +85,7 @@ func (c *caller) plan() *op {
 }
 
 func (c *caller) perform(o *op) {
+	o.target = c.target(o.service)
 	c.enter(o)
 	ctx, cancel := context.WithTimeout(context.Background(), o.timeout)
 	defer cancel()
@@ -93,7 +95,7 @@ func (c *caller) perform(o *op) {
 	if o.size == 0 {
 		ctx = dispatch.WithHeader(ctx, "ticket", string(o.ticket()))
 	}
-	to := dispatch.Named(c.target(o.service), o.service)
+	to := dispatch.Named(o.target, o.service)
 	if o.key != "" {
 		to = dispatch.Key(to, o.key)
 	}

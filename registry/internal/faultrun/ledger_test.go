@@ -21,11 +21,13 @@ type op struct {
 	// Fixed before it starts.
 	id           int
 	caller       *caller
+	target       dispatch.Target
 	form         form
 	method       dispatch.Method[[]byte, []byte] // of a call or a send
 	service, key string
 	conduct      conduct
-	size, reply  int // bytes; reply is also the size of a stream's items
+	severs       bool // its connection is cut as its handler starts
+	size, reply  int  // bytes; reply is also the size of a stream's items
 	items        int
 	pause        time.Duration // of a handler that dawdles
 	timeout      time.Duration
@@ -248,6 +250,7 @@ func (l *ledger) auditSend(o *op, gentle bool) string {
 func (l *ledger) auditOrder(gentle bool) {
 	type path struct {
 		caller                   *caller
+		target                   dispatch.Target
 		node, service, key, peer string
 	}
 	type visit struct {
@@ -261,7 +264,7 @@ func (l *ledger) auditOrder(gentle bool) {
 			continue
 		}
 		for _, r := range o.runs {
-			p := path{o.caller, r.node, o.service, o.key, r.peer}
+			p := path{o.caller, o.target, r.node, o.service, o.key, r.peer}
 			if gentle && o.caller.route == direct {
 				p.peer = ""
 			}

@@ -70,6 +70,16 @@ func (n *network) strike(fault func(*cable)) {
 	}
 }
 
+func (n *network) cutFrom(client net.Addr) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, c := range n.cables {
+		if c.LocalAddr().String() == client.String() {
+			c.cut()
+		}
+	}
+}
+
 // release closes the sockets whose own close was swallowed, and returns how many
 // others their clients have left open.
 func (n *network) release() (left int) {

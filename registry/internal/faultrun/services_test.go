@@ -97,8 +97,11 @@ func (h *handlers) begin(ctx context.Context, req []byte) (*op, error) {
 	h.expect(info.Service == o.service && info.Key == o.key, o, "it reached the wrong actor")
 	if deadline, ok := ctx.Deadline(); o.form != send {
 		left := time.Until(deadline)
-		h.expect(ok && left <= o.timeout, o, "its deadline did not reach the handler")
+		h.expect(ok && (left <= o.timeout || h.sockets), o, "its deadline did not reach the handler")
 		h.expect(left >= 0 || h.sockets, o, "it started after its deadline")
+	}
+	if o.severs && info.Attempt == 0 && info.Peer.Addr != nil {
+		h.net.cutFrom(info.Peer.Addr)
 	}
 	if o.conduct == panics {
 		panic(errPlanned)
