@@ -1,72 +1,100 @@
 package observe
 
 import (
-	"time"
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"runtime/pprof"
+	"strings"
+
+	"github.com/google/pprof/profile"
 
 	"github.com/stagecoach/stagecoach/bench/harness"
-	"github.com/stagecoach/stagecoach/conn"
-	"github.com/stagecoach/stagecoach/dispatch"
 )
 
 var (
-	countingCPU   = harness.Cost("counting_ns", "counting ns")
-	countingShare = harness.Cost("counting_percent", "counting %")
-	clockShare    = harness.Cost("counting_and_clock_percent", "with clock reads %")
+	profileSamples = harness.Gain("samples", "profile samples")
+	countingShare  = harness.Cost("counting_percent", "counting %")
+	clockShare     = harness.Cost("counting_and_clock_percent", "with clock reads %")
 )
 
 // The counters cannot be turned off, since shedding and fair queueing act on some
-// of them. So this times a copy of the statements that count one call, on the
-// library's own types and with a warm cache.
-type tally struct {
-	service   dispatch.Stats
-	server    conn.Totals
-	epoch     time.Time
-	busySince time.Duration
-}
+// of them. So their cost is the share of a CPU profile that falls on, or under,
+// the library's lines that count. The scheduler needs the clock reads too.
+var (
+	library   = regexp.MustCompile(`^github.com/stagecoach/stagecoach/(conn|dispatch)\.`)
+	counts    = regexp.MustCompile(`\b(stats|totals)\.|\bm\.(Calls|RunTime)|busySince`)
+	readsTime = regexp.MustCompile(`time\.Since\(`)
+)
 
-//go:noinline
-func (t *tally) count(lane, method, size int, queued, started, ended time.Duration) {
-	t.server.Requests++
-	t.server.BytesIn += uint64(size)
-	t.queue(lane, size, 1)
-	t.queue(lane, size, -1)
-	t.service.Busy++
-	t.busySince = started
-	m := &t.service.Methods[method]
-	m.QueueTime += started - queued
-	m.Calls++
-	m.RunTime += ended - started
-	t.service.Busy--
-	t.server.BytesOut += uint64(size)
-}
-
-//go:noinline
-func (t *tally) queue(lane, size, n int) {
-	t.service.Lanes[lane].Queued += n
-	t.service.Lanes[lane].Bytes += n * size
-}
-
+// counters runs client and server in this process, so that one profile has both.
 func counters(r *harness.Round) error {
-	calls, _, err := start(r, 0)
+	server, err := serve("0")
 	if err != nil {
 		return err
 	}
-	if err := r.Calls(calls); err != nil {
+	calls, _, err := callers(server)
+	if err != nil {
 		return err
 	}
-	t := &tally{service: dispatch.Stats{Methods: make([]dispatch.MethodStats, 1)}, epoch: time.Now()}
-	micros := func(once func()) float64 {
-		n, start := r.Count(1_000_000), time.Now()
-		for range n {
-			once()
-		}
-		return harness.Micros(time.Since(start)) / float64(n)
+	var raw bytes.Buffer
+	if err := pprof.StartCPUProfile(&raw); err != nil {
+		return fmt.Errorf("this workload takes its own profile; leave out -profile: %w", err)
 	}
-	counting := micros(func() { t.count(0, 0, 64, 1, 2, 3) })
-	// The scheduler needs these three reads of the clock too.
-	clocked := micros(func() { t.count(0, 0, 64, time.Since(t.epoch), time.Since(t.epoch), time.Since(t.epoch)) })
-	r.Set(countingCPU, 1000*counting)
-	r.Set(countingShare, 100*counting/cpuPerCall(r))
-	r.Set(clockShare, 100*clocked/cpuPerCall(r))
+	r.Time *= 4 // a profile has only 100 samples a second
+	err = r.Calls(calls)
+	pprof.StopCPUProfile()
+	if err != nil {
+		return err
+	}
+	p, err := profile.Parse(&raw)
+	if err != nil {
+		return err
+	}
+
+	var all, counting, clocked float64
+	sources := make(map[string][]string)
+	for _, sample := range p.Sample {
+		code, err := libraryLines(sample, sources)
+		if err != nil {
+			return err
+		}
+		n := float64(sample.Value[0])
+		if all += n; counts.MatchString(code) {
+			counting += n
+		} else if readsTime.MatchString(code) {
+			clocked += n
+		}
+	}
+	if all > 100 && len(sources) == 0 {
+		return errors.New("the profile has no line of the library")
+	}
+	r.Set(profileSamples, all)
+	r.Set(countingShare, 100*counting/max(all, 1))
+	r.Set(clockShare, 100*(counting+clocked)/max(all, 1))
 	return nil
+}
+
+// libraryLines returns the library's source lines on a sample's stack.
+func libraryLines(sample *profile.Sample, sources map[string][]string) (string, error) {
+	var code strings.Builder
+	for _, location := range sample.Location {
+		for _, line := range location.Line {
+			file := line.Function.Filename
+			if !library.MatchString(line.Function.Name) || !strings.HasSuffix(file, ".go") || line.Line == 0 {
+				continue
+			}
+			if sources[file] == nil {
+				text, err := os.ReadFile(file)
+				if err != nil {
+					return "", err
+				}
+				sources[file] = strings.Split(string(text), "\n")
+			}
+			code.WriteString(sources[file][line.Line-1])
+		}
+	}
+	return code.String(), nil
 }

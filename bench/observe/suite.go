@@ -29,9 +29,9 @@ func init() {
 		pageColumns := []harness.Metric{harness.Rate, harness.P99, pollCPU, pollPeriod, pageShare}
 		return []harness.Workload{
 			{
-				Name: "counters", About: "64 callers, 64 B; the counting of one call, timed alone, against that call's CPU in both processes",
-				Columns: []harness.Metric{harness.Rate, harness.ClientCPU, harness.ServerCPU, countingCPU, countingShare, clockShare},
-				Entries: []harness.Entry{{Peer: harness.Subject, Serve: serve, Run: counters}},
+				Name: "counters", About: "64 callers, 64 B; the share of a CPU profile of client and server that the counting lines take",
+				Columns: []harness.Metric{harness.Rate, profileSamples, countingShare, clockShare},
+				Entries: []harness.Entry{{Peer: harness.Subject, Run: counters}},
 				Targets: []harness.Target{{Metric: countingShare, Bound: 3}, {Metric: clockShare, Bound: 3}},
 			},
 			{
@@ -81,6 +81,10 @@ func start(r *harness.Round, idle int) (calls []harness.Call, web string, err er
 	if err != nil {
 		return nil, "", err
 	}
+	return callers(server.Endpoint)
+}
+
+func callers(server harness.Endpoint) (calls []harness.Call, web string, err error) {
 	rpc, web, _ := strings.Cut(server.Addr, " ")
 	client, err := conn.Dial(actor.NewSystem(actor.Config{}), rpc, conn.ClientConfig{})
 	if err != nil {
