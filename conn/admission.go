@@ -147,17 +147,34 @@ func (n *connection) onClaim(m *claim) {
 		n.grant(f, bytes)
 		return
 	case f.Kind == codec.Send:
+		n.dropUnfinished(m)
 		n.gather(f, bytes)
 		return
 	default:
 		err = overBudget(bytes)
 	}
-	if request {
-		n.refuse(f, err)
-	} else {
-		n.streams[f.ID].fail(err)
-	}
+	n.decline(f, err)
 	n.verdicts <- false
+}
+
+// decline turns down a request or an item whose body will not be kept.
+func (n *connection) decline(f *inbound, err *dispatch.Error) {
+	if f.Kind <= codec.Open {
+		n.refuse(f, err)
+	} else if s := n.streams[f.ID]; s != nil {
+		s.fail(err)
+	}
+}
+
+// dropUnfinished frees the bytes of a frame whose last chunks are behind a send
+// that must wait. Else the send could wait for those very bytes, for ever.
+func (n *connection) dropUnfinished(m *claim) {
+	if f := m.unfinished; f != nil {
+		n.used -= f.leased
+		n.claimed -= f.leased
+		n.decline(f, overBudget(f.leased))
+		m.unfinished = nil
+	}
 }
 
 func (n *connection) grant(f *inbound, bytes int) {

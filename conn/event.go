@@ -32,6 +32,9 @@ type (
 		link  *link
 		frame *inbound
 		size  int
+		// unfinished is the frame whose chunks this one has come between, if any. An
+		// owner that gives up on it sets this to nil before it answers.
+		unfinished *inbound
 	}
 	// written reports the responder's progress.
 	written struct {

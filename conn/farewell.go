@@ -50,7 +50,12 @@ func (a *agent) farewell(t *trunk) {
 			a.abort(t, r, a.client.stopped(dispatch.Unknown))
 		}
 	}
-	if t.sealed && len(t.pending) == 0 {
+	switch {
+	case !t.sealed || len(t.pending) > 0:
+	case t.revoked && t.unwritten > 0:
+		t.ship()
+		t.probe()
+	default:
 		a.drop(t, net.ErrClosed)
 	}
 }

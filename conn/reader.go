@@ -266,11 +266,18 @@ func (r *reader) claim(f *inbound, size int) error {
 		return nil
 	}
 	head := *f
-	if !r.link.report(r.ctx, &claim{r.link, &head, size}) {
+	m := &claim{link: r.link, frame: &head, size: size}
+	if r.large.Body != nil {
+		m.unfinished = new(r.large)
+	}
+	if !r.link.report(r.ctx, m) {
 		return net.ErrClosed
 	}
 	select {
 	case granted := <-r.link.verdicts:
+		if m.unfinished == nil {
+			r.large.Body = nil
+		}
 		if granted {
 			f.leased, f.Body = head.leased, r.memory(f, size)
 		}

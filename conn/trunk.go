@@ -26,6 +26,7 @@ type trunk struct {
 	leaving bool // it takes no new request
 	saidBye bool
 	sealed  bool // the server has named the last request that it admitted
+	revoked bool // it has cancelled an at-most-once call, which a close would leave running
 }
 
 // sent is a send that a server may yet refuse, or fail to admit.
@@ -175,6 +176,7 @@ func (a *agent) feed(t *trunk, r *request, f *codec.Frame) {
 func (a *agent) abort(t *trunk, r *request, err *dispatch.Error) {
 	if !r.call.OneWay {
 		t.send(&codec.Frame{Kind: codec.Cancel, ID: r.id})
+		t.revoked = t.revoked || r.call.Method.AtMostOnce
 	}
 	a.resolve(t, r, verdict{err: err})
 }
