@@ -147,6 +147,7 @@ func TestCallStaysUnknownWhenItsRetriesAreRefused(t *testing.T) {
 		}))
 		_, err := loadRead.Call(r.Context(), r.dial(conn.ClientConfig{}), "")
 		r.requireError(err, dispatch.Unavailable, dispatch.Unknown)
+		assert.ErrorContains(r, err, "an earlier attempt got no answer")
 	})
 }
 
