@@ -183,12 +183,13 @@ func (n *connection) grant(f *inbound, bytes int) {
 	n.verdicts <- true
 }
 
-// gather keeps the reader waiting until the budget has room for a large send.
+// gather keeps the reader waiting until the budget has room for a large send. It
+// never waits for the last quarter, which open streams may hold for good.
 func (n *connection) gather(f *inbound, bytes int) {
 	if n.gathered == nil {
 		n.gathered = make(chan int, 1)
 	}
-	b, tokens := n.budget, min(units(bytes), cap(n.taken))
+	b, tokens := n.budget, min(units(bytes), cap(n.taken)-cap(n.taken)/4)
 	got := n.gathered
 	n.gathering = actor.Go(n.c.Scope, func(ctx context.Context) (struct{}, error) {
 		if b.gather(ctx, tokens) {

@@ -64,3 +64,22 @@ func TestCancellationReachesAnAtMostOnceCallOnAClosingConnection(t *testing.T) {
 		<-client.Done()
 	})
 }
+
+func TestSendAsLargeAsTheBudgetDoesNotWaitForAnOpenStream(t *testing.T) {
+	kitBubble(t, func(k *kit) {
+		const budget = 1 << 20
+		idle := dispatch.NewDuplex[int, int](dispatch.Protocol{Name: "Idle", Version: 1}, "idle")
+		k.pool(dispatch.Spec{}, idle.Handle(func(ctx context.Context, _ *dispatch.Receiver[int], _ *dispatch.Sender[int]) error {
+			<-ctx.Done()
+			return nil
+		}))
+		server, client := k.serve(conn.ServerConfig{Budget: budget}), k.client(conn.ClientConfig{})
+		_, _, err := idle.Open(k.Context(), client)
+		require.NoError(k, err)
+		require.Positive(k, k.stats(server).BudgetUsed)
+
+		assert.NoError(k, kitLog.Send(k.within(10*time.Second), client, kitEntry(0, budget-100)))
+		synctest.Wait()
+		k.inOrder(1)
+	})
+}
