@@ -18,6 +18,12 @@ type Codec interface {
 	Decode(data []byte, into any) error
 }
 
+// A Binder is a Codec that can do less for each value once it knows the type.
+type Binder interface {
+	// Bind returns the codec for values of t, which Check has accepted.
+	Bind(t reflect.Type) Codec
+}
+
 // A Body encodes and decodes values of one type. It is safe for concurrent use.
 // The zero Body uses the default encoding, and leaves the check of T to Append.
 type Body[T any] struct {
@@ -42,6 +48,9 @@ func For[T any](c Codec) (Body[T], error) {
 	}
 	if err != nil {
 		return Body[T]{}, err
+	}
+	if binder, ok := c.(Binder); ok {
+		b.codec = binder.Bind(reflect.TypeFor[T]())
 	}
 	return b, nil
 }

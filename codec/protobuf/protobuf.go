@@ -16,7 +16,9 @@ import (
 // A nil message travels as no bytes, and arrives as an empty message.
 var Codec codec.Codec = messages{}
 
-type messages struct{}
+type messages struct {
+	shallow bool // it is bound to a type that cannot hold itself
+}
 
 func (messages) Name() string { return "protobuf" }
 
@@ -27,12 +29,39 @@ func (messages) Check(t reflect.Type) error {
 	return nil
 }
 
-func (messages) Append(buf []byte, v any) ([]byte, error) {
+// Bind implements codec.Binder.
+func (messages) Bind(t reflect.Type) (bound codec.Codec) {
+	bound = messages{}
+	defer func() { _ = recover() }() // the zero value of a dynamic message has no descriptor
+	message := reflect.New(t.Elem()).Interface().(proto.Message).ProtoReflect().Descriptor()
+	return messages{shallow: shallow(message, make(map[protoreflect.FullName]bool))}
+}
+
+// shallow reports whether the schema bounds the depth of m, which it does not if a
+// message in it can hold itself or an extension. In seen, those still open are false.
+func shallow(m protoreflect.MessageDescriptor, seen map[protoreflect.FullName]bool) bool {
+	if answer, ok := seen[m.FullName()]; ok {
+		return answer
+	}
+	if m.IsPlaceholder() || m.ExtensionRanges().Len() > 0 {
+		return false
+	}
+	seen[m.FullName()] = false
+	for i := range m.Fields().Len() {
+		if inner := m.Fields().Get(i).Message(); inner != nil && !shallow(inner, seen) {
+			return false
+		}
+	}
+	seen[m.FullName()] = true
+	return true
+}
+
+func (c messages) Append(buf []byte, v any) ([]byte, error) {
 	m, ok := v.(proto.Message)
 	if !ok {
 		return buf, fmt.Errorf("%T is not a protobuf message", v)
 	}
-	if tooDeep(m.ProtoReflect(), protowire.DefaultRecursionLimit) {
+	if !c.shallow && tooDeep(m.ProtoReflect(), protowire.DefaultRecursionLimit) {
 		return buf, fmt.Errorf("the message is cyclic or nested more than %d levels deep", protowire.DefaultRecursionLimit)
 	}
 	return proto.MarshalOptions{}.MarshalAppend(buf, m)

@@ -6,6 +6,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
+	"google.golang.org/protobuf/types/dynamicpb"
+	"google.golang.org/protobuf/types/known/apipb"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -61,6 +65,24 @@ func TestACyclicMessageIsAnError(t *testing.T) {
 		_, err := bodyOf[*structpb.Value](t).Append(nil, v)
 		assert.ErrorContains(t, err, "cyclic")
 	}
+}
+
+func TestACycleIsFoundBelowTheTopAndInADynamicMessage(t *testing.T) {
+	inner := &descriptorpb.DescriptorProto{}
+	inner.NestedType = append(inner.NestedType, inner)
+	_, err := bodyOf[*descriptorpb.FileDescriptorProto](t).Append(nil, &descriptorpb.FileDescriptorProto{MessageType: inner.NestedType})
+	assert.ErrorContains(t, err, "cyclic")
+
+	dynamic := dynamicpb.NewMessage(inner.ProtoReflect().Descriptor())
+	dynamic.Mutable(dynamic.Descriptor().Fields().ByName("nested_type")).List().Append(protoreflect.ValueOfMessage(dynamic))
+	_, err = bodyOf[*dynamicpb.Message](t).Append(nil, dynamic)
+	assert.ErrorContains(t, err, "cyclic")
+}
+
+func TestATypeThatCannotHoldItselfIsNotWalked(t *testing.T) {
+	body, buf := bodyOf[*apipb.Api](t), make([]byte, 0, 64)
+	api := &apipb.Api{Methods: []*apipb.Method{{Name: "a"}}} // a walk allocates for each list
+	assert.Zero(t, testing.AllocsPerRun(100, func() { _, _ = body.Append(buf, api) }))
 }
 
 func FuzzProtobufBody(f *testing.F) {

@@ -20,7 +20,7 @@ type Cells[M proto.Message] struct {
 
 // Codec carries Cells, and messages without cells. A body is the length of the
 // message, the message and the block, on the native wire too.
-var Codec codec.Codec = cellsCodec{}
+var Codec codec.Codec = cellsCodec{protobuf.Codec}
 
 const cellsName = "hbase"
 
@@ -32,24 +32,31 @@ type (
 func (c Cells[M]) parts() (any, []byte)    { return c.Message, c.Block }
 func (c *Cells[M]) places() (any, *[]byte) { return &c.Message, &c.Block }
 
-type cellsCodec struct{}
+type cellsCodec struct{ messages codec.Codec }
 
 func (cellsCodec) Name() string { return cellsName }
 
-func (cellsCodec) Check(t reflect.Type) error {
-	if r, ok := reflect.TypeAssert[receiver](reflect.New(t)); ok {
-		message, _ := r.places()
-		t = reflect.TypeOf(message).Elem()
-	}
-	return protobuf.Codec.Check(t)
+func (c cellsCodec) Check(t reflect.Type) error { return c.messages.Check(messageOf(t)) }
+
+// Bind implements codec.Binder.
+func (c cellsCodec) Bind(t reflect.Type) codec.Codec {
+	return cellsCodec{c.messages.(codec.Binder).Bind(messageOf(t))}
 }
 
-func (cellsCodec) Append(buf []byte, v any) ([]byte, error) {
+func messageOf(t reflect.Type) reflect.Type {
+	if r, ok := reflect.TypeAssert[receiver](reflect.New(t)); ok {
+		message, _ := r.places()
+		return reflect.TypeOf(message).Elem()
+	}
+	return t
+}
+
+func (c cellsCodec) Append(buf []byte, v any) ([]byte, error) {
 	var block []byte
 	if s, ok := v.(sender); ok {
 		v, block = s.parts()
 	}
-	out, err := protobuf.Codec.Append(buf, v)
+	out, err := c.messages.Append(buf, v)
 	if err != nil {
 		return buf, err
 	}
@@ -58,7 +65,7 @@ func (cellsCodec) Append(buf []byte, v any) ([]byte, error) {
 
 var errCells = errors.New("got a cell block, and the method declares none; use hbase.Codec and hbase.Cells")
 
-func (cellsCodec) Decode(data []byte, into any) error {
+func (c cellsCodec) Decode(data []byte, into any) error {
 	message, block, err := javarpc.Delimited(data)
 	if err != nil {
 		return err
@@ -73,5 +80,5 @@ func (cellsCodec) Decode(data []byte, into any) error {
 			*place = block
 		}
 	}
-	return protobuf.Codec.Decode(message, into)
+	return c.messages.Decode(message, into)
 }
