@@ -118,6 +118,9 @@ func (n *connection) onGreeted(h handshake) {
 		return
 	}
 	n.origin, n.active = dispatch.NewOrigin(n.link, h.peer, h.theirs.Client), n.now
+	if r, ok := h.session.(Refuser); ok {
+		n.origin.Refusal = r.Refusal
+	}
 	if n.leaving.draining {
 		n.leave()
 	}

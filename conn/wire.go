@@ -46,6 +46,13 @@ type Session interface {
 	Check(request *codec.Frame) *dispatch.Error
 }
 
+// Refuser is a server's Session on which a handler's error can promise that the call
+// has done nothing. A repeat of an AtMostOnce call then runs, and does not get that error.
+type Refuser interface {
+	// Refusal reports whether f is such an error. Any goroutine may call it.
+	Refusal(f *codec.Fault) bool
+}
+
 // Features is a set of things that a format may lack.
 type Features uint8
 

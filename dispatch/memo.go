@@ -64,7 +64,7 @@ func keyOf(j *Job) memoKey {
 func (m *memo) admit(j *Job) (run bool, answer *memoEntry) {
 	key := keyOf(j)
 	e := m.entries[key]
-	notRun := e != nil && e.err != nil && e.err.Outcome == NotRun
+	notRun := e != nil && e.err != nil && (e.err.Outcome == NotRun || j.origin.Refusal != nil && j.origin.Refusal(e.err.Fault()))
 	switch {
 	case e == nil && j.flags&codec.Replay != 0, notRun && !e.yieldsTo(j):
 		return false, &memoEntry{err: Errorf(Unavailable, Unknown,

@@ -32,6 +32,10 @@ type Link interface {
 // Origin turns one connection's requests into jobs, and completed jobs into
 // replies. Only that connection's actor may call its methods.
 type Origin struct {
+	// Refusal, if set, tells the errors by which a handler promises this peer that it
+	// has done nothing. Set it before the first job. Any goroutine may call it.
+	Refusal func(*codec.Fault) bool
+
 	link   Link
 	peer   Peer
 	client string // one client's jobs keep their order

@@ -19,6 +19,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn/hadoop/writable"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/examples/hadoop/echo"
+	"github.com/stagecoach/stagecoach/registry"
 )
 
 func TestJava(t *testing.T) {
@@ -51,6 +52,29 @@ func TestJava(t *testing.T) {
 		assert.Equal(t, want, got)
 		require.Len(t, callers, 1)
 		assert.Equal(t, "job-42", <-callers)
+	})
+	t.Run("our client follows the active one of two Java servers", func(t *testing.T) {
+		other, err := javapeer.Echo.Serve(javapeer.Quick, "server", "0")
+		require.NoError(t, err)
+		defer other.Close()
+		sys := actortest.NewSystem(t)
+		become := func(s *javapeer.Server, role string) {
+			_, err := echo.Say(t.Context(), dial(t, sys, s.Addr, conn.ClientConfig{}), "become:"+role)
+			require.NoError(t, err)
+		}
+		either, err := registry.LookupIn(sys, registry.Fixed(java.Addr, other.Addr), "echo", registry.Config{Client: conn.ClientConfig{Wire: hadoop.Wire{}}})
+		require.NoError(t, err)
+		for _, pair := range [][2]*javapeer.Server{{java, other}, {other, java}, {java, other}} {
+			active, standby := pair[0], pair[1]
+			become(standby, "standby")
+			become(active, "active")
+			for range 5 {
+				check(t, either, echo.Hello, new("port"), &active.Port)
+			}
+		}
+		become(java, "standby")
+		_, err = echo.Say(t.Context(), either, "port")
+		assertError(t, err, dispatch.Unavailable, dispatch.NotRun, string(hadoop.ErrStandby))
 	})
 }
 

@@ -35,6 +35,9 @@ func (*serverSession) Features() conn.Features { return conn.Replays | conn.Answ
 
 func (*serverSession) Check(*codec.Frame) *dispatch.Error { return nil }
 
+// Refusal implements conn.Refuser.
+func (*serverSession) Refusal(f *codec.Fault) bool { return javarpc.Refusal(f, byClass) }
+
 func (s *serverSession) Decode(data []byte, size int, f *codec.Frame) (int, error) {
 	var h requestHeader
 	rest, err := h.parse(data)
@@ -153,7 +156,7 @@ func (s *serverSession) Append(buf []byte, f *codec.Frame) (out, body []byte) {
 	isWritable := f.Route != nil && f.Route.Codec == writableCodec
 	switch {
 	case f.Fault != nil:
-		if e = exceptionOf(f.Fault, isWritable); dispatch.Outcome(f.Fault.Outcome) == dispatch.NotRun {
+		if e = exceptionOf(f.Fault, isWritable); dispatch.Outcome(f.Fault.Outcome) == dispatch.NotRun || s.Refusal(f.Fault) {
 			s.refusals.add(attempt{id, retries})
 		}
 	case isWritable:

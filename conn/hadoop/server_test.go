@@ -135,8 +135,11 @@ type retrier struct {
 	net.Conn
 }
 
-func newRetrier(t *testing.T, srv *conn.Server) retrier {
-	return retrier{t, connect(t, srv, append([]byte("hrpc\x09\x00\x00"), frame(requestHeader(2, -3, -1), []byte{0})...))}
+func newRetrier(t *testing.T, srv *conn.Server) retrier { return retrierAs(t, srv, "alice") }
+
+func retrierAs(t *testing.T, srv *conn.Server, user string) retrier {
+	claim := javarpc.Delimit(javarpc.AppendBytes(nil, 2, javarpc.AppendBytes(nil, 1, user)), 0)
+	return retrier{t, connect(t, srv, append([]byte("hrpc\x09\x00\x00"), frame(requestHeader(2, -3, -1), claim)...))}
 }
 
 // try returns the class of the exception, or "".
@@ -181,4 +184,66 @@ func TestRetryCountsNeverRunAnAtMostOnceCallTwice(t *testing.T) {
 	assert.Equal(t, doubt, c.try("deposit", 4, 2), "the first attempt was not seen")
 	assert.Empty(t, c.try("ask", 5, 3), "for other methods the client decides")
 	assert.EqualValues(t, 3, runs.Load())
+}
+
+func TestUsersOfOneClientIDDoNotShareResults(t *testing.T) {
+	srv := serve(t, actortest.NewSystem(t), conn.ServerConfig{}, deposit.Handle(func(ctx context.Context, _ string) (string, error) {
+		return "", dispatch.Kind(dispatch.InfoOf(ctx).Peer.Claim)
+	}))
+	assert.Equal(t, "alice", retrierAs(t, srv, "alice").try("deposit", 1, 0))
+	assert.Equal(t, "bob", retrierAs(t, srv, "bob").try("deposit", 1, 0))
+	assert.Equal(t, "alice", retrierAs(t, srv, "alice").try("deposit", 1, 1))
+}
+
+func TestAHandlersRefusalIsNotKeptAsTheResult(t *testing.T) {
+	const broke = dispatch.Kind("bank.Broke")
+	answers := make(chan error, 4)
+	sys := actortest.NewSystem(t)
+	srv := serve(t, sys, conn.ServerConfig{}, deposit.Handle(func(context.Context, string) (string, error) { return "", <-answers }))
+	for _, refusal := range []dispatch.Kind{hadoop.ErrRetriable, hadoop.ErrStandby} {
+		answers <- refusal
+		answers <- refusal
+		answers <- broke
+		c := retrierAs(t, srv, string(refusal))
+		require.EqualValues(t, refusal, c.try("deposit", 1, 0))
+		require.EqualValues(t, refusal, c.try("deposit", 1, 1))
+		c = retrierAs(t, srv, string(refusal))
+		require.EqualValues(t, broke, c.try("deposit", 1, 2))
+		require.EqualValues(t, broke, c.try("deposit", 1, 3), "any other error is kept")
+	}
+
+	answers <- hadoop.ErrRetriable
+	answers <- nil
+	check(t, dial(t, sys, srv.Addr().String(), conn.ClientConfig{}), deposit, "", "")
+}
+
+func TestAnOverlongClientIDIsRefused(t *testing.T) {
+	h := javarpc.AppendBytes(javarpc.AppendSigned(javarpc.AppendInt(nil, 2, 0), 3, -3), 4, strings.Repeat("x", 17))
+	c := connect(t, serve(t, actortest.NewSystem(t), conn.ServerConfig{}), append([]byte("hrpc\x09\x00\x00"), frame(javarpc.Delimit(h, 0), []byte{0})...))
+	assert.Contains(t, string(header(t, c).Find(5).Bytes), "17 bytes")
+}
+
+func TestHBasesRefusalByAHandlerIsNotKeptEither(t *testing.T) {
+	sys := actortest.NewSystem(t)
+	put := dispatch.NewMethod[echo.Request, echo.Request](dispatch.Protocol{Name: "table", Codec: echo.Protobuf.Codec}, "put", dispatch.AtMostOnce)
+	var runs atomic.Int32
+	srv := serve(t, sys, conn.ServerConfig{}, put.Handle(func(_ context.Context, r echo.Request) (echo.Request, error) {
+		if runs.Add(1) == 1 {
+			return "", hbase.ErrCallQueueTooBig
+		}
+		return r, nil
+	}))
+	check(t, dial(t, sys, srv.Addr().String(), conn.ClientConfig{Wire: hbase.Wire{Service: "table"}}), put, "row", "row")
+}
+
+func TestAFrameFarOverTheLimitEndsItsConnection(t *testing.T) {
+	sys := actortest.NewSystem(t)
+	address := serve(t, sys, conn.ServerConfig{MaxFrame: 40_000}).Addr().String()
+	for _, wire := range []conn.Wire{hadoop.Wire{}, hbase.Wire{Service: echo.Protobuf.Name}} {
+		peer := dial(t, sys, address, conn.ClientConfig{Wire: wire})
+		_, err := echo.Say(t.Context(), peer, strings.Repeat("x", 200_000))
+		assertError(t, err, dispatch.Invalid, dispatch.Unknown, "over the limit of 40000")
+		_, err = echo.Say(t.Context(), peer, "hello")
+		assert.NoError(t, err)
+	}
 }

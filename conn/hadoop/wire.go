@@ -31,6 +31,7 @@ const (
 const (
 	magic   = "hrpc"
 	version = 9
+	idSize  = 16 // of a client id
 )
 
 // Wire is the format. The zero value works for both sides.
@@ -67,14 +68,27 @@ func (w Wire) Accept(rw io.ReadWriter, offered *dispatch.Table, admit func(codec
 		return nil, err
 	}
 	user, protocol, err := parseContext(message)
+	if len(h.client) > idSize {
+		err = fmt.Errorf("the client id has %d bytes, not %d", len(h.client), idSize)
+	}
 	if err != nil {
 		return nil, refuse(rw, contextID, exception{fatalRequest, serverException, err.Error()})
 	}
-	if ours := admit(codec.Hello{Client: string(h.client), Claim: user}); ours.Fault != nil {
+	if ours := admit(codec.Hello{Client: clientOf(user, h.client), Claim: user}); ours.Fault != nil {
 		_ = refuse(rw, contextID, exception{fatalUnauthorized, string(ErrAccessControl), ours.Fault.Message})
 		return nil, dispatch.FromFault(ours.Fault)
 	}
 	return newServerSession(h.client, meta{offered, w.Interfaces, protocol}), nil
+}
+
+// clientOf names a caller to the retry cache. A Java process has one client id for
+// all the users that it acts for, and one of them must not get another's result.
+func clientOf(user string, id []byte) string {
+	if len(id) == 0 {
+		return ""
+	}
+	name := sha256.Sum256([]byte(user))
+	return string(name[:]) + string(id)
 }
 
 // readControl reads the frame that the handshake needs next, and refuses any other.
@@ -136,7 +150,7 @@ func (w Wire) Connect(rw io.ReadWriter, hello codec.Hello) (conn.Session, codec.
 		return nil, codec.Hello{}, err
 	}
 	id := sha256.Sum256([]byte(hello.Client))
-	s := &clientSession{client: id[:16]}
+	s := &clientSession{client: id[:idSize]}
 	_, err = rw.Write(appendControl(last, contextID, s.client, appendContext(nil, user, w.Protocol)))
 	return s, codec.Hello{}, err
 }

@@ -50,6 +50,9 @@ func (*serverSession) Features() conn.Features { return 0 }
 
 func (*serverSession) Check(*codec.Frame) *dispatch.Error { return nil }
 
+// Refusal implements conn.Refuser.
+func (*serverSession) Refusal(f *codec.Fault) bool { return javarpc.Refusal(f, ofCall) }
+
 func (s *serverSession) Decode(data []byte, size int, f *codec.Frame) (int, error) {
 	message, rest, err := javarpc.Delimited(data)
 	if err != nil {

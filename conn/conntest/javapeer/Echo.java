@@ -55,8 +55,13 @@ public class Echo {
   @ProtocolInfo(protocolName = "echo.HelloService", protocolVersion = 1)
   public interface HelloOther { String nope(String s) throws IOException; }
 
+  static volatile boolean standby;
+
   static String act(String s) throws IOException {
     if (s == null) return null;
+    if (s.startsWith("become:")) { standby = s.equals("become:standby"); return s; }
+    if (standby) throw new StandbyException("not active");
+    if (s.equals("port")) return String.valueOf(Server.get().getPort());
     if (s.equals("fail")) throw new FileNotFoundException("boom");
     if (s.equals("standby")) throw new StandbyException("not active");
     if (s.equals("whoami")) return String.valueOf(Server.getRemoteUser());

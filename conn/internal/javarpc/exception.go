@@ -63,3 +63,8 @@ func Class(f *codec.Fault, meanings map[string]Meaning) string {
 	}
 	return f.Kind
 }
+
+// Refusal reports whether f is a handler's own promise that it has done nothing.
+func Refusal(f *codec.Fault, meanings map[string]Meaning) bool {
+	return MeaningOf(f) == Failure && meanings[f.Kind].Outcome == dispatch.NotRun
+}
