@@ -73,8 +73,11 @@ func TestJava(t *testing.T) {
 			}
 		}
 		become(java, "standby")
-		_, err = echo.Say(t.Context(), either, "port")
-		assertError(t, err, dispatch.Unavailable, dispatch.NotRun, string(hadoop.ErrStandby))
+		var waiting sync.WaitGroup // with no active server, a call waits for one
+		waiting.Go(func() { check(t, either, echo.Hello, new("port"), &other.Port) })
+		time.Sleep(200 * time.Millisecond)
+		become(other, "active")
+		waiting.Wait()
 	})
 }
 
