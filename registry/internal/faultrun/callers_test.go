@@ -90,7 +90,7 @@ func (c *caller) perform(o *op) {
 	ctx, cancel := context.WithTimeout(context.Background(), o.timeout)
 	defer cancel()
 	if o.cancelAfter >= 0 {
-		defer time.AfterFunc(o.cancelAfter, cancel).Stop()
+		c.tasks.Go(func() { nap(ctx, o.cancelAfter); cancel() })
 	}
 	if o.size == 0 {
 		ctx = dispatch.WithHeader(ctx, "ticket", string(o.ticket()))

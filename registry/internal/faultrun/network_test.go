@@ -109,9 +109,7 @@ type cable struct {
 func (c *cable) cut() { c.Conn.Close() }
 
 func (c *cable) stall(until *atomic.Int64) {
-	if d := time.Until(time.Unix(0, until.Load())); d > 0 {
-		nap(c.life, d)
-	}
+	nap(c.life, time.Until(time.Unix(0, until.Load())))
 }
 
 func (c *cable) Read(p []byte) (int, error) {
@@ -154,14 +152,12 @@ func (c *cable) Close() error {
 	return c.Conn.Close()
 }
 
-// nap reports whether d passed before ctx ended.
-func nap(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
+// nap sleeps for d, or until ctx ends.
+func nap(ctx context.Context, d time.Duration) {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+		}
 	}
 }
