@@ -89,11 +89,11 @@ func (c *caller) perform(o *op) {
 	c.enter(o)
 	ctx, cancel := context.WithTimeout(context.Background(), o.timeout)
 	defer cancel()
-	if o.cancelAfter >= 0 {
-		c.tasks.Go(func() { nap(ctx, o.cancelAfter); cancel() })
-	}
 	if o.size == 0 {
 		ctx = dispatch.WithHeader(ctx, "ticket", string(o.ticket()))
+	}
+	if o.cancelAfter >= 0 {
+		c.tasks.Go(func() { nap(ctx, o.cancelAfter); cancel() })
 	}
 	to := dispatch.Named(o.target, o.service)
 	if o.key != "" {
