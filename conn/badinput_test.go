@@ -212,3 +212,14 @@ func TestServerCannotPassAStreamsWindowInBytes(t *testing.T) {
 		require.NoError(k, listener.Close())
 	})
 }
+
+func TestCallCancelledBetweenItsChunksDoesNotRun(t *testing.T) {
+	kitBubble(t, func(k *kit) {
+		k.serve(conn.ServerConfig{})
+		p, head := k.connect().greet(codec.Hello{}), kitCall(1, "a")
+		head.Rest = 1
+		p.send(head, codec.Frame{Kind: codec.Cancel, ID: 1}, codec.Frame{Kind: codec.Chunk, ID: 1, Body: []byte("b")})
+		k.failed(dispatch.FromFault(p.next().Fault), dispatch.Canceled, dispatch.NotRun, "before it had arrived")
+		require.Zero(k, k.runs.Load())
+	})
+}

@@ -214,8 +214,12 @@ func (r *reader) keep(body []byte) []byte {
 }
 
 func (r *reader) check(f *inbound) {
-	if r.vet != nil && f.Kind <= codec.Open {
+	switch {
+	case r.vet == nil:
+	case f.Kind <= codec.Open:
 		r.vet(f)
+	case f.Kind == codec.Cancel && r.missing > 0 && r.large.ID == f.ID:
+		r.large.refusal = dispatch.Errorf(dispatch.Canceled, dispatch.NotRun, "the call was cancelled before it had arrived")
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
@@ -93,7 +94,11 @@ func (w *responder) drain(c *actor.Context[shipment]) {
 
 func (w *responder) take(s shipment) {
 	for i := range s.frames {
-		if f := &s.frames[i]; w.isBulk(f) {
+		f := &s.frames[i]
+		if f.Kind == codec.Cancel {
+			w.withdraw(f.ID)
+		}
+		if w.isBulk(f) {
 			w.bulk = append(w.bulk, bulk{frame: *f})
 		} else {
 			w.add(f)
@@ -112,14 +117,20 @@ func (w *responder) isBulk(f *codec.Frame) bool {
 		return len(f.Body) > writeSize && w.link.has(Chunks)
 	case codec.GoAway:
 		return len(w.bulk) > 0 && f.Flags&codec.End == 0
-	case codec.Cancel:
-		for i := range w.bulk {
-			if w.bulk[i].frame.ID == f.ID {
-				return true
-			}
-		}
 	}
 	return false
+}
+
+// withdraw drops a cancelled call that has not begun to go out. The server drops
+// one that has, so neither can run after its caller's later requests.
+func (w *responder) withdraw(id uint64) {
+	w.bulk = slices.DeleteFunc(w.bulk, func(b bulk) bool {
+		unsent := b.frame.Kind == codec.Call && b.frame.ID == id && b.sent == 0
+		if unsent {
+			w.weight += frameWeight + len(b.frame.Body)
+		}
+		return unsent
+	})
 }
 
 func (w *responder) add(f *codec.Frame) {

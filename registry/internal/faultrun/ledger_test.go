@@ -259,8 +259,7 @@ func (l *ledger) auditOrder(gentle bool) {
 	}
 	latest := map[path]visit{}
 	for _, o := range l.ops {
-		abandonedBulk := o.size >= chunked && dispatch.OutcomeOf(o.err) == dispatch.Unknown // later calls may pass its chunks
-		if o.caller.route == noisy || o.service == pool || abandonedBulk {
+		if o.caller.route == noisy || o.service == pool {
 			continue
 		}
 		for _, r := range o.runs {
