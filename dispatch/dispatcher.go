@@ -181,8 +181,7 @@ func (d *dispatcher) handle(e *event) {
 	case up:
 		d.workerUp(e.worker)
 	case finished:
-		d.endBatch(e.worker, e.count)
-		d.rest(e.worker)
+		d.workerFinished(e.worker, e.count)
 	case down:
 		d.workerDown(e.worker, e.err)
 	case answered:

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
+	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
 )
@@ -20,9 +22,10 @@ const maxBarren = 100
 type station struct {
 	key     string
 	queues  [lanes]queue
-	lane    Lane      // the one served last
-	idle    []*worker // the latest on top, so that the others can retire
-	size    int       // handlers, from their hiring to the end of their clean-up
+	lane    Lane          // the one served last
+	idle    []*worker     // the latest on top, so that the others can retire
+	size    int           // handlers, from their hiring to the end of their clean-up
+	crowded time.Duration // until then, the pool has more handlers than processors can serve
 	hiring  bool
 	recruit *worker // the one being hired
 	barren  int     // lives in a row that ended before they took a job
@@ -174,7 +177,7 @@ func (d *dispatcher) release() {
 // grow adds one handler at a time, so that quick ones keep a pool small.
 func (d *dispatcher) grow(st *station) {
 	ready := slices.ContainsFunc(st.queues[:], func(q queue) bool { return q.jobs > 0 && len(q.ready) > 0 })
-	if ready && !st.hiring && st.size < d.service.spec.Handlers {
+	if ready && !st.hiring && d.now >= st.crowded && st.size < d.service.spec.Handlers {
 		d.employ(st)
 	}
 }
@@ -218,6 +221,24 @@ func (d *dispatcher) workerUp(w *worker) {
 	w.up, w.station.hiring = true, false
 	d.staff.workers[w] = struct{}{}
 	d.rest(w)
+}
+
+// workerFinished lets a pool's handler go if it waited far longer for a processor
+// than it ran. More handlers would then only move the queue into Go's scheduler,
+// where it is neither fair nor shed.
+func (d *dispatcher) workerFinished(w *worker, ran int) {
+	var took time.Duration
+	for _, r := range w.results[w.settled:ran] {
+		took += r.took
+	}
+	waited := d.now - w.busySince - took
+	crowded := d.service.style == pooled && w.settled == 0 && waited > max(codelTarget, 4*took)
+	d.endBatch(w, ran)
+	d.rest(w)
+	if st := w.station; crowded && st.size-d.staff.retiring > 4*runtime.GOMAXPROCS(0) {
+		st.crowded = d.now + min(2*waited, sweepEvery)
+		d.retire(w)
+	}
 }
 
 func (d *dispatcher) rest(w *worker) {
