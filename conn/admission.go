@@ -15,7 +15,7 @@ import (
 const (
 	callCost   = 384
 	streamCost = 4 << 10
-	duplexCost = 24 << 10
+	duplexCost = 48 << 10
 	// priorityOverdraft is how far a connection's priority calls may pass the budget.
 	priorityOverdraft = 64 << 10
 )

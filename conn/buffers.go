@@ -3,18 +3,19 @@ package conn
 // Bodies up to smallBody are copied into the write buffer, and kept in the list of
 // small buffers; larger ones are written from where they are.
 const (
-	smallBody     = 8 << 10
-	mediumBody    = 128 << 10
-	greatestSpare = 4 << 20
+	smallBody  = 8 << 10
+	mediumBody = 128 << 10
+	spareMiB   = 64 // in all large buffers together
 )
 
 // buffers is a free list for encoded bodies. Any goroutine may use it.
 type buffers struct {
 	small, medium, large chan []byte
+	mebibytes            chan struct{} // a token for each that large holds
 }
 
 func newBuffers(small int) buffers {
-	return buffers{make(chan []byte, small), make(chan []byte, 64), make(chan []byte, 16)}
+	return buffers{make(chan []byte, small), make(chan []byte, 64), make(chan []byte, 16), make(chan struct{}, spareMiB)}
 }
 
 // get returns an empty buffer, or nil for append to allocate, which it does
@@ -22,6 +23,7 @@ func newBuffers(small int) buffers {
 func (b buffers) get(size int) []byte {
 	select {
 	case buf := <-b.listFor(size):
+		b.uncount(cap(buf) >> 20)
 		if size <= smallBody || cap(buf) <= 4*size { // or the budget would undercount it
 			return buf
 		}
@@ -31,8 +33,18 @@ func (b buffers) get(size int) []byte {
 }
 
 func (b buffers) put(buf []byte) {
-	if cap(buf) > 0 && cap(buf) <= greatestSpare {
-		offer(b.listFor(cap(buf)), buf[:0])
+	counted := 0
+	for counted < cap(buf)>>20 && offer(b.mebibytes, struct{}{}) {
+		counted++
+	}
+	if cap(buf) == 0 || counted < cap(buf)>>20 || !offer(b.listFor(cap(buf)), buf[:0]) {
+		b.uncount(counted)
+	}
+}
+
+func (b buffers) uncount(mebibytes int) {
+	for range mebibytes {
+		<-b.mebibytes
 	}
 }
 
@@ -50,7 +62,9 @@ func (b buffers) listFor(size int) chan []byte {
 func (b buffers) trim() {
 	empty(b.small)
 	empty(b.medium)
-	empty(b.large)
+	for range len(b.large) {
+		b.get(mediumBody + 1)
+	}
 }
 
 // empty takes all that ch holds, and returns how much that was.

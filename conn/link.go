@@ -103,6 +103,7 @@ func (l *link) establish(parent actor.Parent, h handshake) (err error) {
 		h.theirs.MaxBody = defaultMaxFrame
 	}
 	l.handshake = h
+	keepQueueShort(h.raw)
 	l.responder, err = spawn(parent, l, actor.Spec{Name: "responder", Mailbox: shipments}, (&responder{link: l}).run)
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -98,6 +99,9 @@ func (r *reader) run() error {
 			return err
 		}
 		if !progressed {
+			if !r.told && !r.in.full {
+				runtime.Gosched() // the frames go first: this read would most likely find nothing
+			}
 			if err := r.in.fill(); err != nil {
 				return r.cut(err)
 			}

@@ -136,7 +136,8 @@ func (w *responder) withdraw(id uint64) {
 func (w *responder) add(f *codec.Frame) {
 	w.weight += frameWeight
 	w.encode(f)
-	if f.Kind != codec.Send { // the client keeps those until they are credited
+	// A client keeps a send until it is credited, and a small item is part of a block.
+	if f.Kind != codec.Send && (f.Kind != codec.Item || len(f.Body) > 256) {
 		w.free(f.Body)
 	}
 	if len(w.buf)+w.size >= writeSize {

@@ -9,7 +9,7 @@ import (
 // A stream's receiver has room for this many items. Its room in bytes starts
 // small and doubles as it is used, so a stream that nobody reads holds little.
 const (
-	windowItems    = 512
+	windowItems    = 1024
 	firstWindow    = 64 << 10
 	greatestWindow = 2 << 20
 )

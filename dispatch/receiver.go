@@ -38,7 +38,7 @@ func (r *Receiver[T]) Recv(ctx context.Context) (v T, err error) {
 	r.last = it.body
 	r.used.items++
 	r.used.bytes += len(it.body)
-	if r.used.items >= windowItems/2 || r.used.bytes >= r.window/2 {
+	if r.used.items >= windowItems/4 || r.used.bytes >= r.window/2 {
 		r.credit()
 	}
 	if r.pipe.peer != nil {

@@ -1,8 +1,10 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -16,6 +18,8 @@ type Sender[T any] struct {
 	over   <-chan struct{} // closed when the service has ended the stream
 	close  func(error)
 	room   grant
+	block  []byte // room for small items, side by side
+	size   int    // of the last item
 	closed bool
 	begun  bool
 }
@@ -70,7 +74,7 @@ func (s *Sender[T]) TrySend(v T) error {
 		p.peer.items <- item{value: v} // its slot is reserved
 		return nil
 	}
-	body, err := s.body.Append(p.out.Buffer(s.body.Size(v)), v)
+	body, err := s.encode(v)
 	switch {
 	case err != nil:
 		return Errorf(Invalid, NotRun, "a stream's item: %w", err)
@@ -80,6 +84,25 @@ func (s *Sender[T]) TrySend(v T) error {
 	s.take(grant{-1, -len(body)})
 	p.out.Emit(codec.Frame{Kind: codec.Item, ID: p.id, Body: body})
 	return nil
+}
+
+// encode cuts small items from a block, which is far cheaper than a free list that
+// another processor is filling.
+func (s *Sender[T]) encode(v T) ([]byte, error) {
+	const small, block = 256, 2 << 10
+	buf, size := s.block, cmp.Or(s.body.Size(v), s.size)
+	switch {
+	case size > small:
+		buf = s.pipe.out.Buffer(size)
+	case size > cap(buf):
+		s.block = make([]byte, 0, block)
+		buf = s.block
+	}
+	body, err := s.body.Append(buf, v)
+	if s.size = len(body); size <= small && s.size <= cap(buf) {
+		s.block, body = body[s.size:], slices.Clip(body)
+	}
+	return body, err
 }
 
 // Close follows the last item. At the service it ends the stream, with err as its

@@ -84,7 +84,7 @@ func TestAStalledStreamHoldsUpNothingButItsProducer(t *testing.T) {
 		ctx, leave := context.WithCancel(r.ctx)
 		stalled := r.open(ctx, to, 0)
 		time.Sleep(5 * time.Minute)
-		assert.Len(r, arrived(sent), 512)
+		assert.Len(r, arrived(sent), 1024)
 
 		r.call(to, 1)
 		items, _ := readAll(r.ctx, r.open(r.ctx, to, 2000))
@@ -129,9 +129,9 @@ func TestAServiceActorPushesWithoutWaiting(t *testing.T) {
 		in := r.open(r.ctx, to, 0)
 		_, err = in.Recv(r.within(time.Second))
 		assert.ErrorIs(r, err, context.DeadlineExceeded, "and the stream goes on")
-		assert.Equal(r, 512, r.call(to, 1))
+		assert.Equal(r, 1024, r.call(to, 1))
 		items, err := readAll(r.ctx, in)
-		assert.Equal(r, upTo(512), items)
+		assert.Equal(r, upTo(1024), items)
 		assert.ErrorIs(r, err, &quotaError{})
 
 		in = r.open(r.ctx, to, 0)
@@ -252,7 +252,7 @@ func TestAMonitorEndsOnceAndAfterTheLastMessage(t *testing.T) {
 		require.NoError(r, err)
 		heard, in := r.notices(watch), r.open(r.ctx, to, 1000)
 		var items []int
-		for range 512 {
+		for range 1024 {
 			n, err := in.Recv(r.ctx)
 			require.NoError(r, err)
 			items = append(items, n)

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package conn
+
+import "net"
+
+func keepQueueShort(net.Conn) {}
