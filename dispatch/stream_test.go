@@ -69,7 +69,7 @@ func TestAStreamDeliversItsItemsAndThenItsFinalError(t *testing.T) {
 
 func TestAStalledStreamHoldsUpNothingButItsProducer(t *testing.T) {
 	nearAndFar(t, func(r *rig) {
-		sent, ended := make(chan int, 1000), make(chan error, 2)
+		sent, ended := make(chan int, 2000), make(chan error, 2)
 		s, to := r.pool(dispatch.Spec{Handlers: 1}, labWork.Handle(echoInt),
 			labCount.Handle(func(ctx context.Context, n int, out *dispatch.Sender[int]) (err error) {
 				if n > 0 {
@@ -252,7 +252,7 @@ func TestAMonitorEndsOnceAndAfterTheLastMessage(t *testing.T) {
 		require.NoError(r, err)
 		heard, in := r.notices(watch), r.open(r.ctx, to, 1000)
 		var items []int
-		for range 1024 {
+		for range 512 {
 			n, err := in.Recv(r.ctx)
 			require.NoError(r, err)
 			items = append(items, n)

@@ -111,13 +111,13 @@ func TestSlowWatcherHoldsUpNobodyAndCatchesUp(t *testing.T) {
 			seen.note(ctx, c, err)
 		}))
 		synctest.Wait()
-		for i := range 1000 {
+		for i := range 2000 {
 			must(registry.Bind(w.Context(), w.sys, reg, hello.Name, fmt.Sprint("a:", i+1)))
 		}
 		close(resume)
 		time.Sleep(time.Second)
 		assert.True(w, dropped.Load())
-		assert.Len(w, seen.providers(), 1000)
+		assert.Len(w, seen.providers(), 2000)
 	})
 }
 

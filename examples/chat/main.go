@@ -64,7 +64,7 @@ func main() {
 	slow := must(Join.Open(ctx, lobby(), struct{}{}))
 
 	audience, last := 0, ""
-	for i := 1; i <= 1000; i++ {
+	for i := 1; i <= 2000; i++ {
 		if reached := must(Say.Call(ctx, speaker, fmt.Sprint("line ", i))); reached != audience {
 			audience = reached
 			fmt.Printf("line %d reached %d\n", i, reached)
