@@ -19,7 +19,6 @@ var (
 func main() {
 	ctx := context.Background()
 	sys := actor.NewSystem(actor.Config{})
-	defer sys.Shutdown(ctx)
 
 	hello := must(dispatch.Pool(sys, dispatch.Spec{}, SayHello.Handle(
 		func(_ context.Context, name string) (string, error) { return "Hello " + name, nil })))
@@ -27,6 +26,9 @@ func main() {
 	peer := must(conn.Dial(sys, srv.Addr().String(), conn.ClientConfig{}))
 
 	fmt.Println(must(SayHello.Call(ctx, peer, "Jack")))
+	if err := sys.Shutdown(ctx); err != nil {
+		log.Fatal(err)
+	}
 }
 
 func must[T any](v T, err error) T {
