@@ -36,6 +36,7 @@ const (
 )
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
+	time.Sleep(time.Nanosecond) // the first timer opens the poller's descriptors, which stay open
 	before, runs, total := measure(), 0, tally{}
 	for end := time.Now().Add(*duration); runs < socketsEvery && *onlySeed == 0 || time.Now().Before(end); runs++ {
 		seed := *firstSeed + uint64(runs)
