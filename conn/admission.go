@@ -189,7 +189,7 @@ func (n *connection) gather(f *inbound, bytes int) {
 	if n.gathered == nil {
 		n.gathered = make(chan int, 1)
 	}
-	b, tokens := n.budget, min(units(bytes), cap(n.taken)-cap(n.taken)/4)
+	b, tokens := n.budget, min(units(bytes), cap(n.tokens)-cap(n.tokens)/4)
 	got := n.gathered
 	n.gathering = actor.Go(n.c.Scope, func(ctx context.Context) (struct{}, error) {
 		if b.gather(ctx, tokens) {
@@ -224,7 +224,7 @@ func (n *connection) finish(j *dispatch.Job) {
 		return
 	}
 	delete(n.calls, f.ID)
-	if j.Kind() == codec.Open {
+	if j.Pipe() != nil {
 		n.endStream(&f)
 	}
 	switch {

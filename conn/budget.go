@@ -10,10 +10,27 @@ const (
 	allowance = 16 << 10
 )
 
-// budget is a server's bytes, as a counter of credit that any goroutine may use.
+// tokens is a counter of credit that any goroutine may use. It holds those taken.
+type tokens chan struct{}
+
+// take takes up to n tokens, and returns how many it got.
+func (t tokens) take(n int) (got int) {
+	for got < n && offer(t, struct{}{}) {
+		got++
+	}
+	return got
+}
+
+func (t tokens) give(n int) {
+	for range n {
+		<-t
+	}
+}
+
+// budget is a server's bytes.
 type budget struct {
-	taken chan struct{} // a token for each unit in use
-	turn  chan struct{} // credit for one waiter to gather tokens, or two could each hold half
+	tokens               // one for each unit in use
+	turn   chan struct{} // credit for one waiter to gather tokens, or two could each hold half
 }
 
 func newBudget(bytes int) budget {
@@ -21,20 +38,6 @@ func newBudget(bytes int) budget {
 }
 
 func units(bytes int) int { return (max(bytes, 0) + budgetUnit - 1) / budgetUnit }
-
-// take takes up to n tokens, and returns how many it got.
-func (b budget) take(n int) (got int) {
-	for got < n && offer(b.taken, struct{}{}) {
-		got++
-	}
-	return got
-}
-
-func (b budget) give(n int) {
-	for range n {
-		<-b.taken
-	}
-}
 
 // gather waits for n tokens. If ctx ends first, it holds none.
 func (b budget) gather(ctx context.Context, n int) bool {
@@ -46,7 +49,7 @@ func (b budget) gather(ctx context.Context, n int) bool {
 	}
 	for got := range n {
 		select {
-		case b.taken <- struct{}{}:
+		case b.tokens <- struct{}{}:
 		case <-ctx.Done():
 			b.give(got)
 			return false
@@ -68,7 +71,7 @@ func (a *account) owed(extra int) int { return units(a.used+extra-allowance) - a
 // lease charges n bytes if the budget has them.
 func (a *account) lease(n int) bool {
 	if need := a.owed(n); need > 0 {
-		if cap(a.taken)-len(a.taken) < need {
+		if cap(a.tokens)-len(a.tokens) < need {
 			return false
 		}
 		if a.held += a.take(need); a.owed(n) > 0 {

@@ -11,7 +11,7 @@ const (
 // buffers is a free list for encoded bodies. Any goroutine may use it.
 type buffers struct {
 	small, medium, large chan []byte
-	mebibytes            chan struct{} // a token for each that large holds
+	mebibytes            tokens // one for each that large holds
 }
 
 func newBuffers(small int) buffers {
@@ -23,7 +23,7 @@ func newBuffers(small int) buffers {
 func (b buffers) get(size int) []byte {
 	select {
 	case buf := <-b.listFor(size):
-		b.uncount(cap(buf) >> 20)
+		b.mebibytes.give(cap(buf) >> 20)
 		if size <= smallBody || cap(buf) <= 4*size { // or the budget would undercount it
 			return buf
 		}
@@ -33,18 +33,9 @@ func (b buffers) get(size int) []byte {
 }
 
 func (b buffers) put(buf []byte) {
-	counted := 0
-	for counted < cap(buf)>>20 && offer(b.mebibytes, struct{}{}) {
-		counted++
-	}
+	counted := b.mebibytes.take(cap(buf) >> 20)
 	if cap(buf) == 0 || counted < cap(buf)>>20 || !offer(b.listFor(cap(buf)), buf[:0]) {
-		b.uncount(counted)
-	}
-}
-
-func (b buffers) uncount(mebibytes int) {
-	for range mebibytes {
-		<-b.mebibytes
+		b.mebibytes.give(counted)
 	}
 }
 

@@ -14,7 +14,7 @@ func TestBudgetLeavesEachConnectionItsAllowance(t *testing.T) {
 	b := newBudget(4 * budgetUnit)
 	greedy, quiet := account{budget: b}, account{budget: b}
 	assert.False(t, greedy.lease(allowance+4*budgetUnit+1))
-	assert.Empty(t, b.taken, "a refusal takes nothing")
+	assert.Empty(t, b.tokens, "a refusal takes nothing")
 	assert.True(t, greedy.lease(allowance+4*budgetUnit))
 
 	assert.True(t, quiet.lease(allowance))
@@ -35,7 +35,7 @@ func TestBudgetReportsAShortfallUntilThereIsRoom(t *testing.T) {
 	first.used = 0
 	assert.Zero(t, first.balance())
 	assert.Zero(t, second.balance())
-	assert.Len(t, b.taken, 3)
+	assert.Len(t, b.tokens, 3)
 }
 
 func TestBudgetGatherHoldsAllOrNothing(t *testing.T) {
@@ -45,7 +45,7 @@ func TestBudgetGatherHoldsAllOrNothing(t *testing.T) {
 	cancel()
 	for range 100 {
 		require.False(t, b.gather(ended, 3))
-		require.Len(t, b.taken, 2)
+		require.Len(t, b.tokens, 2)
 	}
 	assert.True(t, b.gather(t.Context(), 2))
 }
@@ -69,14 +69,14 @@ func TestBudgetIsNeverExceededAndComesBackWhole(t *testing.T) {
 			charged, held = charged+max(a.used-allowance, 0), held+a.held
 		}
 		require.LessOrEqual(t, charged, size)
-		require.Len(t, b.taken, held)
+		require.Len(t, b.tokens, held)
 	}
 	assert.Positive(t, refusals)
 	for _, a := range accounts {
 		a.used = 0
 		a.balance()
 	}
-	assert.Empty(t, b.taken)
+	assert.Empty(t, b.tokens)
 }
 
 func TestRetryBudgetAllowsAReserveAndThenATenthOfSuccesses(t *testing.T) {

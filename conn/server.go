@@ -143,7 +143,7 @@ func (s *Server) Stats(ctx context.Context) (Stats, error) {
 	if r, err = actor.Ask(ctx, s.culler, callRoll); err != nil {
 		return Stats{}, err
 	}
-	stats := Stats{Totals: r.totals, Budget: s.cfg.Budget, BudgetUsed: len(s.budget.taken) * budgetUnit}
+	stats := Stats{Totals: r.totals, Budget: s.cfg.Budget, BudgetUsed: len(s.budget.tokens) * budgetUnit}
 	for _, member := range r.members {
 		if c, ok := answers[member]; ok {
 			stats.add(c.Totals)

@@ -21,7 +21,6 @@ const (
 type leash struct {
 	steps chan struct{} // handler to dispatcher; has room for all
 	cut   chan struct{}
-	since time.Duration
 }
 
 func (l *leash) step() bool {
@@ -74,7 +73,7 @@ func (d *dispatcher) fill(w *worker, q *queue) bool {
 func (d *dispatcher) beginBatch(w *worker) {
 	m, n := shift{worker: w, batch: w.batch}, len(w.batch)
 	if n > 1 {
-		m.leash = &leash{make(chan struct{}, n), make(chan struct{}), d.now}
+		m.leash = &leash{make(chan struct{}, n), make(chan struct{})}
 		d.leashes[w] = m.leash
 		d.alarm(&d.alarms.recall, recallAfter, (*dispatcher).recall)
 	}
@@ -87,7 +86,7 @@ func (d *dispatcher) beginBatch(w *worker) {
 
 func (d *dispatcher) recall() {
 	for w, l := range d.leashes {
-		if d.now-l.since < recallAfter/2 {
+		if d.now-w.busySince < recallAfter/2 {
 			d.alarm(&d.alarms.recall, recallAfter, (*dispatcher).recall)
 			continue
 		}

@@ -60,12 +60,6 @@ func (j *Job) oneWay() bool { return j.kind == codec.Send }
 // expired reports whether the caller has given up.
 func (j *Job) expired() bool { return j.ctx != nil && j.ctx.Err() != nil }
 
-// ID returns the id of the job's request.
-func (j *Job) ID() uint64 { return j.id }
-
-// Kind returns the kind of the job's request: Call, Send or Open.
-func (j *Job) Kind() codec.Kind { return j.kind }
-
 // Pipe returns the service's end of the job's stream, or nil.
 func (j *Job) Pipe() *Pipe { return j.pipe }
 
