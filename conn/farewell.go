@@ -52,9 +52,8 @@ func (a *agent) farewell(t *trunk) {
 	}
 	switch {
 	case !t.sealed || len(t.pending) > 0:
-	case t.revoked && t.unwritten > 0:
-		t.ship()
-		t.probe()
+	case t.revoked && t.has(GoAways): // a close could discard the Cancel; the server's hang-up ends it
+		t.finishing = true
 	default:
 		a.drop(t, net.ErrClosed)
 	}
