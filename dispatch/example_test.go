@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/conn"
@@ -84,6 +85,99 @@ func demo() (context.Context, *actor.System, func()) {
 	return ctx, sys, func() { check(sys.Shutdown(ctx)) }
 }
 
+func ExampleNewMethod() {
+	type Terms struct{ A, B int }
+	calculator := dispatch.Protocol{Name: "Calculator", Version: 1}
+	add := dispatch.NewMethod[Terms, int](calculator, "add", dispatch.Idempotent)
+	fmt.Println(add.Signature(), add.Signature().RequestCodec)
+	// Output: Calculator.add cbor
+}
+
+func ExamplePool() {
+	ctx, sys, end := demo()
+	defer end()
+
+	hello, err := dispatch.Pool(sys, dispatch.Spec{Handlers: 20}, SayHello.Handle(
+		func(_ context.Context, name string) (string, error) { return "Hello " + name, nil }))
+	check(err)
+	fmt.Println(SayHello.Call(ctx, hello, "Jack"))
+	// Output: Hello Jack <nil>
+}
+
+func ExampleSpawn() {
+	ctx, sys, end := demo()
+	defer end()
+
+	counter, err := dispatch.Spawn(sys, dispatch.Spec{}, func(*dispatch.Instance) (dispatch.Routes, error) {
+		n := 0 // needs no lock, and starts afresh after a crash
+		return dispatch.Routes{
+			Incr.Handle(func(_ context.Context, by int) (int, error) { n += by; return n, nil }),
+		}, nil
+	})
+	check(err)
+	fmt.Println(Incr.Call(ctx, counter, 1))
+	fmt.Println(Incr.Call(ctx, counter, 2))
+	// Output:
+	// 1 <nil>
+	// 3 <nil>
+}
+
+func ExampleMethod_Call() {
+	ctx, sys, end := demo()
+	defer end()
+	counter, err := dispatch.Spawn(sys, dispatch.Spec{}, newCounter)
+	check(err)
+
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // the handler's deadline too
+	defer cancel()
+	fmt.Println(Incr.Call(ctx, counter, 4))
+	// Output: 4 <nil>
+}
+
+func ExampleMethod_Send() {
+	ctx, sys, end := demo()
+	defer end()
+	counter, err := dispatch.Spawn(sys, dispatch.Spec{}, newCounter)
+	check(err)
+
+	check(Incr.Send(ctx, counter, 2)) // returns once it is queued
+	check(Incr.Send(ctx, counter, 3))
+	fmt.Println(Incr.Call(ctx, counter, 0)) // runs after both
+	// Output: 5 <nil>
+}
+
+func ExampleOutcomeOf() {
+	ctx, sys, end := demo()
+	defer end()
+	counter, err := dispatch.Spawn(sys, dispatch.Spec{}, newCounter)
+	check(err)
+
+	_, err = Incr.Call(ctx, counter, 11) // the handler returns an error
+	fmt.Println(dispatch.OutcomeOf(err))
+
+	check(counter.Shutdown(ctx))
+	_, err = Incr.Call(ctx, counter, 1)
+	fmt.Println(dispatch.OutcomeOf(err))
+	// Output:
+	// failed
+	// not run
+}
+
+func ExampleKind() {
+	ctx, sys, end := demo()
+	defer end()
+
+	const ErrStranger = dispatch.Kind("hello.Stranger")
+	hello, err := dispatch.Pool(sys, dispatch.Spec{}, SayHello.Handle(
+		func(_ context.Context, name string) (string, error) {
+			return "", fmt.Errorf("%w: %w: %s", dispatch.Denied, ErrStranger, name) // a code and a kind
+		}))
+	check(err)
+	_, err = SayHello.Call(ctx, hello, "Jack")
+	fmt.Println(errors.Is(err, dispatch.Denied), errors.Is(err, ErrStranger))
+	// Output: true true
+}
+
 func ExampleDeclared() {
 	ctx, sys, end := demo()
 	defer end()
@@ -112,6 +206,54 @@ func ExampleKeyed() {
 	// home 1
 	// about 1
 	// home 2
+}
+
+func ExampleKey() {
+	ctx, sys, end := demo()
+	defer end()
+	rooms, err := dispatch.Keyed(sys, dispatch.Spec{}, func(in *dispatch.Instance) (dispatch.Routes, error) {
+		return dispatch.Routes{SayHello.Handle(func(_ context.Context, name string) (string, error) {
+			return "Welcome to the " + in.Key() + ", " + name, nil
+		})}, nil
+	}, SayHello)
+	check(err)
+
+	fmt.Println(SayHello.Call(ctx, dispatch.Key(rooms, "lobby"), "Jack"))
+	// Output: Welcome to the lobby, Jack <nil>
+}
+
+func ExampleNamed() {
+	ctx, sys, end := demo()
+	defer end()
+	east, err := dispatch.Spawn(sys, dispatch.Spec{Name: "east"}, newCounter)
+	check(err)
+	west, err := dispatch.Spawn(sys, dispatch.Spec{Name: "west"}, newCounter)
+	check(err)
+
+	server, err := conn.Listen(sys, "127.0.0.1:0", conn.ServerConfig{}, east, west)
+	check(err)
+	client, err := conn.Dial(sys, server.Addr().String(), conn.ClientConfig{})
+	check(err)
+	fmt.Println(Incr.Call(ctx, dispatch.Named(client, "east"), 1)) // the service with that Spec.Name
+	fmt.Println(Incr.Call(ctx, dispatch.Named(client, "west"), 5))
+	// Output:
+	// 1 <nil>
+	// 5 <nil>
+}
+
+func ExampleWithHeader() {
+	ctx, sys, end := demo()
+	defer end()
+	hello, err := dispatch.Pool(sys, dispatch.Spec{}, SayHello.Handle(
+		func(ctx context.Context, name string) (string, error) {
+			tenant := dispatch.InfoOf(ctx).Headers["tenant"] // in the handler
+			return "Hello " + name + " of " + tenant, nil
+		}))
+	check(err)
+
+	ctx = dispatch.WithHeader(ctx, "tenant", "blue") // at the caller
+	fmt.Println(SayHello.Call(ctx, hello, "Jack"))
+	// Output: Hello Jack of blue <nil>
 }
 
 func ExampleMethod_HandleLater() {
