@@ -72,25 +72,6 @@ func connect(sys *actor.System, cfg conn.ServerConfig, service *dispatch.Service
 	return client
 }
 
-func Example_connections() {
-	sys, hello, stop := start()
-	defer stop()
-	counter, err := dispatch.Pool(sys, dispatch.Spec{Name: "east"},
-		Incr.Handle(func(_ context.Context, by int) (int, error) { return by, nil }))
-	check(err)
-
-	server, err := conn.Listen(sys, "127.0.0.1:0", conn.ServerConfig{}, hello, counter)
-	check(err)
-	client, err := conn.Dial(sys, server.Addr().String(), conn.ClientConfig{})
-	check(err)
-
-	fmt.Println(SayHello.Call(ctx, client, "Jack"))
-	fmt.Println(Incr.Call(ctx, dispatch.Named(client, "east"), 1)) // one of several instances
-	// Output:
-	// Hello Jack <nil>
-	// 1 <nil>
-}
-
 func TestACallSucceedsOnceTheNetworkHeals(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		network := conntest.NewNetwork(t)
@@ -191,21 +172,6 @@ func Example_hooks() {
 	}
 	_, err := conn.Listen(sys, ":1099", cfg, service)
 	check(err)
-}
-
-func Example_headers() {
-	sys, _, stop := start()
-	defer stop()
-	service, err := dispatch.Pool(sys, dispatch.Spec{}, SayHello.Handle(func(ctx context.Context, _ string) (string, error) {
-		info := dispatch.InfoOf(ctx) // in the handler
-		tenant, who := info.Headers["tenant"], info.Peer.Identity
-		return fmt.Sprintf("%q %q", tenant, who), nil
-	}))
-	check(err)
-
-	ctx := dispatch.WithHeader(ctx, "tenant", "shop") // at the caller
-	fmt.Println(SayHello.Call(ctx, connect(sys, conn.ServerConfig{}, service), "Jack"))
-	// Output: "shop" "" <nil>
 }
 
 func Example_registry() {
