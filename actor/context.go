@@ -14,6 +14,10 @@ type Context[M any] struct {
 	stashed bool          // the clean-up for both is registered
 }
 
+func newContext[M any](s *Scope) *Context[M] {
+	return &Context[M]{Scope: s, box: s.node.box.(mailbox[M])}
+}
+
 // Self returns the actor's own address.
 func (c *Context[M]) Self() Ref[M] { return Ref[M]{Handle{c.node}, c.box} }
 

@@ -17,4 +17,26 @@
 //
 // [Handle.Shutdown] ends an actor or a subtree once its mailboxes are empty;
 // [Handle.Stop] ends it after the message in hand.
+//
+// # Files
+//
+// What callers use:
+//
+//	system.go spawn.go spec.go    starting systems, supervisors and actors
+//	ref.go ask.go handle.go       sending, asking and stopping
+//	event.go snapshot.go          observing
+//
+// What runs on an actor's goroutine:
+//
+//	life.go                       one life, from init to clean-up
+//	context.go mailbox.go         taking messages; the stash; dead letters
+//	scope.go task.go idle.go      hooks, timers, tasks and watches
+//	turn.go                       the mark by which a wait for oneself is refused
+//
+// What runs on the keeper, the one goroutine that does the work of all supervisors:
+//
+//	keeper.go node.go family.go   its loop, and the tree that it owns
+//	start.go budget.go            starting, restarting and escalating
+//	stop.go settle.go             going down, and what comes after
+//	journal.go                    handing events to the logger and the observer
 package actor

@@ -23,8 +23,10 @@ var (
 	// ErrRestartLimit is the cause of a parent's failure when a child crashes too often.
 	ErrRestartLimit = errors.New("actor: restart limit reached")
 
-	errGoexit  = errors.New("runtime.Goexit was called")
-	errZeroRef = fmt.Errorf("%w: this is a zero Ref; use the one that Spawn returned", ErrStopped)
+	errGoexit   = errors.New("runtime.Goexit was called")
+	errNoInit   = errors.New("actor: the init function is nil")
+	errNoParent = errors.New("actor: the parent is nil; pass a system from NewSystem, a supervisor or an actor's context")
+	errZeroRef  = fmt.Errorf("%w: this is a zero Ref; use the one that Spawn returned", ErrStopped)
 )
 
 // PanicError is the cause of a crash by panic or by runtime.Goexit.

@@ -126,3 +126,54 @@ func ExampleScope_Watch() {
 	check(sys.Shutdown(context.Background()))
 	// Output: ended: <nil>
 }
+
+func ExampleScope_Every() {
+	sys := actor.NewSystem(actor.Config{})
+	countdown, err := actor.Spawn(sys, actor.Spec{}, func(c *actor.Context[struct{}]) (actor.Receive[struct{}], error) {
+		left := 3
+		c.Defer(func() { fmt.Println("lift-off") })
+		c.Every(time.Millisecond, func(context.Context) error {
+			fmt.Println(left)
+			if left--; left == 0 {
+				return actor.Done
+			}
+			return nil
+		})
+		return func(context.Context, struct{}) error { return nil }, nil
+	})
+	check(err)
+	<-countdown.Done()
+	check(sys.Shutdown(context.Background()))
+	// Output:
+	// 3
+	// 2
+	// 1
+	// lift-off
+}
+
+func ExampleEvent() {
+	sys := actor.NewSystem(actor.Config{Observe: func(e actor.Event) { fmt.Println(e.Path, e.Kind) }})
+	_, err := actor.Spawn(sys, actor.Spec{Name: "adder"}, newAdder)
+	check(err)
+	check(sys.Shutdown(context.Background()))
+	// Output:
+	// /adder started
+	// /adder stopped
+	// / stopped
+}
+
+func ExampleSystem_Snapshot() {
+	sys := actor.NewSystem(actor.Config{})
+	sums, err := actor.Supervise(sys, actor.Spec{Name: "sums"})
+	check(err)
+	_, err = actor.Spawn(sums, actor.Spec{Name: "adder"}, newAdder)
+	check(err)
+	for _, member := range sys.Snapshot().Actors {
+		fmt.Println(member.Path, member.State)
+	}
+	check(sys.Shutdown(context.Background()))
+	// Output:
+	// / running
+	// /sums running
+	// /sums/adder running
+}

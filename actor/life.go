@@ -35,35 +35,29 @@ func (s *Scope) live(init initFunc, firstStart chan<- error) {
 	}, func(p *PanicError) { s.err = p })
 }
 
-// die winds up a life: children first, then tasks, then clean-up.
+// die winds up a life. It is in parts so that a plain end needs no more stack than
+// a goroutine starts with.
 func (s *Scope) die(started, first bool) {
-	n, k := s.node, s.node.keeper
 	if started && !s.crashed() {
 		s.err = nil
 	}
 	if s.err != nil && (started || !first) { // Spawn returns a first start's error
-		logCrash(s.Log().Error(), s.err).Msg("actor crashed")
+		s.logCrash(s.err, "actor crashed")
 	}
 	s.over = true
 	s.cancel()
 
-	exit := ending{cause: s.err, failedStart: !started || s.fellAtOnce()}
-	defer func() {
-		if len(s.askers) > 0 {
-			cause := s.unanswered()
-			for _, q := range s.askers {
-				q.fail(cause)
-			}
-		}
-		s.askers, s.cleanups, s.tasks, s.idle, s.onShutdown = nil, nil, nil, nil, nil
-		k.do(func() { k.exited(n, s, exit) })
-	}()
-	if len(s.cleanups) == 0 && len(s.tasks) == 0 {
-		return
+	e := ending{cause: s.err, failedStart: !started || s.fellAtOnce()}
+	defer s.exit(e)
+	if len(s.cleanups) > 0 || len(s.tasks) > 0 {
+		s.cleanUp(e)
 	}
+}
 
-	childless := make(chan struct{})
-	k.do(func() { k.park(n, s, exit, childless) })
+// cleanUp ends the children, then the tasks, and then runs what was deferred.
+func (s *Scope) cleanUp(e ending) {
+	n, k, childless := s.node, s.node.keeper, make(chan struct{})
+	k.do(func() { k.park(n, s, e, childless) })
 	select {
 	case <-childless:
 	case <-n.done:
@@ -74,6 +68,18 @@ func (s *Scope) die(started, first bool) {
 	for _, cleanup := range s.cleanups {
 		defer protect(cleanup, s.logCleanupPanic)
 	}
+}
+
+func (s *Scope) exit(e ending) {
+	if len(s.askers) > 0 {
+		cause := s.unanswered()
+		for _, q := range s.askers {
+			q.fail(cause)
+		}
+	}
+	s.askers, s.cleanups, s.tasks, s.idle, s.onShutdown = nil, nil, nil, nil, nil
+	n, k := s.node, s.node.keeper
+	k.do(func() { k.exited(n, s, e) })
 }
 
 // fellAtOnce reports a crash that no message led to, under a policy that would
@@ -98,9 +104,15 @@ func (s *Scope) unanswered() error {
 	return fmt.Errorf("%w: %s", ErrStopped, s.node.path)
 }
 
-func (s *Scope) logCleanupPanic(p *PanicError) {
-	logCrash(s.Log().Error(), p).Msg("clean-up panicked")
+func (s *Scope) logCrash(cause error, message string) {
+	line := s.Log().Error()
+	if p, ok := errors.AsType[*PanicError](cause); ok {
+		line = line.Bytes("stack", p.Stack)
+	}
+	line.Err(cause).Msg(message)
 }
+
+func (s *Scope) logCleanupPanic(p *PanicError) { s.logCrash(p, "clean-up panicked") }
 
 // protect runs f and passes its panic or Goexit to failed. A Goexit goes on
 // unwinding afterwards, so callers finish their own work in a defer.

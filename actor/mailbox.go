@@ -70,3 +70,23 @@ func (e envelope[M]) bury(letters []any, cause error) []any {
 	}
 	return append(letters, e.msg)
 }
+
+// isClosed polls a channel that is only ever closed.
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
+
+// offer sends v if that needs no wait.
+func offer[T any](ch chan<- T, v T) bool {
+	select {
+	case ch <- v:
+		return true
+	default:
+		return false
+	}
+}

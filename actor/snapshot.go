@@ -46,8 +46,12 @@ func (s *System) Snapshot() Snapshot { return s.node.keeper.snapshot(false) }
 // those that have not as Busy. To ask an actor with an empty mailbox it must wake
 // it, which takes a mailbox slot as a timer does, so it leaves out mailboxes of one
 // slot, and in a large system asks a different few thousand each time.
+// It panics if member is nil.
 func Survey(member Parent) Snapshot {
-	n, _ := member.place()
+	n, _ := placeOf(member)
+	if n == nil {
+		panic(errNoParent)
+	}
 	return n.keeper.snapshot(true)
 }
 

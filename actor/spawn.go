@@ -2,7 +2,6 @@ package actor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 )
 
@@ -18,7 +17,8 @@ func Spawn[M any](parent Parent, spec Spec, init func(*Context[M]) (Receive[M], 
 	if init == nil {
 		return Ref[M]{}, errNoInit
 	}
-	return spawn(parent, spec, false, func(c *Context[M]) (func(context.Context) error, error) {
+	return spawn[M](parent, spec, false, func(s *Scope) (func(context.Context) error, error) {
+		c := newContext[M](s)
 		receive, err := init(c)
 		if err != nil || receive == nil {
 			return nil, err
@@ -45,50 +45,38 @@ func Loop[M any](parent Parent, spec Spec, init func(*Context[M]) (func(context.
 	if init == nil {
 		return Ref[M]{}, errNoInit
 	}
-	return spawn(parent, spec, true, init)
+	return spawn[M](parent, spec, true, func(s *Scope) (func(context.Context) error, error) { return init(newContext[M](s)) })
 }
 
-var errNoInit = errors.New("actor: the init function is nil")
-
-func spawn[M any](parent Parent, spec Spec, ownLoop bool, init func(*Context[M]) (func(context.Context) error, error)) (Ref[M], error) {
-	spec, err := spec.withDefaults()
+func spawn[M any](parent Parent, spec Spec, ownLoop bool, init initFunc) (Ref[M], error) {
+	n, err := newNode(spec)
 	if err != nil {
 		return Ref[M]{}, err
 	}
-	box := make(mailbox[M], spec.Mailbox)
-	n, err := plant(parent, spec, box, func(n *node) {
-		n.ownLoop = ownLoop
-		n.init = func(s *Scope) (func(context.Context) error, error) {
-			return init(&Context[M]{Scope: s, box: box})
-		}
-	})
-	if err != nil {
+	box := make(mailbox[M], n.spec.Mailbox)
+	n.box, n.init, n.ownLoop = box, init, ownLoop
+	if err := n.plant(parent); err != nil {
 		return Ref[M]{}, err
 	}
 	return Ref[M]{Handle{n}, box}, nil
 }
 
-// plant adds a node to the tree and waits for its first start.
-func plant(parent Parent, spec Spec, box inbox, prepare func(*node)) (*node, error) {
-	if parent == nil {
-		return nil, errors.New("actor: the parent is nil; pass a system, a supervisor or an actor's context")
+// plant adds n to the tree and waits for its first start.
+func (n *node) plant(parent Parent) (err error) {
+	above, life := placeOf(parent)
+	if above == nil {
+		return errNoParent
 	}
-	above, life := parent.place()
-	k := above.keeper
-	n := newNode(k, above, spec, box)
-	prepare(n)
-	started := make(chan error, 1)
-	n.firstStart = started
+	k, started := above.keeper, make(chan error, 1)
+	n.keeper, n.parent, n.firstStart = k, above, started
 	k.do(func() { k.adopt(n, life) })
-
-	var err error
 	select {
 	case err = <-started:
 	case <-k.gone:
 		err = k.root.stopped()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("starting %q under %s: %w", spec.Name, above.path, err)
+		return fmt.Errorf("starting %q under %s: %w", n.spec.Name, above.path, err)
 	}
-	return n, nil
+	return nil
 }

@@ -20,10 +20,10 @@ func (k *keeper) adopt(n *node, asker *Scope) {
 	if p.family == nil {
 		p.family = new(family)
 	}
-	f, name := p.family, n.spec.Name
+	f, name, number := p.family, n.spec.Name, make([]byte, 0, 20)
 	if strings.HasSuffix(name, "#") {
 		k.serial++
-		name += strconv.FormatUint(k.serial, 10)
+		number = strconv.AppendUint(number, k.serial, 10)
 	} else {
 		if _, taken := f.names[name]; taken {
 			n.firstStart <- fmt.Errorf("%w; end the name with # to have it numbered", ErrNameTaken)
@@ -34,7 +34,7 @@ func (k *keeper) adopt(n *node, asker *Scope) {
 		}
 		f.names[name] = struct{}{}
 	}
-	n.path = strings.TrimSuffix(p.path, "/") + "/" + name
+	n.path = strings.TrimSuffix(p.path, "/") + "/" + name + string(number)
 	f.add(n)
 	k.start(n)
 }

@@ -59,9 +59,14 @@ func TestBadSpecsAreRefusedAndDefaultsCanBeReadBack(t *testing.T) {
 			_, err = actor.Supervise(w.sys, spec)
 			w.ErrorContains(err, want)
 		}
-		_, err := actor.Spawn(nil, actor.Spec{}, runJobs)
-		w.ErrorContains(err, "parent is nil")
-		_, err = actor.Loop[int](w.sys, actor.Spec{}, nil)
+		for _, none := range []actor.Parent{nil, (*actor.System)(nil), new(actor.System), (*actor.Supervisor)(nil), (*actor.Scope)(nil), self(nil)} {
+			_, err := actor.Spawn(none, actor.Spec{}, runJobs)
+			w.ErrorContains(err, "parent is nil")
+			w.PanicsWithError(err.Error(), func() { actor.Survey(none) })
+			_, err = actor.Supervise(none, actor.Spec{})
+			w.ErrorContains(err, "parent is nil")
+		}
+		_, err := actor.Loop[int](w.sys, actor.Spec{}, nil)
 		w.ErrorContains(err, "init function is nil")
 
 		w.named(w.sys, "a")

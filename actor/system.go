@@ -2,6 +2,7 @@ package actor
 
 import (
 	"os"
+	"reflect"
 
 	"github.com/rs/zerolog"
 )
@@ -26,6 +27,15 @@ type Parent interface {
 	place() (*node, *Scope)
 }
 
+// placeOf returns a nil node for a parent that is nil or zero, and a life only
+// for an actor.
+func placeOf(parent Parent) (n *node, life *Scope) {
+	if parent == nil || reflect.ValueOf(parent).IsZero() {
+		return nil, nil
+	}
+	return parent.place()
+}
+
 // System is the root supervisor.
 type System struct {
 	Handle
@@ -38,10 +48,9 @@ func NewSystem(cfg Config) *System {
 	if cfg.Logger != nil {
 		log = *cfg.Logger
 	}
-	spec, err := Spec{Restart: Temporary, Children: cfg.Children}.withDefaults()
 	k := newKeeper(log, cfg.Observe)
-	root := newNode(k, nil, spec, nil)
-	root.path, root.state, k.root = "/", Running, root
+	root, err := newNode(Spec{Restart: Temporary, Children: cfg.Children})
+	root.keeper, root.path, root.state, k.root = k, "/", Running, root
 	if err != nil {
 		root.cause, k.observe = err, nil
 		k.halt(root, stop)
@@ -61,11 +70,10 @@ type Supervisor struct {
 
 // Supervise starts a supervisor with no children. spec.Children is its policy.
 func Supervise(parent Parent, spec Spec) (*Supervisor, error) {
-	spec, err := spec.withDefaults()
-	if err != nil {
-		return nil, err
+	n, err := newNode(spec)
+	if err == nil {
+		err = n.plant(parent)
 	}
-	n, err := plant(parent, spec, nil, func(*node) {})
 	if err != nil {
 		return nil, err
 	}

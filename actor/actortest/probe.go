@@ -12,8 +12,6 @@ import (
 // test. Once 1,024 messages are unread, its mailbox starts to fill.
 type Probe[M any] struct {
 	actor.Ref[M]
-	// Timeout is how long Expect waits. It starts as 10 s.
-	Timeout time.Duration
 
 	t      testing.TB
 	unread chan M
@@ -22,7 +20,7 @@ type Probe[M any] struct {
 // NewProbe starts a probe under parent.
 func NewProbe[M any](t testing.TB, parent actor.Parent) *Probe[M] {
 	t.Helper()
-	p := &Probe[M]{Timeout: patience, t: t, unread: make(chan M, 1024)}
+	p := &Probe[M]{t: t, unread: make(chan M, 1024)}
 	var err error
 	p.Ref, err = actor.Loop(parent, actor.Spec{Name: "probe#"}, func(c *actor.Context[M]) (func(context.Context) error, error) {
 		return func(ctx context.Context) error {
@@ -50,13 +48,13 @@ func (p *Probe[M]) keep(ctx context.Context, m M) {
 	}
 }
 
-// Expect returns the next message, or fails the test if none comes in time.
+// Expect returns the next message, or fails the test if none comes in 10 s.
 func (p *Probe[M]) Expect() (m M) {
 	p.t.Helper()
 	select {
 	case m = <-p.unread:
-	case <-time.After(p.Timeout):
-		p.t.Fatalf("%s: expected a message of type %T, but none came in %v", p.Path(), m, p.Timeout)
+	case <-time.After(patience):
+		p.t.Fatalf("%s: expected a message of type %T, but none came in %v", p.Path(), m, patience)
 	}
 	return m
 }
