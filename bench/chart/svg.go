@@ -14,7 +14,7 @@ const (
 	margin     = 20
 	panelWidth = 400
 	nameWidth  = 90
-	longestBar = 230
+	longestBar = 210
 	line       = 20
 	width      = columns*panelWidth + margin
 )
