@@ -8,9 +8,8 @@ import (
 	"fmt"
 
 	"github.com/stagecoach/stagecoach/actor"
-	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/registry/internal/naming"
-	"github.com/stagecoach/stagecoach/registry/internal/pace"
+	"github.com/stagecoach/stagecoach/registry/internal/wait"
 )
 
 // Binding keeps one provider in a registry, and puts it back whenever the registry
@@ -50,11 +49,8 @@ func bind(ctx context.Context, parent actor.Parent, reg Registry, lease Lease) (
 	if err := naming.CheckBinding(lease.Name, lease.Address); err != nil {
 		return nil, err
 	}
-	if _, ok := ctx.Deadline(); !ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, dispatch.DefaultTimeout)
-		defer cancel()
-	}
+	ctx, cancel := wait.Bounded(ctx)
+	defer cancel()
 	lease.ID = rand.Text()
 	h := &holder{reg: reg, lease: lease, attempts: make(chan error, 1), bound: make(chan struct{})}
 	ref, err := actor.Loop(parent, actor.Spec{Name: "binding " + lease.Name + "#", Mailbox: 1}, h.start)
@@ -87,7 +83,7 @@ func (h *holder) await(ctx context.Context, self actor.Handle) error {
 				return last
 			}
 		case <-self.Done():
-			if poll(h.bound) {
+			if wait.Poll(h.bound) {
 				return nil
 			}
 			return cmp.Or(self.Err(), actor.ErrStopped)
@@ -101,9 +97,9 @@ func (h *holder) start(c *actor.Context[struct{}]) (func(context.Context) error,
 	return func(ctx context.Context) error {
 		for failures := 0; ; failures++ {
 			lease, granted := h.lease, make(chan struct{})
-			lease.Replace = lease.Replace && !poll(h.bound) // to restore a binding displaces nobody
+			lease.Replace = lease.Replace && !wait.Poll(h.bound) // to restore a binding displaces nobody
 			err := h.reg.Hold(ctx, lease, func() {
-				if close(granted); !poll(h.bound) {
+				if close(granted); !wait.Poll(h.bound) {
 					close(h.bound)
 				}
 			})
@@ -113,13 +109,14 @@ func (h *holder) start(c *actor.Context[struct{}]) (func(context.Context) error,
 			case errors.Is(err, ErrUnbound):
 				c.Log().Warn().Msg("the name was unbound or rebound; this provider has left it")
 				return nil
-			case poll(granted):
+			case wait.Poll(granted):
 				c.Log().Warn().Err(err).Msg("lost the binding; restoring it")
 				failures = 0
-			case poll(h.bound) && lasting(err) && failures%60 == 0:
+			case wait.Poll(h.bound) && lasting(err) && failures%60 == 0:
 				c.Log().Warn().Err(err).Msg("cannot restore the binding")
 			}
-			if offer(h.attempts, err); !pace.Sleep(ctx, pace.After(failures)) {
+			wait.Offer(h.attempts, err)
+			if !wait.Sleep(ctx, wait.Backoff(failures)) {
 				return nil
 			}
 		}

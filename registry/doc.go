@@ -1,15 +1,29 @@
 // Package registry finds services by name, and survives the loss of a server.
 //
-// A provider publishes its address with [Bind]. A consumer gets a [Proxy] from
-// [Lookup]: a dispatch.Target that spreads calls over the name's providers, and
-// moves a call to another one whenever that is safe.
-//
-//	reg, err := registry.Open(sys, "stagecoach://10.0.0.1", clientConfig)
-//	binding, err := registry.Bind(ctx, sys, reg, "HelloService", server.Addr().String())
-//
-//	hello, err := registry.Lookup(sys, "stagecoach://10.0.0.1/HelloService", registry.Config{Client: clientConfig})
-//	greeting, err := SayHello.Call(ctx, hello, "Ada")
+// A provider calls [Open] to reach a [Registry], and [Bind] to publish its address
+// there. A consumer gets a [Proxy] from [Lookup]: a dispatch.Target that spreads
+// calls over the name's providers, and moves a call to another one whenever that is
+// safe. [Watch] reports a name's providers as they come and go.
 //
 // Any program can [Host] the embedded registry. Package zookeeper keeps the names
-// in ZooKeeper instead, and [Fixed] and [DNS] need no registry at all.
+// in ZooKeeper instead. [Fixed] and [DNS], given to [LookupIn], need no registry.
+//
+// # Files
+//
+// Where names are kept:
+//
+//	registry.go             the interfaces, and Open
+//	host.go embedded.go     the embedded registry's service, and its client
+//	sources.go              a fixed list, and DNS
+//
+// The actors that keep in touch with a registry:
+//
+//	bind.go                 holds a provider's lease
+//	watch.go                follows a name
+//
+// A proxy:
+//
+//	proxy.go                Lookup
+//	roster.go health.go     its actor, which owns the providers and their health
+//	failover.go balance.go  one call, on its caller's goroutine
 package registry

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/registry/internal/naming"
+	"github.com/stagecoach/stagecoach/registry/internal/wait"
 )
 
 // The embedded registry's protocol. A lease lasts as long as its stream, so the
@@ -20,9 +20,6 @@ var (
 	listMethod    = dispatch.NewMethod[struct{}, map[string][]string](protocol, "list", dispatch.Idempotent)
 	followStream  = dispatch.NewStream[string, Change](protocol, "follow", dispatch.Idempotent)
 )
-
-// releaseTimeout keeps a registry that is down from holding up a provider's end.
-const releaseTimeout = time.Second
 
 // At returns the embedded registry behind target, which is the service from [Host]
 // or a client of its server. Use that client for nothing else: a long call would
@@ -67,7 +64,7 @@ func (e embedded) Hold(ctx context.Context, lease Lease, granted func()) error {
 	if _, err = held.Recv(ctx); ctx.Err() == nil {
 		return err
 	}
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), wait.Release)
 	defer cancel()
 	_, unreleased := releaseMethod.Call(ctx, e.target, lease)
 	return errors.Join(err, unreleased)

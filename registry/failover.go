@@ -8,7 +8,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/dispatch"
-	"github.com/stagecoach/stagecoach/registry/internal/pace"
+	"github.com/stagecoach/stagecoach/registry/internal/wait"
 )
 
 const (
@@ -63,7 +63,7 @@ func (p *Proxy) Do(ctx context.Context, call *dispatch.Call) error {
 // pick returns the current view, and a provider in it unless the round is over.
 func (p *Proxy) pick(ctx context.Context, call *dispatch.Call, tried []*provider) (*view, *provider, *dispatch.Error) {
 	t := p.ticket()
-	if t.view == nil || poll(t.view.stale) {
+	if t.view == nil || wait.Poll(t.view.stale) {
 		var err error
 		t.view, err = actor.Ask(ctx, p.ref, func(r actor.Reply[*view]) news { return news{ask: &r} })
 		if err != nil && ctx.Err() != nil {
@@ -74,7 +74,7 @@ func (p *Proxy) pick(ctx context.Context, call *dispatch.Call, tried []*provider
 	}
 	t.turn++
 	v, turn := t.view, t.turn
-	offer(p.spare, t)
+	wait.Offer(p.spare, t)
 
 	if len(tried) >= maxRound {
 		return v, nil, nil
@@ -92,7 +92,7 @@ func (p *Proxy) try(ctx context.Context, to *provider, call *dispatch.Call) *dis
 	err := to.client.Do(ctx, call)
 	if err == nil {
 		if len(p.retries) > 0 && rand.N(retryPrice) == 0 {
-			poll(p.retries)
+			wait.Poll(p.retries)
 		}
 		return nil
 	}
@@ -124,11 +124,11 @@ func (p *Proxy) mayRepeat(call *dispatch.Call, to *provider, err *dispatch.Error
 		return true
 	}
 	// The call itself may be what overloads or kills its providers.
-	if j.spent++; j.spent >= p.attempts || overloaded && !offer(p.retries, struct{}{}) {
+	if j.spent++; j.spent >= p.attempts || overloaded && !wait.Offer(p.retries, struct{}{}) {
 		return false
 	}
 	if overloaded {
-		j.retryAfter = max(j.retryAfter, err.RetryAfter, pace.After(j.rounds))
+		j.retryAfter = max(j.retryAfter, err.RetryAfter, wait.Backoff(j.rounds))
 		for p.balance == ByKey && call.Key != "" && len(j.tried) < maxRound {
 			j.tried = append(j.tried, to) // ends the round: a key does not leave a live provider
 		}
@@ -139,18 +139,18 @@ func (p *Proxy) mayRepeat(call *dispatch.Call, to *provider, err *dispatch.Error
 // pause ends a round in which nobody took the call. It returns nil when another
 // round may begin.
 func (p *Proxy) pause(ctx context.Context, v *view, j *journey) *dispatch.Error {
-	why, news, wait := v.why, v.stale, dispatch.DefaultTimeout
+	why, news, delay := v.why, v.stale, dispatch.DefaultTimeout
 	deadline, limited := ctx.Deadline()
 	switch {
 	case j.retryAfter > 0:
-		why, news, wait = j.last, nil, j.retryAfter+rand.N(j.retryAfter/2+1)
-		if limited && time.Until(deadline) <= wait {
+		why, news, delay = j.last, nil, j.retryAfter+rand.N(j.retryAfter/2+1)
+		if limited && time.Until(deadline) <= delay {
 			return j.last
 		}
 	case len(j.tried) > 0 && j.unfit == len(j.tried) && v.ejected == 0:
 		return j.last
 	case len(j.tried) > 0:
-		why, wait = j.last, pace.After(j.rounds)
+		why, delay = j.last, wait.Backoff(j.rounds)
 	case lasting(why):
 		return p.nobody(ctx, why)
 	}
@@ -159,13 +159,13 @@ func (p *Proxy) pause(ctx context.Context, v *view, j *journey) *dispatch.Error 
 	}
 	if !limited { // a send
 		left := dispatch.DefaultTimeout - time.Since(j.since)
-		if wait = min(wait, left); left <= 0 {
+		if delay = min(delay, left); left <= 0 {
 			return p.nobody(ctx, why)
 		}
 	}
 	select {
 	case <-news:
-	case <-time.After(wait):
+	case <-time.After(delay):
 	case <-ctx.Done():
 		return p.nobody(ctx, why)
 	}

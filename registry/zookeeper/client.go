@@ -9,6 +9,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/registry/internal/wait"
 )
 
 // maxJobs bounds the bindings, watches and other operations of one client.
@@ -62,7 +63,7 @@ func (k *keeper) renew() error {
 }
 
 func (k *keeper) ended(_ context.Context, s *session, cause error) error {
-	if poll(s.ready) || !k.warned {
+	if wait.Poll(s.ready) || !k.warned {
 		k.c.Log().Warn().Err(cause).Strs("servers", s.hosts).Msg("no ZooKeeper session; starting another")
 	}
 	k.warned = true
@@ -135,13 +136,4 @@ func (c *client) explain(err error) error {
 		outcome = dispatch.Failed
 	}
 	return dispatch.Errorf(code, outcome, "%v: %w%s", c.ensemble, err, hint)
-}
-
-func poll(ch <-chan struct{}) bool {
-	select {
-	case <-ch:
-		return true
-	default:
-		return false
-	}
 }

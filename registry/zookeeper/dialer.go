@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/stagecoach/stagecoach/registry/internal/pace"
+	"github.com/stagecoach/stagecoach/registry/internal/wait"
 )
 
 // redialPause comes before each pass over the servers but the first.
@@ -41,7 +41,7 @@ func (d *dialer) Connected()                   { d.failures = 0 }
 // Next asks package zk for its own pause only at the end, as that is where it quits.
 func (d *dialer) Next() (server string, pause bool) {
 	if d.failures > 0 && d.failures%len(d.order) == 0 {
-		pace.Sleep(d.session, max(redialPause, pace.After(d.failures/len(d.order))/2))
+		wait.Sleep(d.session, max(redialPause, wait.Backoff(d.failures/len(d.order))/2))
 	}
 	d.failures++
 	d.next++
@@ -79,10 +79,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	if missing := size - len(s.greeting); missing > 0 {
 		if s.greeting = append(s.greeting, p[:min(n, missing)]...); len(s.greeting) == size {
 			s.greeted()
-			select {
-			case s.dialer.granted <- time.Duration(binary.BigEndian.Uint32(s.greeting[8:])) * time.Millisecond:
-			default:
-			}
+			wait.Offer(s.dialer.granted, time.Duration(binary.BigEndian.Uint32(s.greeting[8:]))*time.Millisecond)
 		}
 	}
 	return n, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -51,7 +52,7 @@ func (s *session) children(ctx context.Context, dir, prefix string) (children []
 func (s *session) remove(ctx context.Context, dir string, children []string) error {
 	for _, child := range children {
 		if err := s.retry(ctx, func() error { return ignore(s.conn.Delete(dir+"/"+child, -1), zk.ErrNoNode) }); err != nil {
-			return err
+			return fmt.Errorf("removing %s/%s: %w", dir, child, err)
 		}
 	}
 	return nil

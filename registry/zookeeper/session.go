@@ -110,7 +110,8 @@ func (s *session) retry(ctx context.Context, op func() error) error {
 // has many errors.
 func answered(err error) bool {
 	for _, verdict := range []error{
-		zk.ErrNoNode, zk.ErrNodeExists, zk.ErrNoAuth, zk.ErrAuthFailed, zk.ErrInvalidACL, zk.ErrNoChildrenForEphemerals, zk.ErrBadArguments,
+		zk.ErrNoNode, zk.ErrNodeExists, zk.ErrNotEmpty, zk.ErrNoAuth, zk.ErrAuthFailed, zk.ErrInvalidACL,
+		zk.ErrNoChildrenForEphemerals, zk.ErrBadArguments,
 	} {
 		if errors.Is(err, verdict) {
 			return true

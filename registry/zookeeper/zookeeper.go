@@ -1,11 +1,3 @@
-// Package zookeeper keeps a registry's names in ZooKeeper, and elects owners there.
-//
-// Pass a [Config] as the driver for URLs like "zk://h1:2181,h2:2181/registry":
-//
-//	reg, err := registry.Open(sys, url, conn.ClientConfig{}, zookeeper.Config{})
-//
-// Each provider is an ephemeral sequential node <root>/<name>/provider…, which
-// holds its URL as text. [Elect] makes one of several servers a name's only provider.
 package zookeeper
 
 import (

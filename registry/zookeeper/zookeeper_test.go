@@ -164,6 +164,19 @@ func (c *lineConn) Read(p []byte) (int, error) {
 
 // alone are the tests that share one server.
 var alone = map[string]func(*trial){
+	"UnbindNamesANodeThatItCannotRemove": func(t *trial) {
+		reg, raw := t.open(zookeeper.Config{}), t.raw()
+		t.bind(reg, "a:1")
+		for _, node := range []string{"/Hello/provider-by-hand", "/Hello/provider-by-hand/note"} {
+			must(raw.Create(t.root+node, nil, zk.FlagPersistent, zk.WorldACL(zk.PermAll)))
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 5*timeout)
+		defer cancel()
+		err := reg.Unbind(ctx, "Hello")
+		assert.ErrorIs(t, err, zk.ErrNotEmpty)
+		assert.ErrorContains(t, err, "/Hello/provider-by-hand")
+		assert.Equal(t, dispatch.Failed, dispatch.OutcomeOf(err))
+	},
 	"ProviderIsAnEphemeralSequentialNodeThatHoldsItsURL": func(t *trial) {
 		t.bind(t.open(zookeeper.Config{}), "a:1")
 		raw := t.raw()
