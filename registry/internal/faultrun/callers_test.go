@@ -61,6 +61,7 @@ func (c *caller) plan() *op {
 		caller: c, form: pick(d, call, call, call, call, send, send, send, stream, duplex),
 		method:  pick(d, plain, plain, idempotent, once, later, laterOnce),
 		service: pick(d, pool, single, keyed),
+		lane:    pick(d, dispatch.Normal, dispatch.Normal, dispatch.Normal, dispatch.Normal, dispatch.Priority, dispatch.Replication),
 		conduct: pick(d, answers, answers, answers, answers, answers, dawdles, dawdles, dawdles, fails, panics, hangs),
 		size:    size(), reply: size(), pause: d.upTo(8 * time.Millisecond),
 		timeout: pick(d, patient, patient, patient, time.Duration(1+d.below(20))*time.Millisecond), cancelAfter: -1,
@@ -87,7 +88,7 @@ func (c *caller) plan() *op {
 func (c *caller) perform(o *op) {
 	o.target = c.target(o.service)
 	c.enter(o)
-	ctx, cancel := context.WithTimeout(context.Background(), o.timeout)
+	ctx, cancel := context.WithTimeout(dispatch.WithLane(context.Background(), o.lane), o.timeout)
 	defer cancel()
 	if o.size == 0 {
 		ctx = dispatch.WithHeader(ctx, "ticket", string(o.ticket()))

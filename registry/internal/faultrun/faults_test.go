@@ -9,7 +9,7 @@ import (
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
-// member is a service, a server, a client, a proxy or the system.
+// member is a service, a server, a client, a binding, a proxy or the system.
 type member interface {
 	Stop(context.Context) error
 	Shutdown(context.Context) error
@@ -68,12 +68,17 @@ func (w *world) storm() {
 		case "half-open":
 			w.net.strike(func(c *cable) { c.halfOpen.Store(true) })
 		case "restart":
-			if p.kind == "server" { // one on a listener of ours cannot restart
+			if w.net.medium == unix && d.oneIn(2) { // few runs can do this, so those do it often
+				p = pick(d, w.names.server, w.nodes[0].server, w.nodes[1].server)
+			}
+			if p.kind == "server" && w.net.medium != unix { // one on a listener of ours cannot restart
 				continue
 			}
 			_ = p.fuse.TrySend(struct{}{})
+			fault += " " + p.kind
 		default:
 			w.replace(p, fault == "shutdown", d.upTo(5*time.Millisecond))
+			fault += " " + p.kind
 		}
 		w.with(func() { w.tally["fault: "+fault]++ })
 	}

@@ -25,6 +25,7 @@ type op struct {
 	form         form
 	method       dispatch.Method[[]byte, []byte] // of a call or a send
 	service, key string
+	lane         dispatch.Lane
 	conduct      conduct
 	severs       bool // its connection is cut as its handler starts
 	size, reply  int  // bytes; reply is also the size of a stream's items
@@ -67,8 +68,8 @@ type run struct {
 }
 
 func (o *op) String() string {
-	return fmt.Sprintf("op %d (%s of %s by %s to %s %q, %d B, %s; runs %v, letters %d, error %v)",
-		o.id, o.form, o.method.Signature().Name, o.caller.name, o.service, o.key, o.size, o.conduct, o.runs, o.letters, o.err)
+	return fmt.Sprintf("op %d (%s of %s by %s to %s %q, %v lane, %d B, %s; runs %v, letters %d, error %v)",
+		o.id, o.form, o.method.Signature().Name, o.caller.name, o.service, o.key, o.lane, o.size, o.conduct, o.runs, o.letters, o.err)
 }
 
 func (o *op) repeatable() bool {
@@ -188,6 +189,7 @@ func (l *ledger) audit(gentle bool) {
 			continue
 		}
 		l.tally[fmt.Sprint(o.form, " ", dispatch.OutcomeOf(o.err))]++
+		l.tally[fmt.Sprint(o.lane, " lane")]++
 		l.tally["dead letters"] += o.letters
 		l.tally["repeats"] += max(len(o.runs)-1, 0)
 		if breach := cmp.Or(l.auditOutcome(o, gentle), l.auditSend(o, gentle)); breach != "" {
@@ -245,13 +247,14 @@ func (l *ledger) auditSend(o *op, gentle bool) string {
 	return ""
 }
 
-// auditOrder checks each caller's ops at each actor: over one connection, and
+// auditOrder checks each caller's ops in each lane of each actor: over one connection, and
 // across a client's connections if they all closed gracefully.
 func (l *ledger) auditOrder(gentle bool) {
 	type path struct {
 		caller                   *caller
 		target                   dispatch.Target
 		node, service, key, peer string
+		lane                     dispatch.Lane
 	}
 	type visit struct {
 		op    *op
@@ -263,7 +266,7 @@ func (l *ledger) auditOrder(gentle bool) {
 			continue
 		}
 		for _, r := range o.runs {
-			p := path{o.caller, o.target, r.node, o.service, o.key, r.peer}
+			p := path{o.caller, o.target, r.node, o.service, o.key, r.peer, o.lane}
 			if gentle && o.caller.route == direct {
 				p.peer = ""
 			}

@@ -1,31 +1,100 @@
 package faultrun
 
 import (
-	"bytes"
 	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"testing"
 	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/conn/conntest"
+	"github.com/stagecoach/stagecoach/dispatch"
 )
+
+// The certificate is good on fake time as on real.
+var serverTLS, clientTLS = func() (server, client *tls.Config) {
+	key := ed25519.NewKeyFromSeed(noise[:ed25519.SeedSize])
+	template := &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().AddDate(1, 0, 0)}
+	der := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
+	client = &tls.Config{RootCAs: x509.NewCertPool(), CurvePreferences: []tls.CurveID{tls.X25519}}
+	client.RootCAs.AddCert(must(x509.ParseCertificate(der)))
+	return &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}}, client
+}()
+
+// medium is what carries a run's connections.
+type medium int
+
+const (
+	memory medium = iota
+	tcp
+	// Only here does a server open its own listener, which it can open again after a
+	// restart: a TCP port might have gone to another process meanwhile.
+	unix
+)
+
+func (m medium) String() string { return [...]string{"memory", "TCP", "Unix sockets"}[m] }
 
 // network gives each server an address that outlives its listener, and puts a
 // cable that can fail into each connection. Only those listeners are ever dialled.
 type network struct {
+	medium medium
 	dice   *dice
-	listen func() net.Listener
-	dial   func(ctx context.Context, network, address string) (net.Conn, error)
+	memory *conntest.Network
+	dir    string // of the Unix sockets
+	files  atomic.Int64
 
 	mu     sync.Mutex
 	actual map[string]string
 	cables []*cable
 }
 
-func (n *network) open(address string) net.Listener {
-	l := n.listen()
-	n.point(address, l.Addr().String())
-	return l
+func newNetwork(t *testing.T, over medium, d *dice) *network {
+	n := &network{medium: over, dice: d, actual: map[string]string{}}
+	switch over {
+	case memory:
+		n.memory = conntest.NewNetwork(t)
+	case unix:
+		n.dir = must(os.MkdirTemp("", "run")) //nolint:usetesting // TempDir's path can be too long for a socket.
+		t.Cleanup(func() { os.RemoveAll(n.dir) })
+	}
+	return n
+}
+
+func (n *network) newFile() string { return filepath.Join(n.dir, fmt.Sprint(n.files.Add(1))) }
+
+func (n *network) serve(parent actor.Parent, address string, cfg conn.ServerConfig, services []*dispatch.Service) (s *conn.Server) {
+	switch n.medium {
+	case memory:
+		s = must(conn.Serve(parent, n.memory.Listen("127.0.0.1:0"), cfg, services...))
+	case tcp:
+		s = must(conn.Serve(parent, must(net.Listen("tcp", "127.0.0.1:0")), cfg, services...))
+	case unix:
+		s = must(conn.Listen(parent, "unix:"+n.newFile(), cfg, services...))
+	}
+	n.point(address, s.Addr().String())
+	return s
+}
+
+func (n *network) dial(ctx context.Context, actual string) (net.Conn, error) {
+	switch n.medium {
+	case memory:
+		return n.memory.Dial(ctx, "tcp", actual)
+	case tcp:
+		return new(net.Dialer).DialContext(ctx, "tcp", actual)
+	}
+	// The ledger tells connections apart by their clients' addresses.
+	return (&net.Dialer{LocalAddr: &net.UnixAddr{Net: "unix", Name: n.newFile()}}).DialContext(ctx, "unix", actual)
 }
 
 func (n *network) point(address, actual string) {
@@ -42,7 +111,7 @@ func (n *network) dialer(noisy bool) func(context.Context, string, string) (net.
 		if actual == "" {
 			return nil, errors.New("nothing listens there")
 		}
-		raw, err := n.dial(ctx, "tcp", actual)
+		raw, err := n.dial(ctx, actual)
 		if err != nil {
 			return nil, err
 		}
@@ -91,73 +160,4 @@ func (n *network) release() (left int) {
 		}
 	}
 	return left
-}
-
-// cable is a client's end of a connection.
-type cable struct {
-	net.Conn
-	dice  *dice
-	noisy bool // it corrupts bytes, both ways
-	life  context.Context
-	end   func()
-
-	halfOpen      atomic.Bool  // nothing passes any more, not even a close
-	fuse          atomic.Int64 // if positive, the bytes to write before a cut
-	deafTo, mumTo atomic.Int64 // the ends of stalls, in Unix nanoseconds
-}
-
-func (c *cable) cut() { c.Conn.Close() }
-
-func (c *cable) stall(until *atomic.Int64) {
-	nap(c.life, time.Until(time.Unix(0, until.Load())))
-}
-
-func (c *cable) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if c.stall(&c.deafTo); c.halfOpen.Load() {
-		<-c.life.Done()
-		return 0, net.ErrClosed
-	}
-	c.garble(p[:n])
-	return n, err
-}
-
-func (c *cable) Write(p []byte) (int, error) {
-	if c.stall(&c.mumTo); c.halfOpen.Load() {
-		return len(p), nil
-	}
-	if left := c.fuse.Load(); left > 0 && c.fuse.Add(-int64(len(p))) <= 0 {
-		n, _ := c.Conn.Write(p[:min(int(left), len(p))])
-		c.cut()
-		return n, net.ErrClosed
-	}
-	if c.noisy {
-		p = bytes.Clone(p)
-		c.garble(p)
-	}
-	return c.Conn.Write(p)
-}
-
-// garble favours the first bytes, where the headers are.
-func (c *cable) garble(p []byte) {
-	if c.noisy && len(p) > 0 && c.dice.oneIn(6) {
-		p[c.dice.below(min(len(p), pick(c.dice, 8, 48, len(p))))] ^= byte(1 + c.dice.below(255))
-	}
-}
-
-func (c *cable) Close() error {
-	if c.end(); c.halfOpen.Load() {
-		return c.SetDeadline(time.Now())
-	}
-	return c.Conn.Close()
-}
-
-// nap sleeps for d, or until ctx ends.
-func nap(ctx context.Context, d time.Duration) {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
 }

@@ -30,7 +30,7 @@ var (
 )
 
 const (
-	socketsEvery = 16 // one seed in so many uses real sockets and real time
+	socketsEvery = 16 // of so many seeds, one uses TCP and one Unix sockets, on real time
 	hangAfter    = 3 * time.Minute
 	heapSlack    = 4 << 20
 )
@@ -54,14 +54,15 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 func runSeed(t *testing.T, seed uint64, total tally, before usage) {
 	watchdog := time.AfterFunc(hangAfter, func() { hang(seed) })
 	defer watchdog.Stop()
-	if seed%socketsEvery != 0 { // a bubble fails by itself if a goroutine is left
+	over := map[uint64]medium{0: tcp, socketsEvery / 2: unix}[seed%socketsEvery]
+	if over == memory { // a bubble fails by itself if a goroutine is left
 		synctest.Test(t, func(t *testing.T) {
 			defer time.AfterFunc(time.Hour, func() { hang(seed) }).Stop()
-			newWorld(t, seed, false, total).run()
+			newWorld(t, seed, over, total).run()
 		})
 		return
 	}
-	newWorld(t, seed, true, total).run()
+	newWorld(t, seed, over, total).run()
 	const ours = 1 // this subtest's goroutine
 	if !eventually(func() bool { return runtime.NumGoroutine() <= before.goroutines+ours }) {
 		stacks := make([]byte, 1<<20)

@@ -95,6 +95,7 @@ func (h *handlers) begin(ctx context.Context, req []byte) (*op, error) {
 	})
 	h.expect(o.matches(req, request, o.size), o, "its request changed on the way")
 	h.expect(info.Service == o.service && info.Key == o.key, o, "it reached the wrong actor")
+	h.expect(info.Lane == o.lane, o, "it ran in the wrong lane")
 	if deadline, ok := ctx.Deadline(); o.form != send {
 		left := time.Until(deadline)
 		h.expect(ok && (left <= o.timeout || h.sockets), o, "its deadline did not reach the handler")

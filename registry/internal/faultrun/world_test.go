@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"strings"
 	"sync"
 	"testing"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/conn"
-	"github.com/stagecoach/stagecoach/conn/conntest"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/registry"
 )
@@ -36,11 +34,13 @@ type world struct {
 	// gentle runs close everything gracefully and break only the noisy cables, so
 	// they may lose nothing.
 	gentle      bool
+	secure      bool // every connection uses TLS
 	budget      int
 	peerTimeout time.Duration
 
 	sys     *actor.System
 	net     *network
+	names   *part // the registry
 	nodes   []*node
 	parts   []*part // those that faults may end
 	vandal  *part
@@ -52,25 +52,19 @@ type world struct {
 type node struct {
 	services map[string]*part
 	server   *part
+	address  string
+	binding  *part
 }
 
-func newWorld(t *testing.T, seed uint64, sockets bool, total tally) *world {
+func newWorld(t *testing.T, seed uint64, over medium, total tally) *world {
 	d := newDice(seed, 0)
 	w := &world{
-		t: t, seed: seed, dice: d, sockets: sockets, gentle: d.oneIn(3),
+		t: t, seed: seed, dice: d, sockets: over != memory, gentle: d.oneIn(3), secure: d.oneIn(4),
 		budget: pick(d, 64<<10, 1<<20, 2<<20, roomy), peerTimeout: pick(d, 50*time.Millisecond, 250*time.Millisecond),
-		net: &network{dice: newDice(seed, 1), actual: map[string]string{}},
+		net: newNetwork(t, over, newDice(seed, 1)),
 	}
 	w.owners, w.tally = map[string]int{}, total
-	if sockets {
-		w.net.dial = new(net.Dialer).DialContext
-		w.net.listen = func() net.Listener { return must(net.Listen("tcp", "127.0.0.1:0")) }
-	} else {
-		memory := conntest.NewNetwork(t)
-		w.net.dial = memory.Dial
-		w.net.listen = func() net.Listener { return memory.Listen("127.0.0.1:0") }
-	}
-	if sockets && w.gentle { // a busy machine must not pass for a dead peer
+	if w.sockets && w.gentle { // a busy machine must not pass for a dead peer
 		w.peerTimeout = 10 * time.Second
 	}
 	w.sys = actor.NewSystem(actor.Config{Logger: new(zerolog.Nop()), Observe: w.observe})
@@ -94,8 +88,8 @@ func (w *world) observe(e actor.Event) {
 // populate starts each part after those that it needs, so that a shutdown of the
 // system ends it before them.
 func (w *world) populate() {
-	host := w.add("registry", true, func(p actor.Parent) member { return must(registry.Host(p, registry.HostConfig{})) })
-	w.addServer(registryAddress, conn.ServerConfig{}, host)
+	w.names = w.add("registry", true, func(p actor.Parent) member { return must(registry.Host(p, registry.HostConfig{})) })
+	w.addServer(registryAddress, conn.ServerConfig{}, w.names)
 
 	var addresses []string
 	for i := range 2 {
@@ -105,7 +99,7 @@ func (w *world) populate() {
 		}
 		n.server = w.addServer(address, conn.ServerConfig{Budget: w.budget, Window: pick(w.dice, 1, 4, 64), MaxConnections: pick(w.dice, 6, 0)},
 			n.services[pool], n.services[single], n.services[keyed])
-		w.bind(address)
+		n.address, n.binding = address, w.addBinding(address)
 		w.nodes, addresses = append(w.nodes, n), append(addresses, address)
 	}
 
@@ -114,18 +108,22 @@ func (w *world) populate() {
 	w.addClient(direct, pick(w.dice, addresses...))
 	w.vandal = w.addClient(noisy, addresses[0])
 	cfg := registry.Config{Client: w.clientConfig(false), Balance: pick(w.dice, registry.LessLoaded, registry.RoundRobin, registry.ByKey)}
-	proxy := w.add("proxy", false, func(p actor.Parent) member { return must(registry.Lookup(p, registryURL+"/Trial", cfg)) })
+	proxy := w.add("proxy", false, func(p actor.Parent) member { return must(registry.Lookup(p, registryURL+"/"+protocol.Name, cfg)) })
 	w.addCallers(byName, proxy.target)
 }
 
 func (w *world) addServer(address string, cfg conn.ServerConfig, services ...*part) *part {
 	cfg.Idle, cfg.PeerTimeout = pick(w.dice, 4*time.Millisecond, 30*time.Millisecond, time.Second), w.peerTimeout
+	cfg.Lane = func(info dispatch.Info) dispatch.Lane { return info.Lane }
+	if w.secure {
+		cfg.TLS = serverTLS
+	}
 	server := w.add("server", false, func(p actor.Parent) member {
 		var offered []*dispatch.Service
 		for _, s := range services {
 			offered = append(offered, s.get().(*dispatch.Service))
 		}
-		return must(conn.Serve(p, w.net.open(address), cfg, offered...))
+		return w.net.serve(p, address, cfg, offered)
 	})
 	server.vacate = func() { w.net.point(address, "") }
 	for _, s := range services {
@@ -134,16 +132,20 @@ func (w *world) addServer(address string, cfg conn.ServerConfig, services ...*pa
 	return server
 }
 
-// bind keeps address in the registry for the whole run.
-func (w *world) bind(address string) {
+func (w *world) addBinding(address string) *part {
 	reg := must(registry.Open(w.sys, registryURL, w.clientConfig(false)))
-	must(registry.Bind(context.Background(), w.sys, reg, "Trial", address))
+	return w.add("binding", false, func(p actor.Parent) member {
+		return must(registry.Bind(context.Background(), p, reg, protocol.Name, address))
+	})
 }
 
 func (w *world) clientConfig(noisy bool) conn.ClientConfig {
 	cfg := conn.ClientConfig{
 		Dialer: w.net.dialer(noisy), Attempts: pick(w.dice, 1, 3, 5), PeerTimeout: w.peerTimeout,
 		Idle: pick(w.dice, 4*time.Millisecond, time.Second), MaxFrame: pick(w.dice, 0, 0, chunked+ticketSize),
+	}
+	if w.secure {
+		cfg.TLS = clientTLS
 	}
 	if noisy {
 		cfg.PeerTimeout = 50 * time.Millisecond
@@ -185,47 +187,12 @@ func (w *world) run() {
 	assert.Zero(w.t, w.net.release(), "sockets that clients left open")
 
 	w.with(func() {
+		w.tally[fmt.Sprintf("runs over %v, TLS %v", w.net.medium, w.secure)]++
 		w.audit(w.gentle)
 		if n := len(w.violations); n > 0 {
 			w.t.Errorf("%d broken promises (gentle %v, budget %d):\n%s", n, w.gentle, w.budget, strings.Join(w.violations[:min(n, 8)], "\n"))
 		}
 	})
-}
-
-// checkRecovery runs once the faults and the work are over.
-func (w *world) checkRecovery() {
-	for _, c := range w.callers {
-		if c.route != noisy && !eventually(c.getsThrough) {
-			w.violated("%s no longer gets through", c.name)
-		}
-	}
-	w.end("the noisy client", w.vandal.get(), false) // it may believe in calls that it never made
-	for _, n := range w.nodes {
-		var held string
-		if !eventually(func() bool { held = n.holdings(); return held == "" }) {
-			w.violated("an idle node still holds %s", held)
-		}
-	}
-}
-
-// holdings describes the first thing that n has not given back.
-func (n *node) holdings() string {
-	ctx := context.Background()
-	server, err := n.server.get().(*conn.Server).Stats(ctx)
-	inFlight := 0
-	for _, c := range server.Connections {
-		inFlight += c.InFlight
-	}
-	if err != nil || server.BudgetUsed+inFlight != 0 {
-		return fmt.Sprintf("%+v (%v)", server, err)
-	}
-	for name, p := range n.services {
-		s, err := p.get().(*dispatch.Service).Stats(ctx)
-		if err != nil || s.Busy != 0 || s.Kept != 0 || s.Lanes != (dispatch.Stats{}).Lanes {
-			return fmt.Sprintf("in %s %+v (%v)", name, s, err)
-		}
-	}
-	return ""
 }
 
 func must[T any](v T, err error) T {
