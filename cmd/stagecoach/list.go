@@ -16,9 +16,6 @@ func defineList(s *session, flags *flag.FlagSet) work {
 	s.clientFlags(flags)
 	all := flags.Bool("all", false, "include the methods that every server has")
 	return func(ctx context.Context, operands []string) error {
-		if host, ok := strings.CutPrefix(operands[0], "stagecoach://"); ok && len(operands) == 1 && !strings.Contains(strings.TrimSuffix(host, "/"), "/") {
-			return s.listNames(ctx, operands[0]) // the URL of a registry, and not of a name in it
-		}
 		_, methods, err := s.describe(ctx, operands[0])
 		if err != nil {
 			return err
@@ -74,21 +71,4 @@ func traits(m inspect.Signature) string {
 	add(m.Lane != dispatch.Normal.String(), m.Lane+" lane")
 	add(m.Request.Codec != "raw" && m.Request.Codec != "cbor", m.Request.Codec)
 	return strings.Join(list, ", ")
-}
-
-func defineHealth(s *session, flags *flag.FlagSet) work {
-	s.clientFlags(flags)
-	return func(ctx context.Context, operands []string) error {
-		target, err := s.connect(operands[0])
-		if err != nil {
-			return err
-		}
-		if _, err := ask(ctx, s, inspect.Check, target, append(operands, "")[1]); err != nil {
-			return err
-		}
-		if s.json {
-			return s.printJSON("serving")
-		}
-		return s.printLines([]string{"serving"})
-	}
 }

@@ -1,5 +1,3 @@
-// Stagecoach calls, loads and inspects any Stagecoach server, and runs a registry.
-// Run "stagecoach help" for its commands.
 package main
 
 import (

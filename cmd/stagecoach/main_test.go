@@ -138,7 +138,6 @@ func TestARegistryURLStandsForAnAddress(t *testing.T) {
 	defer binding.Stop(t.Context()) //nolint:errcheck // The system's clean-up checks it.
 
 	assert.Equal(t, result{out: "Hello  " + f.addr}, cli(t, "", "names", url))
-	assert.Equal(t, result{out: "Hello  " + f.addr}, cli(t, "", "list", url))
 	assert.Equal(t, result{out: `"Hello Jack"`}, cli(t, "", "call", url+"/Hello", "HelloService.sayHello", `"Jack"`))
 	assert.Equal(t, result{out: `"A"`}, cli(t, `"a"`, "call", url+"/Hello", "Test.shout"))
 	assert.Equal(t, result{out: "serving"}, cli(t, "", "health", url+"/Hello"))

@@ -52,8 +52,10 @@ func (s *session) draw(fd int, sections []section) error {
 
 	var lines []string
 	for _, section := range sections {
-		style := map[bool]string{false: "", true: "\x1b[31m"}[section.alarming]
-		all := section.lines()
+		style, all := "", section.lines()
+		if section.alarming {
+			style = "\x1b[31m"
+		}
 		if all[0] = "\x1b[1m" + all[0]; len(all) > most {
 			all[0] += fmt.Sprintf("  (%d of %d)", most-1, len(all)-1)
 		}

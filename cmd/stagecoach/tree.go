@@ -61,9 +61,16 @@ func drawTree(actors []inspect.Actor) []string {
 		depth := min(max(a.Depth, 0), deepest)
 		var indent strings.Builder
 		for d := 1; d <= depth; d++ {
-			indent.WriteString(map[[2]bool]string{
-				{false, false}: "    ", {false, true}: "│   ", {true, false}: "└── ", {true, true}: "├── ",
-			}[[2]bool{d == depth, later[d]}])
+			switch {
+			case d == depth && later[d]:
+				indent.WriteString("├── ")
+			case d == depth:
+				indent.WriteString("└── ")
+			case later[d]:
+				indent.WriteString("│   ")
+			default:
+				indent.WriteString("    ")
+			}
 		}
 		later[depth] = true
 		clear(later[depth+1:])
