@@ -1,5 +1,13 @@
 // Package actortest helps to test actors. It works on real time, and best inside
 // a testing/synctest bubble, where its time-outs cost nothing.
+//
+// [NewSystem] gives a system that ends with the test. [NewProbe] gives a ref whose
+// messages the test reads:
+//
+//	probe := actortest.NewProbe[string](t, actortest.NewSystem(t))
+//	greet(probe.Ref, "Jack")
+//	assert.Equal(t, "Hello Jack", probe.Expect())
+//	probe.ExpectNone(time.Minute)
 package actortest
 
 import (

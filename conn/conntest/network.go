@@ -1,5 +1,3 @@
-// Package conntest helps to test servers and clients without sockets. It works on
-// real time, and best inside a testing/synctest bubble, where waiting is free.
 package conntest
 
 import (

@@ -1,6 +1,14 @@
 // Package inspect looks inside a running system.
 //
-// Take returns a Snapshot of the system's actors, services, servers and clients.
-// Every server offers that same snapshot, and health and reflection, through the
-// methods Look, Check and Describe. The subpackage page draws it in a browser.
+// [Take] returns a [Snapshot] of the system's actors, services, servers and clients.
+// Every server offers that same snapshot through the method [Look], its health
+// through [Check], and the [Signature] of each of its methods through [Describe].
+// The subpackage page draws the snapshot in a browser.
+//
+// # Files
+//
+//	service.go             the three methods, and the service that answers them
+//	snapshot.go            what a snapshot holds
+//	take.go prune.go       gathering one, and cutting a large tree down to size
+//	signature.go types.go  reflection: methods, and the shapes of their messages
 package inspect

@@ -1,6 +1,10 @@
 // Package otel reports calls to OpenTelemetry: traces that continue across calls
 // and sends, and metrics under the semantic conventions for RPC.
 //
+// [New] returns a [Telemetry]. Wrap what a program calls in [Telemetry.Target], give
+// each service [Telemetry.Intercept] as an interceptor, and have [Telemetry.Watch]
+// report its queues. Calls are in otel.go, and queues in watch.go.
+//
 // Every label comes from the program's own declarations or from a fixed set, so
 // no peer can add to their number.
 package otel

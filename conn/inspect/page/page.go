@@ -1,6 +1,9 @@
 // Package page serves a live, read-only view of a system to a browser.
 //
 //	http.Handle("/debug/stagecoach/", page.Handler(sys, page.Config{}))
+//
+// The page is the plain files in assets. Its script polls snapshot.json, which is
+// an [inspect.Snapshot].
 package page
 
 import (
