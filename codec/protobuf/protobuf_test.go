@@ -1,6 +1,7 @@
 package protobuf_test
 
 import (
+	"reflect"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -83,6 +84,43 @@ func TestATypeThatCannotHoldItselfIsNotWalked(t *testing.T) {
 	body, buf := bodyOf[*apipb.Api](t), make([]byte, 0, 64)
 	api := &apipb.Api{Methods: []*apipb.Method{{Name: "a"}}} // a walk allocates for each list
 	assert.Zero(t, testing.AllocsPerRun(100, func() { _, _ = body.Append(buf, api) }))
+}
+
+// These have no descriptor while they are empty, as generated messages have none
+// before their package's init.
+type (
+	earlyAPI        apipb.Api
+	earlyDescriptor descriptorpb.DescriptorProto
+	earlyValue      structpb.Value
+)
+
+func (m *earlyAPI) ProtoReflect() protoreflect.Message { return unlessEmpty((*apipb.Api)(m)) }
+func (m *earlyDescriptor) ProtoReflect() protoreflect.Message {
+	return unlessEmpty((*descriptorpb.DescriptorProto)(m))
+}
+func (m *earlyValue) ProtoReflect() protoreflect.Message { return unlessEmpty((*structpb.Value)(m)) }
+
+func unlessEmpty(m proto.Message) protoreflect.Message {
+	if reflect.ValueOf(m).Elem().IsZero() {
+		return nil
+	}
+	return m.ProtoReflect()
+}
+
+func TestATypeDeclaredBeforeItsInitIsWalkedOnlyIfItMayHoldItself(t *testing.T) {
+	body, buf := bodyOf[*earlyAPI](t), make([]byte, 0, 64)
+	api := &earlyAPI{Methods: []*apipb.Method{{Name: "a"}}}
+	assert.Zero(t, testing.AllocsPerRun(100, func() { _, _ = body.Append(buf, api) }))
+
+	nested := &descriptorpb.DescriptorProto{}
+	nested.NestedType = append(nested.NestedType, nested)
+	_, err := bodyOf[*earlyDescriptor](t).Append(nil, (*earlyDescriptor)(nested))
+	assert.ErrorContains(t, err, "cyclic")
+
+	list := &structpb.ListValue{}
+	list.Values = []*structpb.Value{structpb.NewListValue(list)}
+	_, err = bodyOf[*earlyValue](t).Append(nil, (*earlyValue)(list.Values[0]))
+	assert.ErrorContains(t, err, "cyclic", "through a oneof")
 }
 
 func FuzzProtobufBody(f *testing.F) {
