@@ -50,13 +50,14 @@ func (f *format) sizeCheck(t reflect.Type) *sizeCheck {
 	return c
 }
 
-func (c *sizeCheck) check(data []byte, scan scanner) error {
+func (c *sizeCheck) check(data []byte, f *format) error {
 	size := int64(len(data))
 	limit := decodedFloor + decodedRatio*size
-	if size == 0 || c.worst.target+c.worst.each <= limit/size {
-		return nil // a value takes at least a byte
+	// A value takes at least a byte, and counting values is quicker than measuring them.
+	if worst := c.worst.target + c.worst.each; size == 0 || worst <= limit/size || worst <= limit/int64(f.count(data)) {
+		return nil
 	}
-	m := measure{scan, data, &c.worst, limit}
+	m := measure{f.scan, data, &c.worst, limit}
 	if m.value(c.root, 0); m.room < 0 {
 		return fmt.Errorf("a body of %d bytes would take more than its limit of %d in memory; send the value in parts, or use pointers for its empty elements", size, limit)
 	}

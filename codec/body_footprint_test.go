@@ -91,6 +91,21 @@ func TestTheDecodedSizeLimitIsAsDocumented(t *testing.T) {
 	assert.ErrorContains(t, err, "a body of 1030 bytes would take more than its limit of 67125344")
 }
 
+func TestTheShortestSpellingOfEachElementCounts(t *testing.T) {
+	type link struct {
+		Bulky
+		Next *link
+	}
+	const n = 1030 // of Bulky: just over the limit
+	for name, test := range map[string]func(*testing.T){
+		"JSON by commas":    refusedUnallocated[[]Bulky](codec.JSON, "["+strings.Repeat("0,", n)+"0]"),
+		"JSON by braces":    refusedUnallocated[link](codec.JSON, strings.Repeat(`{"Next":`, n)+"{}"+strings.Repeat("}", n)),
+		"CBOR past strings": refusedUnallocated[shelf](codec.CBOR, "\xa2\x42\x5a\xff\x5f\x41\x5a\xff\x65Items"+cborList(n, "\xf6")),
+	} {
+		t.Run(name, test)
+	}
+}
+
 func TestSmallElementsAreNotChargedAsTheirLargeNeighbours(t *testing.T) {
 	type newer struct {
 		Items []Bulky

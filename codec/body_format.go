@@ -14,6 +14,7 @@ type format struct {
 	encode func(buf []byte, v any) ([]byte, error)
 	decode func(data []byte, into any) error
 	scan   scanner
+	count  func(data []byte) int // no fewer than the elements, entries and fields in data, plus one
 
 	tags         []string                // struct tag keys, in order of preference
 	marshalers   []marshaler             // in order of preference
@@ -82,7 +83,7 @@ func (b *boundFormat) Append(buf []byte, v any) ([]byte, error) {
 }
 
 func (b *boundFormat) Decode(data []byte, into any) error {
-	if err := b.size.check(data, b.scan); err != nil {
+	if err := b.size.check(data, b.format); err != nil {
 		return err
 	}
 	return b.decode(data, into)

@@ -26,6 +26,19 @@ const (
 	tokenEnd
 )
 
+// The major types of CBOR.
+const majorUnsigned, majorNegative, majorBytes, majorText, majorArray, majorMap, majorTag = 0, 1, 2, 3, 4, 5, 6
+
+func countCBOR(data []byte) (items int) {
+	for ; len(data) > 0; items++ {
+		major, n, rest := cborHead(data)
+		if data = rest; major == majorBytes || major == majorText {
+			data = data[min(max(n, 0), len(data)):]
+		}
+	}
+	return items
+}
+
 func scanCBOR(data []byte) (token, []byte) {
 	switch data[0] {
 	case 0xf6, 0xf7:
@@ -33,25 +46,24 @@ func scanCBOR(data []byte) (token, []byte) {
 	case 0xff:
 		return token{kind: tokenEnd}, data[1:]
 	}
-	const unsigned, negative, binary, text, array, dictionary, tag = 0, 1, 2, 3, 4, 5, 6
-	major, n := byte(tag), 0
-	for major == tag && len(data) > 0 {
+	major, n := byte(majorTag), 0
+	for major == majorTag && len(data) > 0 {
 		major, n, data = cborHead(data)
 	}
 	switch major {
-	case unsigned, negative:
+	case majorUnsigned, majorNegative:
 		if n >= 0 && n < len(smallInts)/2 {
 			return token{name: smallInts[2*n+int(major)]}, data
 		}
-	case binary, text:
+	case majorBytes, majorText:
 		if n < 0 {
 			return token{count: -1}, data // in chunks
 		}
 		n = min(n, len(data))
 		return token{kind: tokenName, name: data[:n]}, data[n:]
-	case array:
+	case majorArray:
 		return token{count: n}, data
-	case dictionary:
+	case majorMap:
 		return token{kind: tokenMap, count: n}, data
 	}
 	return token{}, data
@@ -79,6 +91,11 @@ func cborHead(data []byte) (major byte, n int, rest []byte) {
 		arg = arg<<8 | uint64(b)
 	}
 	return major, int(min(arg, math.MaxInt32)), rest[size:]
+}
+
+// countJSON counts what can stand before an element or a member, even inside a string.
+func countJSON(data []byte) int {
+	return 1 + bytes.Count(data, []byte(",")) + bytes.Count(data, []byte("[")) + bytes.Count(data, []byte("{"))
 }
 
 func scanJSON(data []byte) (token, []byte) {

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"testing/quick"
@@ -236,6 +237,15 @@ func TestCBORCarriesLargeCollections(t *testing.T) {
 		set[i] = true
 	}
 	assert.Equal(t, len(set), len(carried(t, nil, set)))
+}
+
+func TestALargeCBORBodyGrowsItsBufferOnce(t *testing.T) {
+	body, names := bodyOf[[]string](t, nil), slices.Repeat([]string{"a name"}, 100_000)
+	fewest := math.Inf(1)
+	for range 20 { // the library's scratch buffer may be lost to the collector
+		fewest = min(fewest, testing.AllocsPerRun(1, func() { _, _ = body.Append(nil, names) }))
+	}
+	assert.Less(t, fewest, 10.0)
 }
 
 func TestCBORAllocatesNothingOnAClaimedLength(t *testing.T) {

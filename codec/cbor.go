@@ -16,6 +16,7 @@ var CBOR Codec = &format{
 	encode: appendCBOR,
 	decode: cborDecoding.Unmarshal,
 	scan:   scanCBOR,
+	count:  countCBOR,
 	tags:   []string{"cbor", "json"},
 	marshalers: []marshaler{
 		marshalerOf[cbor.Marshaler, cbor.Unmarshaler](),
@@ -33,7 +34,7 @@ var cborEncoding = mustMode(cbor.EncOptions{
 	InfConvert:    cbor.InfConvertNone,
 	OmitEmpty:     cbor.OmitEmptyGoValue,
 	TextMarshaler: cbor.TextMarshalerTextString,
-}.UserBufferEncMode())
+}.EncMode())
 
 var cborDecoding = mustMode(cbor.DecOptions{
 	// A guard does not count the levels below a value's recursive part.
@@ -46,9 +47,10 @@ var cborDecoding = mustMode(cbor.DecOptions{
 	TextUnmarshaler:   cbor.TextUnmarshalerTextString,
 }.DecMode())
 
+// appendCBOR goes through the library's scratch buffer, so that buf grows only once.
 func appendCBOR(buf []byte, v any) ([]byte, error) {
 	out := bytes.NewBuffer(buf)
-	err := cborEncoding.MarshalToBuffer(v, out)
+	err := cborEncoding.NewEncoder(out).Encode(v)
 	return out.Bytes(), err
 }
 

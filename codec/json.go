@@ -13,6 +13,7 @@ var JSON Codec = &format{
 	encode:       appendJSON,
 	decode:       json.Unmarshal,
 	scan:         scanJSON,
+	count:        countJSON,
 	tags:         []string{"json"},
 	marshalers:   []marshaler{marshalerOf[json.Marshaler, json.Unmarshaler](), textMarshaler},
 	mapKey:       isJSONKey,
