@@ -3,6 +3,7 @@ package writable
 import (
 	"fmt"
 	"reflect"
+	"strings"
 )
 
 // Value is a class that implements Hadoop's Writable. A pointer to the Go type
@@ -64,55 +65,74 @@ func isValue(t reflect.Type) bool {
 	return (t.PkgPath() != "" || t.Kind() == reflect.Struct) && reflect.PointerTo(t).Implements(reflect.TypeFor[Value]())
 }
 
-// isList reports whether t's fields are a method's parameters.
-func isList(t reflect.Type) bool { return t.Kind() == reflect.Struct && !isValue(t) }
-
 // Classes returns the Java classes of the objects that a body of type t holds.
 func Classes(t reflect.Type) ([]string, error) {
-	if !isList(t) {
-		class, err := classOf(t, 0)
-		return []string{class}, err
+	l, err := layoutOf(t)
+	if err != nil {
+		return nil, err
 	}
-	if t.NumField() > javaLimit {
-		return nil, fmt.Errorf("writable: %v has over %d fields", t, javaLimit)
+	names := make([]string, len(l.classes))
+	for i, c := range l.classes {
+		names[i] = c.name
 	}
-	classes := make([]string, t.NumField())
-	for i := range classes {
-		field := t.Field(i)
-		if !field.IsExported() {
-			return nil, fmt.Errorf("writable: %v.%s is not exported; export it, or implement writable.Value", t, field.Name)
-		}
-		var err error
-		if classes[i], err = classOf(field.Type, 0); err != nil {
-			return nil, err
-		}
-	}
-	return classes, nil
+	return names, nil
 }
 
-// classOf returns what Java's Class.getName does.
-func classOf(t reflect.Type, depth int) (string, error) {
+func layoutOf(t reflect.Type) (layout, error) {
+	if t.Kind() != reflect.Struct || isValue(t) {
+		c, err := classOf(t, 0)
+		return layout{classes: []*class{c}}, err
+	}
+	if t.NumField() > javaLimit {
+		return layout{}, fmt.Errorf("writable: %v has over %d fields", t, javaLimit)
+	}
+	l := layout{list: true}
+	for field := range t.Fields() {
+		if !field.IsExported() {
+			return l, fmt.Errorf("writable: %v.%s is not exported; export it, or implement writable.Value", t, field.Name)
+		}
+		c, err := classOf(field.Type, 0)
+		if err != nil {
+			return l, err
+		}
+		l.classes = append(l.classes, c)
+	}
+	return l, nil
+}
+
+// A class is what a Go type is in Java. A pointer has that of its target.
+type class struct {
+	name    string // as Java's Class.getName gives it
+	isValue bool
+	element *class // of an array
+	packed  bool   // it is an array of primitives
+}
+
+func classOf(t reflect.Type, depth int) (*class, error) {
 	switch kind := t.Kind(); {
 	case depth > javaLimit:
-		return "", fmt.Errorf("writable: %v is nested without end", t)
+		return nil, fmt.Errorf("writable: %v is nested without end", t)
 	case isValue(t):
-		return reflect.New(t).Interface().(Value).JavaClass(), nil
+		return &class{name: reflect.New(t).Interface().(Value).JavaClass(), isValue: true}, nil
 	case kind == reflect.String && t.Implements(reflect.TypeFor[Enum]()):
-		return reflect.Zero(t).Interface().(Enum).JavaEnum(), nil
+		return &class{name: reflect.Zero(t).Interface().(Enum).JavaEnum()}, nil
 	case kind == reflect.String:
-		return stringClass, nil
+		return &class{name: stringClass}, nil
 	case primitiveOf(t).size > 0:
-		return primitiveOf(t).class, nil
+		return &class{name: primitiveOf(t).class}, nil
 	case kind == reflect.Pointer && primitiveOf(t.Elem()).size == 0 && t.Elem().Kind() != reflect.Pointer:
 		return classOf(t.Elem(), depth+1)
-	case kind == reflect.Slice && primitiveOf(t.Elem()).size > 0:
-		return "[" + primitiveOf(t.Elem()).letter, nil
 	case kind == reflect.Slice:
 		element, err := classOf(t.Elem(), depth+1)
-		if err != nil || element != "" && element[0] == '[' {
-			return "[" + element, err
+		switch letter := primitiveOf(t.Elem()).letter; {
+		case err != nil:
+			return nil, err
+		case letter != "":
+			return &class{name: "[" + letter, element: element, packed: true}, nil
+		case strings.HasPrefix(element.name, "["):
+			return &class{name: "[" + element.name, element: element}, nil
 		}
-		return "[L" + element + ";", nil
+		return &class{name: "[L" + element.name + ";", element: element}, nil
 	}
-	return "", fmt.Errorf("writable: Java has no %v; use bool, int8 to int64, a float, string, a slice or a writable.Value, and a pointer only to the last three", t)
+	return nil, fmt.Errorf("writable: Java has no %v; use bool, int8 to int64, a float, string, a slice or a writable.Value, and a pointer only to the last three", t)
 }

@@ -33,22 +33,51 @@ type objects struct{}
 func (objects) Name() string { return "writable" }
 
 func (objects) Check(t reflect.Type) error {
-	_, err := Classes(t)
+	_, err := layoutOf(t)
 	return err
 }
 
+// Bind implements codec.Binder.
+func (objects) Bind(t reflect.Type) codec.Codec {
+	l, _ := layoutOf(t) // Check has accepted t
+	return l
+}
+
 func (objects) Append(buf []byte, v any) ([]byte, error) {
+	l, err := layoutOf(reflect.TypeOf(v))
+	if err != nil {
+		return buf, err
+	}
+	return l.Append(buf, v)
+}
+
+func (objects) Decode(data []byte, into any) error {
+	l, err := layoutOf(reflect.TypeOf(into).Elem())
+	if err != nil {
+		return err
+	}
+	return l.Decode(data, into)
+}
+
+// A layout is the codec of one type of body.
+type layout struct {
+	objects
+	list    bool // its fields are a method's parameters
+	classes []*class
+}
+
+func (l layout) Append(buf []byte, v any) ([]byte, error) {
 	o, body := &Output{Buf: buf}, reflect.ValueOf(v)
-	o.Int32(int32(count(body)))
-	for i := range count(body) {
-		o.object(nth(body, i))
+	o.Int32(int32(len(l.classes)))
+	for i, c := range l.classes {
+		o.object(l.nth(body, i), c)
 	}
 	return o.Buf, o.Err
 }
 
-func (objects) Decode(data []byte, into any) error {
+func (l layout) Decode(data []byte, into any) error {
 	in, body := &Input{Buf: data}, reflect.ValueOf(into).Elem()
-	got, want := 1, count(body)
+	got, want := 1, len(l.classes)
 	switch {
 	case len(data) >= 2 && data[0]|data[1] == 0: // no class has an empty name
 		got = int(in.Int32())
@@ -58,8 +87,8 @@ func (objects) Decode(data []byte, into any) error {
 	if got != want {
 		return fmt.Errorf("got %d objects where %d are declared", got, want)
 	}
-	for i := range want {
-		in.object(nth(body, i))
+	for i, c := range l.classes {
+		in.object(l.nth(body, i), c)
 	}
 	if len(in.Buf) > 0 {
 		return fmt.Errorf("%d bytes are left over", len(in.Buf))
@@ -67,15 +96,8 @@ func (objects) Decode(data []byte, into any) error {
 	return in.Err
 }
 
-func count(body reflect.Value) int {
-	if isList(body.Type()) {
-		return body.NumField()
-	}
-	return 1
-}
-
-func nth(body reflect.Value, i int) reflect.Value {
-	if isList(body.Type()) {
+func (l layout) nth(body reflect.Value, i int) reflect.Value {
+	if l.list {
 		return body.Field(i)
 	}
 	return body

@@ -3,40 +3,39 @@ package writable
 import (
 	"fmt"
 	"reflect"
+	"slices"
 )
 
 // This file is Hadoop's ObjectWritable: the name of a class, and then a value.
 
-func (o *Output) object(v reflect.Value) {
-	class, err := classOf(v.Type(), 0)
-	if err != nil {
-		o.Fail(err)
-		return
-	}
+func (o *Output) object(v reflect.Value, c *class) {
 	if v = reflect.Indirect(v); !v.IsValid() {
-		o.null(class)
+		o.null(c.name)
 		return
 	}
-	t := v.Type()
-	if t.Kind() == reflect.Slice && !isValue(t) && primitiveOf(t.Elem()).size > 0 {
-		o.packed(v)
+	if c.packed {
+		o.packed(v, c.element)
 		return
 	}
-	switch o.UTF8(class); {
-	case isValue(t):
-		o.UTF8(class)
+	start := len(o.Buf)
+	switch o.UTF8(c.name); {
+	case c.isValue:
+		o.Bytes(o.Buf[start:]) // the class again: it is the one declared
 		if !v.CanAddr() {
-			copied := reflect.New(t).Elem()
+			copied := reflect.New(v.Type()).Elem()
 			copied.Set(v)
 			v = copied
 		}
 		v.Addr().Interface().(Value).Write(o)
-	case t.Kind() == reflect.String:
+	case v.Kind() == reflect.String:
 		o.UTF8(v.String())
-	case t.Kind() == reflect.Slice:
+	case v.Kind() == reflect.Slice:
 		o.Int32(int32(v.Len()))
 		for i := 0; i < v.Len() && o.Err == nil; i++ {
-			o.object(v.Index(i))
+			if cap(o.Buf)-len(o.Buf) < len(o.Buf)/16 {
+				o.Buf = slices.Grow(o.Buf, len(o.Buf)) // append grows by a quarter, and so copies far more
+			}
+			o.object(v.Index(i), c.element)
 		}
 	default:
 		o.primitive(v)
@@ -49,13 +48,14 @@ func (o *Output) null(class string) {
 	o.UTF8(class)
 }
 
-func (o *Output) packed(v reflect.Value) {
+func (o *Output) packed(v reflect.Value, element *class) {
 	o.UTF8(packedClass)
-	o.UTF8(primitiveOf(v.Type().Elem()).class)
+	o.UTF8(element.name)
 	if o.Int32(int32(v.Len())); v.Type().Elem().Kind() == reflect.Uint8 {
 		o.Bytes(v.Bytes())
 		return
 	}
+	o.Buf = slices.Grow(o.Buf, v.Len()*primitives[v.Type().Elem().Kind()].size)
 	for i := range v.Len() {
 		o.primitive(v.Index(i))
 	}
@@ -85,16 +85,11 @@ func (o *Output) primitive(v reflect.Value) {
 }
 
 // object reads into the zero value v.
-func (in *Input) object(v reflect.Value) {
-	class, err := classOf(v.Type(), 0)
-	if err != nil {
-		in.Fail(err)
-		return
-	}
+func (in *Input) object(v reflect.Value, c *class) {
 	declared := in.name()
 	if null := in.null(declared); null != "" {
 		nullable := v.Kind() == reflect.Pointer || v.Kind() == reflect.Slice
-		if in.expect([]byte(null), class); !nullable {
+		if in.expect([]byte(null), c.name); !nullable {
 			in.Fail(fmt.Errorf("got null for a %v; declare a pointer", v.Type()))
 		}
 		return
@@ -103,21 +98,23 @@ func (in *Input) object(v reflect.Value) {
 		v.Set(reflect.New(v.Type().Elem()))
 		v = v.Elem()
 	}
-	switch t := v.Type(); {
-	case isValue(t): // declared may be a superclass
-		if in.expect(in.name(), class) {
+	switch {
+	case c.isValue: // declared may be a superclass
+		if in.expect(in.name(), c.name) {
 			v.Addr().Interface().(Value).ReadFields(in)
 		}
-	case t.Kind() == reflect.Slice && string(declared) == packedClass && primitiveOf(t.Elem()).size > 0:
+	case c.packed && string(declared) == packedClass:
 		in.packed(v)
-	case !in.expect(declared, class):
-	case t.Kind() == reflect.String:
+	case !in.expect(declared, c.name):
+	case v.Kind() == reflect.String:
 		v.SetString(in.UTF8())
-	case t.Kind() == reflect.Slice:
+	case v.Kind() == reflect.Slice:
 		for i, n := 0, in.Count(1); i < n && in.Err == nil; i++ {
-			v.Grow(1) // only as elements prove to be there
+			if i == v.Cap() {
+				v.Grow(min(i+1, n-i)) // only as elements prove to be there
+			}
 			v.SetLen(i + 1)
-			in.object(v.Index(i))
+			in.object(v.Index(i), c.element)
 		}
 	default:
 		in.primitive(v)
@@ -145,7 +142,7 @@ func (in *Input) expect(got []byte, class string) bool {
 }
 
 func (in *Input) packed(v reflect.Value) {
-	element := primitiveOf(v.Type().Elem())
+	element := primitives[v.Type().Elem().Kind()]
 	in.expect(in.name(), element.class)
 	n := in.Count(element.size)
 	if n > 0 && v.Type().Elem().Kind() == reflect.Uint8 {

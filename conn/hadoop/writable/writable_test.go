@@ -70,6 +70,23 @@ func TestEveryTypeArrivesEqual(t *testing.T) {
 	assert.Equal(t, sample, got)
 }
 
+func TestAnArraysElementsShareTheWorkOnTheirType(t *testing.T) {
+	body, points := bodyOf[[]point](t), make([]point, 10_000)
+	data := encode(t, points)
+	assert.Less(t, testing.AllocsPerRun(5, func() { _, _ = body.Append(nil, points) }), 50.0)
+	assert.Less(t, testing.AllocsPerRun(5, func() { _, _ = body.Decode(data) }), 50.0)
+}
+
+func TestTheCodecWorksUnbound(t *testing.T) {
+	sent, got := []point{{7, "a"}}, []point(nil)
+	data, err := writable.Codec.Append(nil, sent)
+	require.NoError(t, err)
+	require.NoError(t, writable.Codec.Decode(data, &got))
+	assert.Equal(t, sent, got)
+	_, err = writable.Codec.Append(nil, 1)
+	assert.ErrorContains(t, err, "Java has no int")
+}
+
 func TestClassesAreNamedAsInJava(t *testing.T) {
 	classes, err := writable.Classes(reflect.TypeFor[everything]())
 	require.NoError(t, err)
