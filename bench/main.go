@@ -20,6 +20,7 @@ import (
 	_ "github.com/stagecoach/stagecoach/bench/actors"
 	_ "github.com/stagecoach/stagecoach/bench/echo"
 	_ "github.com/stagecoach/stagecoach/bench/failover"
+	_ "github.com/stagecoach/stagecoach/bench/features"
 	_ "github.com/stagecoach/stagecoach/bench/hadoop"
 	"github.com/stagecoach/stagecoach/bench/harness"
 	_ "github.com/stagecoach/stagecoach/bench/observe"
