@@ -140,8 +140,11 @@ func (w *world) addBinding(address string) *part {
 }
 
 func (w *world) clientConfig(noisy bool) conn.ClientConfig {
+	// A TLS reader answers a corrupt record under its writer's mutex, and fake time
+	// stands still while anything waits for a mutex.
+	corrupts := noisy && (w.sockets || !w.secure)
 	cfg := conn.ClientConfig{
-		Dialer: w.net.dialer(noisy), Attempts: pick(w.dice, 1, 3, 5), PeerTimeout: w.peerTimeout,
+		Dialer: w.net.dialer(corrupts), Attempts: pick(w.dice, 1, 3, 5), PeerTimeout: w.peerTimeout,
 		Idle: pick(w.dice, 4*time.Millisecond, time.Second), MaxFrame: pick(w.dice, 0, 0, chunked+ticketSize),
 	}
 	if w.secure {
