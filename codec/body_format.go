@@ -56,7 +56,11 @@ func (f *format) Decode(data []byte, into any) error {
 	if t == nil || t.Kind() != reflect.Pointer {
 		return fmt.Errorf("codec: cannot decode into %T; pass a pointer", into)
 	}
-	return (&boundFormat{format: f, size: f.sizeCheck(t.Elem())}).Decode(data, into)
+	switch t.Elem().Kind() {
+	case reflect.Pointer, reflect.Array, reflect.Slice, reflect.Map, reflect.Struct:
+		return (&boundFormat{format: f, size: f.sizeCheck(t.Elem())}).Decode(data, into)
+	}
+	return f.decode(data, into) // it has no parts to measure
 }
 
 // bind checks t and returns a Codec for that type alone.

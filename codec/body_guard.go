@@ -60,9 +60,15 @@ func (g *guard) inspectParts(v reflect.Value, depth int) (err error) {
 			err = g.fields[i].inspect(v.Field(g.fields[i].index), depth)
 		}
 	case reflect.Map:
+		if v.Len() == 0 {
+			return nil
+		}
+		key, elem := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem() // serve every entry
 		for entry := v.MapRange(); err == nil && entry.Next(); {
-			if err = g.key.inspect(entry.Key(), depth); err == nil {
-				err = g.elem.inspect(entry.Value(), depth)
+			key.SetIterKey(entry)
+			elem.SetIterValue(entry)
+			if err = g.key.inspect(key, depth); err == nil {
+				err = g.elem.inspect(elem, depth)
 			}
 		}
 	default:

@@ -248,6 +248,26 @@ func TestALargeCBORBodyGrowsItsBufferOnce(t *testing.T) {
 	assert.Less(t, fewest, 10.0)
 }
 
+func TestAnUnboundScalarIsNotSurveyed(t *testing.T) {
+	data, n := []byte{7}, new(int)
+	assert.LessOrEqual(t, testing.AllocsPerRun(100, func() { _ = codec.CBOR.Decode(data, n) }), 1.0)
+	assert.Equal(t, 7, *n)
+}
+
+func TestGuardingAMapAllocatesNothingForEachEntry(t *testing.T) {
+	type dated struct{ At *time.Time }
+	type hidden struct{ ByNumber map[int]dated }
+	type outer struct{ hidden }
+	v := outer{hidden{map[int]dated{}}}
+	for i := range 1000 {
+		v.ByNumber[1000+i] = dated{}
+	}
+	body := bodyOf[outer](t, nil)
+	assert.Less(t, testing.AllocsPerRun(10, func() { _, _ = body.Append(nil, v) }), 100.0)
+	v.ByNumber[0] = dated{new(time.Time)}
+	appendFails(t, codec.CBOR, v, "would arrive as nil")
+}
+
 func TestCBORAllocatesNothingOnAClaimedLength(t *testing.T) {
 	body := bodyOf[struct {
 		A []int
