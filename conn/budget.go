@@ -39,6 +39,13 @@ func newBudget(bytes int) budget {
 
 func units(bytes int) int { return (max(bytes, 0) + budgetUnit - 1) / budgetUnit }
 
+// backlog is how far one peer may be behind with its replies. It shrinks as the
+// budget fills, so that each slow peer takes less than the one before.
+func (b budget) backlog() int {
+	size, free := cap(b.tokens), cap(b.tokens)-len(b.tokens)
+	return max(free/4, size/16) * budgetUnit
+}
+
 // gather waits for n tokens. If ctx ends first, it holds none.
 func (b budget) gather(ctx context.Context, n int) bool {
 	select {

@@ -185,7 +185,7 @@ func (n *connection) regulate() {
 	n.used += n.unwritten - n.charged
 	n.charged = n.unwritten
 	shortfall := n.balance()
-	n.setCongested(n.unwritten > min(16<<20, max(n.server.cfg.Budget/8, allowance)) || shortfall > 0 && n.unwritten > allowance)
+	n.setCongested(n.unwritten > allowance && (shortfall > 0 || n.unwritten > n.backlog()))
 	if n.open() && (n.Congested() || shortfall > 0 && n.sends > 0) {
 		return
 	}

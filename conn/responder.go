@@ -13,8 +13,11 @@ import (
 
 const (
 	shipments = 8
-	// writeSize is about the most that goes into one write, and the size of a chunk.
+	// writeSize is about the most that goes into one write of small frames.
 	writeSize = 256 << 10
+	// A frame waits behind one chunk, so chunks are small while other frames go by,
+	// and grow while none does.
+	leastChunk, greatestChunk = 64 << 10, 1 << 20
 	// reportEvery keeps the owner's count of unwritten bytes close, without waking
 	// it after every write.
 	reportEvery = 8 << 10
@@ -43,6 +46,7 @@ type responder struct {
 	weight  int         // of the next write
 	untold  int         // weight written and not reported
 	bulk    []bulk      // frames that go out a chunk at a time, in order
+	alone   int         // bytes of chunks since any other frame
 	report  bool
 	last    bool
 	failure error
@@ -134,6 +138,7 @@ func (w *responder) withdraw(id uint64) {
 }
 
 func (w *responder) add(f *codec.Frame) {
+	w.alone = 0
 	w.weight += frameWeight
 	w.encode(f)
 	// A client keeps a send until it is credited, and a small item is part of a block.
@@ -153,7 +158,7 @@ func (w *responder) encode(f *codec.Frame) {
 		w.buf = append(w.buf, body...)
 		return
 	}
-	for ; len(body) > 2*writeSize; body = body[writeSize:] { // in steps, so that progress shows
+	for ; len(body) > greatestChunk; body = body[writeSize:] { // in steps, so that progress shows
 		w.refer(body[:writeSize])
 		weight := w.weight - writeSize
 		w.weight = writeSize
@@ -189,7 +194,8 @@ func (w *responder) chunk() {
 	if b.sent > 0 {
 		part = codec.Frame{Kind: codec.Chunk, ID: b.frame.ID}
 	}
-	end := min(b.sent+writeSize, len(whole))
+	end := min(b.sent+max(w.alone/16, leastChunk), len(whole))
+	w.alone = min(w.alone+end-b.sent, 16*greatestChunk)
 	if part.Body = whole[b.sent:end]; b.sent == 0 {
 		part.Rest = len(whole) - end
 	}
