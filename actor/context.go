@@ -30,6 +30,7 @@ func (c *Context[M]) TryNext() (M, bool) { return c.next(false) }
 
 func (c *Context[M]) next(wait bool) (m M, ok bool) {
 	s := c.Scope
+	s.yielding = false
 	for {
 		if s.idle != nil {
 			s.idle.rest(s)
@@ -46,12 +47,13 @@ func (c *Context[M]) next(wait bool) (m M, ok bool) {
 		case len(c.replay) > 0:
 			e, c.replay[0] = c.replay[0], e
 			c.replay = c.replay[1:]
-		case wait && !s.draining:
+		case wait && !s.draining && !s.hibernates:
 			e = <-c.box
 		default:
 			select {
 			case e = <-c.box:
 			default:
+				s.yielding = wait && !s.draining
 				return m, false
 			}
 		}

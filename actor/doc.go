@@ -28,7 +28,7 @@
 //
 // What runs on an actor's goroutine:
 //
-//	life.go                       one life, from init to clean-up
+//	life.go hibernate.go          one life, from init to clean-up
 //	context.go mailbox.go         taking messages; the stash; dead letters
 //	scope.go task.go idle.go      hooks, timers, tasks and watches
 //	turn.go                       the mark by which a wait for oneself is refused

@@ -11,10 +11,10 @@ import (
 // live is the goroutine of one life of an actor.
 func (s *Scope) live(init initFunc, firstStart chan<- error) {
 	n, k := s.node, s.node.keeper
-	pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels("actor", n.path)))
+	s.label()
 
 	started := false
-	defer func() { s.die(started, firstStart != nil) }()
+	defer func() { s.leave(started, firstStart != nil) }()
 	protect(func() {
 		loop, err := init(s)
 		if err == nil && loop == nil {
@@ -24,15 +24,34 @@ func (s *Scope) live(init initFunc, firstStart chan<- error) {
 			s.err = err
 			return
 		}
-		started = true
+		s.loop, started = loop, true
 		s.busy = s.idle != nil // what init took does not count as work
 		manual := s.onShutdown != nil
 		k.do(func() { k.started(n, s, manual) })
 		offer(firstStart, nil)
-		if err := loop(&s.turn); err != nil {
-			s.err = err
-		}
-	}, func(p *PanicError) { s.err = p })
+		s.runLoop()
+	}, s.panicked)
+}
+
+func (s *Scope) label() {
+	pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels("actor", s.node.path)))
+}
+
+func (s *Scope) runLoop() {
+	if err := s.loop(&s.turn); err != nil {
+		s.err = err
+	}
+}
+
+func (s *Scope) panicked(p *PanicError) { s.err = p }
+
+// leave follows the loop's return.
+func (s *Scope) leave(started, first bool) {
+	if started && s.yielding && s.err == nil {
+		s.hibernate()
+	} else {
+		s.die(started, first)
+	}
 }
 
 // die winds up a life. It is in parts so that a plain end needs no more stack than
@@ -77,7 +96,7 @@ func (s *Scope) exit(e ending) {
 			q.fail(cause)
 		}
 	}
-	s.askers, s.cleanups, s.tasks, s.idle, s.onShutdown = nil, nil, nil, nil, nil
+	s.askers, s.cleanups, s.tasks, s.idle, s.onShutdown, s.loop = nil, nil, nil, nil, nil, nil
 	n, k := s.node, s.node.keeper
 	k.do(func() { k.exited(n, s, e) })
 }

@@ -36,6 +36,7 @@ type node struct {
 	box     inbox
 	init    initFunc
 	ownLoop bool
+	sleeper chan *Scope // a Loop's life while it hibernates, for whoever rouses it
 
 	closing chan struct{} // closed when the mailbox takes no more
 	done    chan struct{} // closed at the end, after err is set
@@ -86,9 +87,9 @@ func (n *node) stopped() error {
 	return fmt.Errorf("%w: %s", ErrStopped, n.path)
 }
 
-// sweepIfEnded follows each send, which may have raced with the last sweep.
-func (n *node) sweepIfEnded() {
-	if isClosed(n.done) {
+// sent follows each send, which may have raced with the last sweep.
+func (n *node) sent() {
+	if n.rouse(); isClosed(n.done) {
 		go n.sweep()
 	}
 }

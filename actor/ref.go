@@ -35,7 +35,7 @@ func (r Ref[M]) trySend(e envelope[M]) error {
 	}
 	select {
 	case r.box <- e:
-		r.node.sweepIfEnded()
+		r.node.sent()
 		return nil
 	default:
 		return ErrFull
@@ -54,7 +54,7 @@ func (r Ref[M]) send(ctx context.Context, e envelope[M]) error {
 	}
 	select {
 	case r.box <- e:
-		r.node.sweepIfEnded()
+		r.node.sent()
 		return nil
 	case <-r.node.closing:
 		return r.node.stopped()

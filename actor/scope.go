@@ -21,9 +21,12 @@ type Scope struct {
 
 	// Only the actor touches these.
 	turn       turnContext
-	draining   bool  // end once the mailbox is empty
-	over       bool  // take no further message
-	busy       bool  // a message was taken since the idle timer last looked
+	draining   bool // end once the mailbox is empty
+	over       bool // take no further message
+	busy       bool // a message was taken since the idle timer last looked
+	hibernates bool
+	yielding   bool // the loop is returning only to hibernate
+	loop       func(context.Context) error
 	err        error // why this life ends
 	askers     askers
 	tasks      map[*task]struct{}

@@ -54,7 +54,9 @@ func spawn[M any](parent Parent, spec Spec, ownLoop bool, init initFunc) (Ref[M]
 		return Ref[M]{}, err
 	}
 	box := make(mailbox[M], n.spec.Mailbox)
-	n.box, n.init, n.ownLoop = box, init, ownLoop
+	if n.box, n.init, n.ownLoop = box, init, ownLoop; ownLoop {
+		n.sleeper = make(chan *Scope, 1)
+	}
 	if err := n.plant(parent); err != nil {
 		return Ref[M]{}, err
 	}

@@ -69,6 +69,7 @@ func (k *keeper) signal(n *node, o order) {
 	}
 	offer(n.life.signals, o)
 	n.box.wake()
+	n.rouse()
 	if o != drain || n.ownLoop && !n.manual {
 		n.life.cancel()
 	}

@@ -40,6 +40,11 @@ func (s *Scope) begin(then func(context.Context) error) *task {
 	return t
 }
 
+func (s *Scope) post(t *task) {
+	s.node.box.post(&t.tag, s.ctx.Done())
+	s.node.rouse()
+}
+
 // finish takes a task from the mailbox. One that was cancelled, or that belongs
 // to an earlier life, is not in the set.
 func (s *Scope) finish(t *task) {
@@ -86,7 +91,7 @@ func (s *Scope) schedule(d, period time.Duration, f func(context.Context) error)
 		return func() {}
 	}
 	t.period = period
-	t.timer = time.AfterFunc(d, func() { s.node.box.post(&t.tag, s.ctx.Done()) })
+	t.timer = time.AfterFunc(d, func() { s.post(t) })
 	return func() {
 		t.timer.Stop()
 		delete(s.tasks, t)
@@ -117,7 +122,7 @@ func Go[T any](s *Scope, work func(context.Context) (T, error), then func(contex
 	t.ended = make(chan struct{})
 	go func() {
 		defer close(t.ended)
-		defer s.node.box.post(&t.tag, s.ctx.Done())
+		defer s.post(t)
 		defer t.cancel()
 		protect(func() { result.value, result.err = work(ctx) }, func(p *PanicError) { panicked = p })
 	}()

@@ -1,0 +1,107 @@
+package actor_test
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/actor/actortest"
+)
+
+// sleeper starts a hibernating Loop that runs each of its messages.
+func sleeper(t *testing.T, parent actor.Parent, init func(*actor.Scope)) actor.Ref[func()] {
+	ref, err := actor.Loop(parent, actor.Spec{Mailbox: 2}, func(c *actor.Context[func()]) (func(context.Context) error, error) {
+		c.Hibernate(true)
+		init(c.Scope)
+		return func(context.Context) error {
+			for f, ok := c.Next(); ok; f, ok = c.Next() {
+				f()
+			}
+			return nil
+		}, nil
+	})
+	require.NoError(t, err)
+	return ref
+}
+
+func TestHibernatingActorsHoldNoGoroutineAndWakeForEverything(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const actors = 100
+		sys := actortest.NewSystem(t)
+		events := make(chan string, 5*actors)
+		tell := func(event string) func(context.Context) error {
+			return func(context.Context) error { events <- event; return nil }
+		}
+		expect := func(event string) {
+			synctest.Wait()
+			require.Len(t, events, actors, event)
+			for range actors {
+				require.Equal(t, event, <-events)
+			}
+		}
+		watched, end := context.WithCancel(t.Context())
+		defer end()
+		var refs []actor.Ref[func()]
+		for range actors {
+			refs = append(refs, sleeper(t, sys, func(s *actor.Scope) {
+				s.After(time.Second, tell("timer"))
+				s.Watch(watched, func(ctx context.Context, _ actor.Ended) error { return tell("task")(ctx) })
+				s.Defer(func() { events <- "clean-up" })
+			}))
+		}
+		time.Sleep(time.Second)
+		expect("timer")
+		end()
+		expect("task")
+		asleep := runtime.NumGoroutine()
+		assert.Less(t, asleep, actors)
+		for _, ref := range refs {
+			require.NoError(t, ref.TrySend(func() { events <- "message" }))
+		}
+		expect("message")
+		for i, ref := range refs {
+			require.NoError(t, []func(context.Context) error{ref.Stop, ref.Shutdown}[i%2](t.Context()))
+		}
+		expect("clean-up")
+	})
+}
+
+func TestCrashAfterHibernationRestartsTheActor(t *testing.T) {
+	inWorld(t, func(w *world) {
+		lives := 0
+		ref := sleeper(t, w.sys, func(*actor.Scope) { lives++ })
+		synctest.Wait()
+		w.NoError(ref.TrySend(func() { panic("boom") }))
+		seen := make(chan int)
+		w.NoError(ref.TrySend(func() { seen <- lives }))
+		w.Equal(2, <-seen)
+	})
+}
+
+// Each message meets its actor on the way into hibernation, or just out of it.
+func TestNoMessageIsLeftWithAHibernatingActor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const senders, each = 3, 10_000
+		ref := sleeper(t, actortest.NewSystem(t), func(*actor.Scope) {})
+		total := 0
+		var wg sync.WaitGroup
+		for range senders {
+			wg.Go(func() {
+				handled := make(chan struct{}, 1)
+				for range each {
+					assert.NoError(t, ref.Send(t.Context(), func() { total++; handled <- struct{}{} }))
+					<-handled
+				}
+			})
+		}
+		wg.Wait()
+		require.Equal(t, senders*each, total)
+	})
+}
