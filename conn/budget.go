@@ -43,7 +43,7 @@ func units(bytes int) int { return (max(bytes, 0) + budgetUnit - 1) / budgetUnit
 // budget fills, so that each slow peer takes less than the one before.
 func (b budget) backlog() int {
 	size, free := cap(b.tokens), cap(b.tokens)-len(b.tokens)
-	return max(free/4, size/16) * budgetUnit
+	return max(free/5, size/16) * budgetUnit
 }
 
 // gather waits for n tokens. If ctx ends first, it holds none.

@@ -39,6 +39,10 @@ type connection struct {
 	gathered  chan int // the tokens that it won
 	paused    []*batch // kept from the reader
 
+	dozing      bool
+	interrupted bool // it has set the read deadline
+	stopHush    func()
+
 	leaving leaving
 	ticking bool
 	totals  Totals
@@ -50,7 +54,7 @@ func (s *Server) startConnection(raw net.Conn) error {
 		n := &connection{link: newLink(c.Self(), s.buffers), server: s, c: c, account: account{budget: s.budget}, active: time.Now()}
 		n.raw = raw
 		g := &gate{server: s}
-		err := startReader(c, &reader{link: n.link, maxBody: s.cfg.MaxFrame, vet: g.vet}, func(ctx context.Context, in *inbuf) (handshake, error) {
+		err := n.startReader(g, func(ctx context.Context, in *inbuf) (handshake, error) {
 			return g.greet(ctx, raw, in)
 		})
 		if err != nil {
@@ -64,10 +68,18 @@ func (s *Server) startConnection(raw net.Conn) error {
 	return err
 }
 
+func (n *connection) startReader(g *gate, greet func(context.Context, *inbuf) (handshake, error)) error {
+	return startReader(n.c, &reader{link: n.link, maxBody: n.server.cfg.MaxFrame, vet: g.vet}, greet)
+}
+
 func (n *connection) run(context.Context) error {
-	// It answers no inspection from here on, so the culler takes over its totals.
-	defer func() { notify(n.server.culler, notice{leave: n.owner, totals: n.totals}) }()
-	defer n.hangUp(net.ErrClosed)
+	defer func() {
+		if !n.c.Hibernating() {
+			n.hangUp(net.ErrClosed)
+			// It answers no inspection from here on, so the culler takes over its totals.
+			notify(n.server.culler, notice{leave: n.owner, totals: n.totals})
+		}
+	}()
 	return pump(n.c, &n.now, n)
 }
 
@@ -98,6 +110,8 @@ func (n *connection) handle(m any) {
 		n.emit(&m.frame)
 	case *claim:
 		n.onClaim(m)
+	case lull:
+		n.onLull(m)
 	case *greeted:
 		n.onGreeted(m.handshake)
 	case hangup:
@@ -111,6 +125,9 @@ func (n *connection) handle(m any) {
 
 func (n *connection) onGreeted(h handshake) {
 	if n.closed {
+		return
+	}
+	if n.hushAfter(n.server.cfg.PeerTimeout); n.session != nil { // it has woken
 		return
 	}
 	if err := n.establish(n.c, h); err != nil {
@@ -166,8 +183,11 @@ func (n *connection) flush() error {
 	}
 	n.credits = n.credits[:0]
 	n.regulate()
-	n.depart()
-	n.ship()
+	if n.depart(); !n.dozing {
+		n.ship()
+	} else if len(n.out) > 0 {
+		n.interrupt()
+	}
 
 	if n.closed && len(n.calls)+n.sends == 0 {
 		return actor.Done
@@ -201,7 +221,7 @@ func (n *connection) busy() bool {
 
 func (n *connection) onTick() {
 	n.ticking = false
-	if !n.open() {
+	if !n.open() || n.dozing {
 		return
 	}
 	if !n.busy() && !n.awaiting && len(n.paused) == 0 {

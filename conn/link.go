@@ -37,7 +37,7 @@ type link struct {
 	// Fixed; any goroutine may read them.
 	owner     actor.Ref[event]
 	buffers   buffers
-	verdicts  chan bool          // owner to reader: the answer to a claim
+	verdicts  chan bool          // owner to reader: the answer to a claim or a lull
 	spare     chan []codec.Frame // responder to owner: slices to fill again
 	congested chan struct{}      // the owner keeps a token here while the peer is behind
 	handshake                    // set by the owner before it starts the responder
@@ -78,13 +78,17 @@ func (l *link) open() bool { return l.session != nil && !l.closed }
 
 func (l *link) has(f Features) bool { return l.session != nil && l.session.Features()&f != 0 }
 
-// spawn starts a reader or a responder, whose end ends the link.
+// spawn starts a reader or a responder, whose failure ends the link.
 func spawn[M any](parent actor.Parent, l *link, spec actor.Spec, run func(context.Context, *actor.Context[M]) error) (actor.Ref[M], error) {
 	spec.Restart = actor.Temporary
 	return actor.Loop(parent, spec, func(c *actor.Context[M]) (func(context.Context) error, error) {
 		return func(ctx context.Context) error {
 			err := errors.New("the connection's " + spec.Name + " crashed; the log has the cause")
-			defer func() { l.report(ctx, hangup{l, err}) }()
+			defer func() {
+				if err != nil {
+					l.report(ctx, hangup{l, err})
+				}
+			}()
 			err = run(ctx, c)
 			return nil
 		}, nil
@@ -98,12 +102,16 @@ func (l *link) report(ctx context.Context, m any) bool {
 }
 
 // establish takes over the socket and starts the responder.
-func (l *link) establish(parent actor.Parent, h handshake) (err error) {
+func (l *link) establish(parent actor.Parent, h handshake) error {
 	if h.theirs.MaxBody <= 0 {
 		h.theirs.MaxBody = defaultMaxFrame
 	}
 	l.handshake = h
 	keepQueueShort(h.raw)
+	return l.startResponder(parent)
+}
+
+func (l *link) startResponder(parent actor.Parent) (err error) {
 	l.responder, err = spawn(parent, l, actor.Spec{Name: "responder", Mailbox: shipments}, (&responder{link: l}).run)
 	return err
 }

@@ -198,7 +198,7 @@ func TestSlowConsumerIsPausedThenClosedAndHarmsNoOther(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		stats := r.stats(server)
 		require.Len(r, stats.Connections, 1)
-		assert.Less(r, stats.Connections[0].Unwritten, budget/4)
+		assert.Less(r, stats.Connections[0].Unwritten, budget/3) // a sixth, and the calls that were running
 		assert.Less(r, ran.Load(), int64(12))
 
 		begin := time.Now()

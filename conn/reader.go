@@ -68,13 +68,19 @@ func startReader(parent actor.Parent, r *reader, greet func(context.Context, *in
 		if err != nil {
 			return err
 		}
-		c.Interrupt(func() { _ = h.raw.SetDeadline(time.Now()) }) // to close is the owner's job
+		if r.vet == nil { // a client may end before it has the socket, which is its job to close
+			c.Interrupt(func() { _ = h.raw.SetDeadline(time.Now()) })
+		} else {
+			r.in.ReadWriter = hushable{h.stream, r}
+		}
 		if !l.report(ctx, &greeted{l, h}) {
 			h.raw.Close()
 			return net.ErrClosed
 		}
 		r.ctx, r.c, r.session = ctx, c, h.session
-		err = r.run()
+		if err = r.run(); errors.Is(err, errDozing) {
+			return nil
+		}
 		if _, bad := errors.AsType[violation](err); bad { // the owner says why, and then closes
 			l.report(ctx, hangup{l, err})
 			_, _ = io.Copy(io.Discard, h.raw)
@@ -278,21 +284,29 @@ func (r *reader) claim(f *inbound, size int) error {
 	if r.large.Body != nil {
 		m.unfinished = new(r.large)
 	}
-	if !r.link.report(r.ctx, m) {
-		return net.ErrClosed
+	granted, err := r.ask(m)
+	if err != nil {
+		return err
 	}
-	select {
-	case granted := <-r.link.verdicts:
-		if m.unfinished == nil {
-			r.large.Body = nil
-		}
-		if granted {
-			f.leased, f.Body = head.leased, r.memory(f, size)
-		}
-		return nil
-	case <-r.ctx.Done():
-		return net.ErrClosed
+	if m.unfinished == nil {
+		r.large.Body = nil
 	}
+	if granted {
+		f.leased, f.Body = head.leased, r.memory(f, size)
+	}
+	return nil
+}
+
+// ask waits for the owner's verdict on m.
+func (r *reader) ask(m any) (bool, error) {
+	if r.link.report(r.ctx, m) {
+		select {
+		case yes := <-r.link.verdicts:
+			return yes, nil
+		case <-r.ctx.Done():
+		}
+	}
+	return false, net.ErrClosed
 }
 
 // memory may reuse that of an item that a receiver has released.

@@ -64,7 +64,7 @@ func (w *responder) run(ctx context.Context, c *actor.Context[shipment]) error {
 		if len(w.bulk) == 0 {
 			s, ok := c.Next()
 			if !ok {
-				return net.ErrClosed
+				return nil
 			}
 			w.take(s)
 		}

@@ -15,6 +15,7 @@ var (
 	shareOfIdeal  = harness.Gain("percent_of_ideal", "% of ideal rate")
 	largeRate     = harness.Gain("large_per_second", "16 MiB calls/s")
 	serverMemory  = harness.Cost("server_bytes_per_connection", "server B/conn")
+	warmMemory    = harness.Cost("server_bytes_per_used_connection", "server B/conn, just used")
 	clientMemory  = harness.Cost("client_bytes_per_connection", "client B/conn")
 	serverIdleCPU = harness.Cost("server_cpu_percent", "server % of a core")
 	clientIdleCPU = harness.Cost("client_cpu_percent", "client % of a core")
@@ -58,7 +59,7 @@ func wideSuite() []harness.Workload {
 		},
 		{
 			Name: "idle", About: "10,000 connections, idle after one call; live heap and stacks",
-			Columns: []harness.Metric{serverMemory, clientMemory, serverIdleCPU, clientIdleCPU},
+			Columns: []harness.Metric{serverMemory, warmMemory, clientMemory, serverIdleCPU, clientIdleCPU},
 			Entries: Setup{Clients: 10_000, Callers: 1, Size: 64}.Entries(idleConnections),
 			Targets: []harness.Target{
 				{Metric: serverMemory, Bound: 0.5, Against: GRPC},
@@ -135,7 +136,13 @@ func idleConnections(r *harness.Round, s Setup, p Peer) error {
 		}
 	}
 
-	// Memory comes first, before a server can have closed any connection as idle.
+	serverWarm, err := server.Memory()
+	if err != nil {
+		return err
+	}
+	r.Set(warmMemory, float64(serverWarm.Total()-serverBefore.Total())/float64(s.Clients))
+
+	time.Sleep(16 * r.Time) // by default 8 s: too soon for any library to close a connection as idle
 	serverAfter, err := server.Memory()
 	if err != nil {
 		return err
