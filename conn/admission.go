@@ -15,7 +15,6 @@ import (
 const (
 	callCost   = 384
 	streamCost = 4 << 10
-	duplexCost = 48 << 10
 	// priorityOverdraft is how far a connection's priority calls may pass the budget.
 	priorityOverdraft = 64 << 10
 )
@@ -27,13 +26,10 @@ func cost(f *inbound, body int) int {
 			n += len(name) + len(value) + 64
 		}
 	}
-	switch {
-	case f.Kind != codec.Open || f.endpoint == nil:
-		return n
-	case f.endpoint.Signature().Shape == dispatch.TwoWay:
-		return n + duplexCost
+	if f.Kind == codec.Open {
+		n += streamCost
 	}
-	return n + streamCost
+	return n
 }
 
 // objection is why a request cannot be admitted, the budget aside.
@@ -96,7 +92,7 @@ func (n *connection) admit(f *inbound, left int) {
 	j.Cost = bytes
 	n.highest = max(n.highest, f.ID)
 	n.totals.Requests++
-	n.outbox(f.endpoint.Service()).jobs.Push(j)
+	n.outboxes.push(f.endpoint.Service(), j)
 
 	if f.Kind == codec.Send {
 		if n.sends++; f.Flags&codec.Confirm != 0 {
@@ -245,45 +241,4 @@ func (n *connection) credit(f *codec.Frame) {
 		return
 	}
 	n.credits = append(n.credits, *f)
-}
-
-// outbox holds jobs on their way to one service. A connection never waits for a
-// dispatcher, which may be waiting for it.
-type outbox struct {
-	service *dispatch.Service
-	jobs    dispatch.Jobs
-	busy    bool // earlier jobs are being handed over, off the turn
-}
-
-func (n *connection) outbox(s *dispatch.Service) *outbox {
-	for _, o := range n.outboxes {
-		if o.service == s {
-			return o
-		}
-	}
-	o := &outbox{service: s}
-	n.outboxes = append(n.outboxes, o)
-	return o
-}
-
-func (n *connection) submit() {
-	for _, o := range n.outboxes {
-		jobs := o.jobs
-		if o.busy || jobs.Empty() {
-			continue
-		}
-		if o.jobs = (dispatch.Jobs{}); !o.service.TrySubmit(jobs) {
-			n.handOver(o, jobs)
-		}
-	}
-}
-
-func (n *connection) handOver(o *outbox, jobs dispatch.Jobs) {
-	o.busy = true
-	actor.Go(n.c.Scope, func(context.Context) (struct{}, error) {
-		o.service.Submit(jobs)
-		return struct{}{}, nil
-	}, func(ctx context.Context, _ struct{}, _ error) error {
-		return n.turn(func() { o.busy = false })(ctx)
-	})
 }

@@ -28,7 +28,7 @@ type connection struct {
 	streams  map[uint64]*upstream
 	sends    int
 	slab     []dispatch.Job
-	outboxes []*outbox
+	outboxes outboxes
 	credits  []codec.Frame
 	highest  uint64 // id admitted
 
@@ -275,7 +275,7 @@ func ordinary(err error) bool {
 
 // end runs once the reader, the responder and all tasks have ended.
 func (n *connection) end() {
-	for _, o := range n.outboxes {
+	for _, o := range n.outboxes.all {
 		if !o.jobs.Empty() {
 			o.service.Submit(o.jobs)
 		}

@@ -102,6 +102,7 @@ func (n *connection) doze() {
 	n.origin.Close()
 	empty(n.spare)
 	n.reader, n.responder = actor.Ref[*batch]{}, actor.Ref[shipment]{}
+	n.outboxes = outboxes{}
 	n.calls, n.streams, n.slab, n.out, n.credits, n.paused, n.stopHush = nil, nil, nil, nil, nil, nil, nil
 	n.c.Hibernate(true)
 

@@ -74,8 +74,10 @@ func TestSendAsLargeAsTheBudgetDoesNotWaitForAnOpenStream(t *testing.T) {
 			return nil
 		}))
 		server, client := k.serve(conn.ServerConfig{Budget: budget}), k.client(conn.ClientConfig{})
-		_, _, err := idle.Open(k.Context(), client)
-		require.NoError(k, err)
+		for range 10 {
+			_, _, err := idle.Open(k.Context(), client)
+			require.NoError(k, err)
+		}
 		require.Positive(k, k.stats(server).BudgetUsed)
 
 		assert.NoError(k, kitLog.Send(k.within(10*time.Second), client, kitEntry(0, budget-100)))

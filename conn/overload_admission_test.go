@@ -143,6 +143,39 @@ func TestUnreadStreamsAreBoundedByTheBudget(t *testing.T) {
 	})
 }
 
+func TestStreamsAreCheapUntilItemsWaitInThem(t *testing.T) {
+	underLoad(t, func(r *loadRig) {
+		const streams = 150
+		deaf := dispatch.NewDuplex[string, string](loadProtocol, "deaf")
+		service, err := dispatch.Pool(r.sys, dispatch.Spec{}, deaf.Handle(func(ctx context.Context, _ *dispatch.Receiver[string], _ *dispatch.Sender[string]) error {
+			<-ctx.Done()
+			return nil
+		}))
+		require.NoError(r, err)
+		server := r.serve(conn.ServerConfig{Budget: 1 << 20}, service)
+		client := r.dial(loadOneTry)
+
+		ctx, cancel := context.WithCancel(r.Context())
+		var senders []*dispatch.Sender[string]
+		for range streams {
+			out, _, err := deaf.Open(ctx, client)
+			require.NoError(r, err)
+			senders = append(senders, out)
+		}
+		for _, out := range senders {
+			for range 200 {
+				_ = out.TrySend("") // it fails once the server has ended the stream
+			}
+			synctest.Wait()
+		}
+		open := r.stats(server).Connections[0].InFlight
+		assert.Less(r, open*(40<<10), 1<<20, "the queues of empty items count")
+		assert.Positive(r, open)
+		cancel()
+		assert.Zero(r, r.stats(server).BudgetUsed)
+	})
+}
+
 func TestSendsWaitForTheBudgetAndAreNeverShed(t *testing.T) {
 	for _, size := range []int{2 << 10, 100 << 10} {
 		underLoad(t, func(r *loadRig) {

@@ -11,6 +11,7 @@ import (
 type upstream struct {
 	job     *dispatch.Job
 	charged int // bytes of items that the handler has yet to take
+	queue   int // and of the queue that they have waited in
 	active  time.Time
 	failure *dispatch.Error // why the connection cut it short
 }
@@ -37,8 +38,17 @@ func (n *connection) feed(f *inbound) {
 		s.fail(overBudget(len(f.Body)))
 		return
 	}
-	if s.charged += len(f.Body); !s.job.Pipe().Deliver(&f.Frame) {
+	pipe := s.job.Pipe()
+	before := pipe.Footprint()
+	if s.charged += len(f.Body); !pipe.Deliver(&f.Frame) {
 		s.fail(dispatch.Errorf(dispatch.Invalid, dispatch.Unknown, "the client sent an item without credit"))
+	}
+	if grown := pipe.Footprint() - before; grown > 0 {
+		if n.lease(grown) {
+			s.queue += grown
+		} else {
+			s.fail(overBudget(grown))
+		}
 	}
 }
 
@@ -59,7 +69,7 @@ func (n *connection) emit(f *codec.Frame) {
 func (n *connection) endStream(reply *codec.Frame) {
 	s := n.streams[reply.ID]
 	delete(n.streams, reply.ID)
-	if n.used -= s.charged; s.failure != nil {
+	if n.used -= s.charged + s.queue; s.failure != nil {
 		reply.Fault = s.failure.Fault()
 	}
 }

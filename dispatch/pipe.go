@@ -12,13 +12,16 @@ const (
 	windowItems    = 1024
 	firstWindow    = 64 << 10
 	greatestWindow = 2 << 20
+	// firstQueue is how many items a stream has memory for, until more have waited.
+	firstQueue = 16
 )
 
 // Pipe is one end of a stream, without its Go types. One goroutine feeds it, by
-// Deliver, Emitted and End.
+// Deliver, Emitted and End, and may ask for its Footprint.
 type Pipe struct {
 	ctx    context.Context // this end's life
-	items  chan item       // nil if this end takes none
+	items  chan item       // the receiver's; nil if this end takes none
+	inlet  chan item       // the feeder's: items, or a wider queue that follows it
 	grants chan grant      // holds the sum of the credit not yet taken
 	done   chan struct{}   // closed after the last item, once err is set
 	err    *Error
@@ -37,12 +40,16 @@ type item struct {
 	value any    // in process
 }
 
+// wider is the last value in a queue that has filled, and takes its place.
+type wider chan item
+
 type grant struct{ items, bytes int }
 
 func newPipe(ctx context.Context, receives bool) *Pipe {
 	p := &Pipe{ctx: ctx, grants: make(chan grant, 1), done: make(chan struct{}), room: firstWindow}
 	if receives {
-		p.items = make(chan item, windowItems)
+		p.items = make(chan item, firstQueue)
+		p.inlet = p.items
 	}
 	return p
 }
@@ -67,17 +74,29 @@ func (p *Pipe) Deliver(f *codec.Frame) bool {
 	switch {
 	case f.Kind == codec.Credit:
 		p.grant(grant{int(f.Count), int(f.Bytes)})
-	case p.items == nil || isClosed(p.done):
+	case p.inlet == nil || isClosed(p.done):
 		return false
 	case f.Flags&codec.End != 0:
 		p.End(nil)
 	default:
 		allowed := p.room > 0
 		p.room -= len(f.Body)
-		return allowed && offer(p.items, item{body: f.Body})
+		return allowed && p.push(item{body: f.Body})
 	}
 	return true
 }
+
+func (p *Pipe) push(it item) bool {
+	if size := cap(p.inlet); size < windowItems && len(p.inlet) == size-1 {
+		next := make(wider, 8*size)
+		p.inlet <- item{value: next}
+		p.inlet = next
+	}
+	return offer(p.inlet, it)
+}
+
+// Footprint is about how many bytes the pipe's queue takes, beside the bodies.
+func (p *Pipe) Footprint() int { return 48 * cap(p.inlet) }
 
 // Emitted tells the pipe of each of its frames that goes out, so that it knows
 // what the peer may send.

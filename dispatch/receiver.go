@@ -35,6 +35,10 @@ func (r *Receiver[T]) Recv(ctx context.Context) (v T, err error) {
 	if err != nil {
 		return v, err
 	}
+	if next, ok := it.value.(wider); ok {
+		r.pipe.items = next
+		return r.Recv(ctx)
+	}
 	r.last = it.body
 	r.used.items++
 	r.used.bytes += len(it.body)

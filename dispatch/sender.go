@@ -71,7 +71,7 @@ func (s *Sender[T]) TrySend(v T) error {
 			p.open()
 		}
 		s.room.items--
-		p.peer.items <- item{value: v} // its slot is reserved
+		p.peer.push(item{value: v}) // its slot is reserved
 		return nil
 	}
 	body, err := s.encode(v)
