@@ -35,12 +35,6 @@ type agent struct {
 	draining bool
 }
 
-type routeKey struct {
-	method  *dispatch.Signature
-	service string
-	lane    dispatch.Lane
-}
-
 func newAgent(c *Client) *agent {
 	return &agent{
 		client: c, tail: c.express,
@@ -111,43 +105,6 @@ func (a *agent) handle(m any) {
 	case hangup:
 		if t := a.trunks[m.link]; t != nil {
 			a.drop(t, m.err)
-		}
-	}
-}
-
-func (a *agent) routeOf(call *dispatch.Call) *route {
-	if a.last != nil && a.last.serves(call) {
-		return a.last
-	}
-	key := routeKey{call.Method, call.Service, call.Lane}
-	r := a.routes[key]
-	if r == nil {
-		a.forgetRoutes()
-		r = &route{Route: call.Method.Route(call.Service), method: call.Method, lane: call.Lane}
-		wk := windowKeyOf(&r.Route, r.lane)
-		if r.window = a.windows[wk]; r.window == nil {
-			r.window = new(window)
-			a.windows[wk] = r.window
-		}
-		a.routes[key] = r
-	}
-	a.last = r
-	return r
-}
-
-// forgetRoutes bounds the memory of a program that makes up names as it goes.
-func (a *agent) forgetRoutes() {
-	if len(a.routes) == 0 || len(a.routes)%4096 != 0 {
-		return
-	}
-	for key, r := range a.routes {
-		if r.permits == nil {
-			delete(a.routes, key)
-		}
-	}
-	for key, w := range a.windows {
-		if w.calls+w.waiting()+len(w.routes) == 0 {
-			delete(a.windows, key)
 		}
 	}
 }
@@ -261,16 +218,6 @@ func (a *agent) serve(w *window) {
 	}
 }
 
-func (a *agent) blank() *request {
-	last := len(a.blanks) - 1
-	if last < 0 {
-		return new(request)
-	}
-	r := a.blanks[last]
-	a.blanks = a.blanks[:last]
-	return r
-}
-
 // transmit puts a request on a connection.
 func (a *agent) transmit(t *trunk, r *request) {
 	if r.id == 0 || r.call.Pipe != nil || r.call.OneWay {
@@ -343,19 +290,4 @@ func (a *agent) onTick() {
 			a.drop(t, err)
 		}
 	}
-}
-
-// retryBudget keeps retries of refused calls to a tenth of the successes, after a
-// reserve of 100, so that they cannot multiply an overload. The zero value is full.
-type retryBudget struct{ spent int }
-
-func (b *retryBudget) earn() { b.spent = max(b.spent-1, 0) }
-
-func (b *retryBudget) spend() bool {
-	const price, reserve = 10, 100
-	if b.spent+price > price*reserve {
-		return false
-	}
-	b.spent += price
-	return true
 }

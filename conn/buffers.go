@@ -57,31 +57,3 @@ func (b buffers) trim() {
 		b.get(mediumBody + 1)
 	}
 }
-
-// empty takes all that ch holds, and returns how much that was.
-func empty[T any](ch chan T) (n int) {
-	for poll(ch) {
-		n++
-	}
-	return n
-}
-
-// poll takes a value if that needs no wait.
-func poll[T any](ch <-chan T) bool {
-	select {
-	case <-ch:
-		return true
-	default:
-		return false
-	}
-}
-
-// offer sends v if that needs no wait.
-func offer[T any](ch chan<- T, v T) bool {
-	select {
-	case ch <- v:
-		return true
-	default:
-		return false
-	}
-}

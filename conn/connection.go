@@ -92,6 +92,13 @@ func (n *connection) turn(f func()) func(context.Context) error {
 	}
 }
 
+// offTurn runs work, which may wait, and afterwards then on the connection's turn.
+func (n *connection) offTurn(work func(context.Context), then func()) (cancel func()) {
+	return actor.Go(n.c.Scope,
+		func(ctx context.Context) (none struct{}, _ error) { work(ctx); return none, nil },
+		func(ctx context.Context, _ struct{}, _ error) error { return n.turn(then)(ctx) })
+}
+
 func (n *connection) handle(m any) {
 	switch m := m.(type) {
 	case *batch:

@@ -106,14 +106,12 @@ func (n *connection) doze() {
 	n.calls, n.streams, n.slab, n.out, n.credits, n.paused, n.stopHush = nil, nil, nil, nil, nil, nil, nil
 	n.c.Hibernate(true)
 
-	first := make([]byte, 1)
-	actor.Go(n.c.Scope, func(context.Context) (int, error) { // hangUp ends the read
+	first, got, err := make([]byte, 1), 0, error(nil)
+	n.offTurn(func(context.Context) { // hangUp ends the read
 		<-reader
 		<-responder
-		return io.ReadFull(stream, first)
-	}, func(ctx context.Context, got int, err error) error {
-		return n.turn(func() { n.wake(first[:got], err) })(ctx)
-	})
+		got, err = io.ReadFull(stream, first)
+	}, func() { n.wake(first[:got], err) })
 }
 
 func (n *connection) wake(first []byte, err error) {

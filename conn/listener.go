@@ -83,13 +83,3 @@ func (l *listener) takeSlot(ctx context.Context) bool {
 	}
 	return true
 }
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -3,7 +3,6 @@ package conn
 import (
 	"context"
 
-	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
@@ -50,14 +49,9 @@ func (n *connection) submit() {
 
 func (n *connection) handOver(o *outbox, jobs dispatch.Jobs) {
 	o.busy = true
-	actor.Go(n.c.Scope, func(context.Context) (struct{}, error) {
-		o.service.Submit(jobs)
-		return struct{}{}, nil
-	}, func(ctx context.Context, _ struct{}, _ error) error {
-		return n.turn(func() {
-			if o.busy = false; !o.jobs.Empty() {
-				n.outboxes.filled = append(n.outboxes.filled, o)
-			}
-		})(ctx)
+	n.offTurn(func(context.Context) { o.service.Submit(jobs) }, func() {
+		if o.busy = false; !o.jobs.Empty() {
+			n.outboxes.filled = append(n.outboxes.filled, o)
+		}
 	})
 }

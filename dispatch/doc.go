@@ -15,5 +15,29 @@
 //
 // Inside a service, a dispatcher actor owns the queues. It admits, orders and
 // sheds jobs and gives them to handler actors, which decode, run and encode.
-// [Origin], [Job], [Table] and [Pipe] are for packages that carry calls.
+// [Origin], [Job], [Link], [Table] and [Pipe] are only for packages that carry
+// calls, such as conn.
+//
+// # Files
+//
+// What callers use:
+//
+//	protocol.go method.go stream.go        declaring, calling and handling
+//	sender.go receiver.go                  the ends of a stream
+//	service.go route.go stats.go           starting services, and asking after them
+//	target.go outgoing.go exchange.go      a call on its way
+//	error.go info.go follow.go             errors; what handlers and interceptors see
+//
+// The ways in:
+//
+//	local.go                               from this process
+//	table.go origin.go pipe.go job.go      from a connection
+//
+// The dispatcher, and its handlers:
+//
+//	dispatcher.go admit.go                 its loop; a job from admission to completion
+//	queue.go codel.go memo.go              fairness, shedding and the retry cache
+//	staff.go batch.go retire.go            hiring handlers, giving them work, letting them go
+//	drain.go restart.go                    its end
+//	handler.go                             what runs user code
 package dispatch

@@ -137,12 +137,3 @@ func (p *Pipe) open() {
 		p.opened <- struct{}{}
 	}
 }
-
-func offer[T any](ch chan<- T, v T) bool {
-	select {
-	case ch <- v:
-		return true
-	default:
-		return false
-	}
-}

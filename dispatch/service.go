@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -147,74 +146,6 @@ func start(parent actor.Parent, spec Spec, style style, init func(*Instance) (Ro
 	return s, nil
 }
 
-// declare fixes the service's methods, and adds a watch for each protocol.
-func (s *Service) declare(routes Routes) (err error) {
-	if len(routes) == 0 {
-		return errors.New("dispatch: a service needs at least one method")
-	}
-	var endpoints []*Endpoint
-	add := func(sig *Signature, how manner) {
-		endpoints = append(endpoints, &Endpoint{s, sig, how, len(endpoints)})
-	}
-	watched := make(map[Protocol]bool)
-	for _, r := range routes {
-		if err := s.vet(r); err != nil {
-			return err
-		}
-		add(r.sig, r.manner)
-		if p := (Protocol{Name: r.sig.Protocol.Name, Version: r.sig.Protocol.Version}); !watched[p] {
-			watched[p] = true
-			add(watchOf(p).sig, watches)
-		}
-	}
-	s.table, err = newTable(endpoints)
-	return err
-}
-
-func (s *Service) vet(r Route) error {
-	switch {
-	case r.sig == nil:
-		return errors.New("dispatch: a Route is zero; make it with a method's Handle")
-	case r.sig.Protocol.Name == "" || r.sig.Name == "":
-		return fmt.Errorf("dispatch: the method %q needs both a protocol name and a name", r.sig)
-	case r.missing:
-		return fmt.Errorf("dispatch: the handler of %v is nil", r.sig)
-	case r.manner == flows && s.style != pooled:
-		return fmt.Errorf("dispatch: the stream %v would hold up its service actor for as long as it lasts; use HandleLater, or a Pool", r.sig)
-	}
-	return nil
-}
-
-// match returns a handler's routes in the order of the service's endpoints.
-func (s *Service) match(routes Routes) (Routes, error) {
-	if s.table == nil { // a service actor's first life
-		if err := s.declare(routes); err != nil {
-			return nil, err
-		}
-	}
-	matched := make(Routes, len(s.table.endpoints))
-	for _, r := range routes {
-		if err := s.vet(r); err != nil {
-			return nil, err
-		}
-		e := s.table.byRoute[address(r.sig.route)]
-		if e == nil || !sameTypes(e.sig, r.sig) || matched[e.index].sig != nil {
-			return nil, fmt.Errorf("dispatch: init returned a route for %v, which is repeated or is not one of the service's methods", r.sig)
-		}
-		matched[e.index] = r
-	}
-	for _, e := range s.table.endpoints {
-		if matched[e.index].sig == nil && !e.Builtin() {
-			return nil, fmt.Errorf("dispatch: init returned no route for %v", e.sig)
-		}
-	}
-	return matched, nil
-}
-
-func sameTypes(a, b *Signature) bool {
-	return a == b || a.Shape == b.Shape && a.Request == b.Request && a.Response == b.Response
-}
-
 // Submit gives the service jobs, each of which will complete. It waits only for
 // the dispatcher's mailbox; an actor that takes completions must use TrySubmit,
 // or call it off its turn.
@@ -238,13 +169,4 @@ func (s *Service) closed() bool { return isClosed(s.draining) || isClosed(s.Done
 
 func (s *Service) unavailable(outcome Outcome) *Error {
 	return Errorf(Unavailable, outcome, "the service %s has stopped, or is stopping", s.Path())
-}
-
-func isClosed(signal <-chan struct{}) bool {
-	select {
-	case <-signal:
-		return true
-	default:
-		return false
-	}
 }

@@ -190,33 +190,6 @@ func (d *dispatcher) employ(st *station) {
 	}
 }
 
-// place gives a key with work an actor, and forgets a key with neither.
-func (d *dispatcher) place(st *station) {
-	s := &d.staff
-	if st.size == 0 && !st.inLine && s.stations[st.key] == st { // release may touch a forgotten one
-		if st.jobs() == 0 {
-			delete(s.stations, st.key)
-		} else {
-			st.inLine, s.line = true, append(s.line, st)
-		}
-	}
-	for len(s.line) > 0 && (s.hired < d.service.spec.Handlers || s.line[0].jobs() == 0) {
-		next := s.line[0]
-		s.line[0], s.line, next.inLine = nil, s.line[1:], false
-		if next.jobs() == 0 {
-			delete(s.stations, next.key)
-		} else {
-			d.employ(next)
-		}
-	}
-	for len(s.line) > s.retiring && s.resting.first != nil && s.resting.first.station.jobs() == 0 {
-		d.retire(s.resting.first)
-	}
-	if len(s.stations) == 0 { // a map never shrinks
-		s.stations, s.workers = make(map[string]*station), make(map[*worker]struct{})
-	}
-}
-
 func (d *dispatcher) workerUp(w *worker) {
 	w.up, w.station.hiring = true, false
 	d.staff.workers[w] = struct{}{}
@@ -239,50 +212,6 @@ func (d *dispatcher) workerFinished(w *worker, ran int) {
 		st.crowded = d.now + min(2*waited, sweepEvery)
 		d.retire(w)
 	}
-}
-
-func (d *dispatcher) rest(w *worker) {
-	w.station.idle = append(w.station.idle, w)
-	d.review(w)
-}
-
-// review lists w for retirement if it has no work and keeps nothing.
-func (d *dispatcher) review(w *worker) {
-	d.touch(w.station)
-	if w.up && len(w.batch) == 0 && len(w.kept) == 0 && d.service.style != single {
-		w.idleSince = d.now
-		d.staff.resting.add(w)
-		d.alarm(&d.alarms.retire, d.service.spec.Idle, (*dispatcher).retireIdle)
-	}
-}
-
-func (d *dispatcher) retireIdle() {
-	for w := d.staff.resting.first; w != nil; w = d.staff.resting.first {
-		if left := d.service.spec.Idle - (d.now - w.idleSince); left > 0 {
-			d.alarm(&d.alarms.retire, left, (*dispatcher).retireIdle)
-			return
-		}
-		d.retire(w)
-	}
-}
-
-func (d *dispatcher) retire(w *worker) {
-	d.dismiss(w)
-	w.retired = true
-	d.staff.retiring++
-	d.order(shift{worker: w})
-}
-
-func (d *dispatcher) dismiss(w *worker) {
-	st := w.station
-	switch i := slices.Index(st.idle, w); {
-	case i == 0: // the usual case, kept cheap
-		st.idle[0], st.idle = nil, st.idle[1:]
-	case i > 0:
-		st.idle = slices.Delete(st.idle, i, i+1)
-	}
-	w.up = false
-	d.staff.resting.remove(w)
 }
 
 // workerDown follows the end of a handler's life, clean-up and all.
@@ -324,34 +253,29 @@ func (d *dispatcher) workerDown(w *worker, failedInit error) {
 	}
 }
 
-// restList holds idle workers, the longest idle first.
-type restList struct {
-	first, last *worker
-}
-
-func (l *restList) add(w *worker) {
-	l.remove(w)
-	if w.resting, w.prev = true, l.last; l.last == nil {
-		l.first = w
-	} else {
-		l.last.next = w
+// place gives a key with work an actor, and forgets a key with neither.
+func (d *dispatcher) place(st *station) {
+	s := &d.staff
+	if st.size == 0 && !st.inLine && s.stations[st.key] == st { // release may touch a forgotten one
+		if st.jobs() == 0 {
+			delete(s.stations, st.key)
+		} else {
+			st.inLine, s.line = true, append(s.line, st)
+		}
 	}
-	l.last = w
-}
-
-func (l *restList) remove(w *worker) {
-	if !w.resting {
-		return
+	for len(s.line) > 0 && (s.hired < d.service.spec.Handlers || s.line[0].jobs() == 0) {
+		next := s.line[0]
+		s.line[0], s.line, next.inLine = nil, s.line[1:], false
+		if next.jobs() == 0 {
+			delete(s.stations, next.key)
+		} else {
+			d.employ(next)
+		}
 	}
-	if w.prev == nil {
-		l.first = w.next
-	} else {
-		w.prev.next = w.next
+	for len(s.line) > s.retiring && s.resting.first != nil && s.resting.first.station.jobs() == 0 {
+		d.retire(s.resting.first)
 	}
-	if w.next == nil {
-		l.last = w.prev
-	} else {
-		w.next.prev = w.prev
+	if len(s.stations) == 0 { // a map never shrinks
+		s.stations, s.workers = make(map[string]*station), make(map[*worker]struct{})
 	}
-	w.resting, w.prev, w.next = false, nil, nil
 }
