@@ -83,7 +83,7 @@ func TestEveryGoSampleIsAnExcerptOfCompiledCode(t *testing.T) {
 		switch {
 		case err != nil:
 			return err
-		case entry.Name() == ".git" || entry.Name() == "testdata":
+		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "testdata"):
 			return fs.SkipDir
 		case path.Ext(name) == ".go":
 			sources = append(sources, squeeze(read(t, name)))
