@@ -62,7 +62,8 @@ type ServerConfig struct {
 	Idle time.Duration
 	// PeerTimeout is how long a peer may take over the handshake, or stay silent
 	// while it has work in flight. One that reads nothing is closed after twice as
-	// long. The default is 5 s.
+	// long. A connection that has had no work for this long gives up its buffers and
+	// most of its goroutines. The default is 5 s.
 	PeerTimeout time.Duration
 }
 
