@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -34,6 +36,42 @@ func TestEveryBalanceSpreadsCalls(t *testing.T) {
 			}
 		}
 		assert.Equal(w, map[string]int{"a:1": 10, "b:1": 10, "c:1": 10}, spread(w.T, w.fixed(registry.RoundRobin, three...), 30))
+	})
+}
+
+// scripted is a source that reports what a test sends it.
+type scripted chan registry.Change
+
+func (s scripted) Follow(ctx context.Context, _ string, report func(registry.Change)) error {
+	for {
+		select {
+		case change := <-s:
+			report(change)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func TestRoundRobinKeepsToTheOrderOfAddressesAsProvidersComeAndGo(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.serveAll("a:1", "b:1", "c:1", "d:1")
+		source := make(scripted)
+		proxy := must(registry.LookupIn(w.sys, source, hello.Name, registry.Config{Client: w.client, Balance: registry.RoundRobin}))
+		for _, step := range []struct{ added, removed, want string }{
+			{"c:1", "", "c:1"},
+			{"d:1 a:1 b:1", "", "a:1 b:1 c:1 d:1"},
+			{"", "d:1 a:1", "b:1 c:1"},
+			{"d:1 a:1", "d:1 b:1", "a:1 c:1"},
+		} {
+			source <- registry.Change{Added: strings.Fields(step.added), Removed: strings.Fields(step.removed)}
+			synctest.Wait()
+			var turns []string
+			for range 15 {
+				turns = append(turns, must(read.Call(w.Context(), proxy, 0)))
+			}
+			assert.Contains(w, strings.Join(turns, " "), step.want+" "+step.want)
+		}
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -29,6 +28,7 @@ type provider struct {
 	load    chan struct{} // one token for each call in flight
 
 	// Only the roster touches these.
+	listed   bool // among its providers
 	health   health
 	err      error // why it is not healthy
 	failures int
@@ -59,7 +59,7 @@ type news struct {
 type roster struct {
 	c         *actor.Context[news]
 	cfg       conn.ClientConfig
-	providers map[string]*provider
+	providers []*provider // by address
 	absent    map[string]*provider
 	sourceErr error
 	view      *view // nil until somebody asks
@@ -67,7 +67,7 @@ type roster struct {
 
 func startRoster(c *actor.Context[news], open func(actor.Parent) (Source, error), name string, cfg conn.ClientConfig) (actor.Receive[news], error) {
 	r := &roster{
-		c: c, cfg: cfg, providers: make(map[string]*provider), absent: make(map[string]*provider),
+		c: c, cfg: cfg, absent: make(map[string]*provider),
 		sourceErr: errors.New("the registry has not answered"),
 	}
 	c.Defer(r.changed)
@@ -90,7 +90,7 @@ func (r *roster) receive(_ context.Context, m news) error {
 	switch p := m.provider; {
 	case p == nil && m.ask == nil:
 		r.apply(m.change, m.sourceErr)
-	case p != nil && r.providers[p.address] == p:
+	case p != nil && p.listed:
 		r.onFailure(p, m.failure)
 	}
 	if m.ask != nil {
@@ -110,10 +110,10 @@ func (r *roster) current() *view {
 	if r.view != nil {
 		return r.view
 	}
-	v := &view{stale: make(chan struct{})}
+	v := &view{healthy: make([]*provider, 0, len(r.providers)), stale: make(chan struct{})}
 	var ejectedErr, unusableErr error
-	for _, address := range slices.Sorted(maps.Keys(r.providers)) {
-		switch p := r.providers[address]; p.health {
+	for _, p := range r.providers {
+		switch p.health {
 		case healthy:
 			v.healthy = append(v.healthy, p)
 		case refusing:
@@ -129,15 +129,26 @@ func (r *roster) current() *view {
 	return v
 }
 
+// apply copies the list once, however many addresses the change has.
 func (r *roster) apply(change Change, sourceErr error) {
-	for _, address := range change.Added {
-		r.providers[address] = r.join(address)
+	merged, rest := make([]*provider, 0, len(r.providers)+len(change.Added)), r.providers
+	for _, address := range slices.Sorted(slices.Values(change.Added)) {
+		i, p := position(rest, address), r.join(address)
+		p.listed = true
+		merged, rest = append(append(merged, rest[:i]...), p), rest[i:]
 	}
+	merged = append(merged, rest...)
 	for _, address := range change.Removed {
-		r.leave(r.providers[address])
+		r.leave(merged[position(merged, address)])
 	}
+	r.providers = slices.DeleteFunc(merged, func(p *provider) bool { return !p.listed })
 	r.sourceErr = sourceErr
 	r.changed()
+}
+
+func position(sorted []*provider, address string) int {
+	i, _ := slices.BinarySearchFunc(sorted, address, func(p *provider, address string) int { return cmp.Compare(p.address, address) })
+	return i
 }
 
 func (r *roster) join(address string) *provider {
@@ -159,7 +170,7 @@ func (r *roster) join(address string) *provider {
 }
 
 func (r *roster) leave(p *provider) {
-	delete(r.providers, p.address)
+	p.listed = false
 	switch p.cancel(); {
 	case p.health == unusable:
 	case len(r.absent) >= maxAbsent:
