@@ -40,6 +40,15 @@ func TestCallCarriesEveryKindOfValueExactly(t *testing.T) {
 	assert.Equal(t, nested, f.call(t, "Test.everything", nested.out), "what it prints, it reads")
 }
 
+func TestTextOfAnyLengthStaysText(t *testing.T) {
+	f := serve(t)
+	for _, length := range []int{0, 23, 24, 255, 256, 65535, 65536} { // around each size of CBOR's header
+		text := strings.Repeat(`\"`, length)
+		value := `"ByID":{"1":"` + text + `"}`
+		assert.Contains(t, f.call(t, "Test.everything", "{"+value+"}").out, value, length)
+	}
+}
+
 func TestCallReachesEveryKindOfMethod(t *testing.T) {
 	f := serve(t)
 	const document = `{"id":9007199254740993,"count":"7","sum":[1,2],"tags":{"1":"a"}}`

@@ -3,7 +3,6 @@
 package body
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -99,12 +98,4 @@ func (checkedJSON) Decode(body []byte) (json.RawMessage, error) {
 		return nil, fmt.Errorf("the body %.40q is not JSON", body)
 	}
 	return body, nil
-}
-
-func marshal(v any) (json.RawMessage, error) {
-	var out bytes.Buffer
-	e := json.NewEncoder(&out)
-	e.SetEscapeHTML(false)
-	err := e.Encode(v)
-	return bytes.TrimSpace(out.Bytes()), err
 }

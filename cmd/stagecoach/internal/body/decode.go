@@ -1,7 +1,6 @@
 package body
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -16,39 +15,64 @@ import (
 	"github.com/stagecoach/stagecoach/conn/inspect"
 )
 
-// The major types of CBOR that hold other values: the top three bits of the first byte.
+// Major types of CBOR: the top three bits of a value's first byte.
 const (
+	majorText  = 3
 	majorArray = 4
 	majorMap   = 5
 )
 
 var anyType = inspect.Type{Kind: inspect.Any}
 
+// text returns the content of a string that is in one piece. Most keys and values
+// are such, and the library takes far longer to find that out.
+func (i item) text() (string, bool) {
+	if i == "" || i[0]>>5 != majorText {
+		return "", false
+	}
+	switch size := i[0] & 31; {
+	case size < 24:
+		return string(i[1:]), true
+	case size < 28: // the length follows, in 1, 2, 4 or 8 bytes
+		return string(i[1+1<<(size-24):]), true
+	}
+	return "", false
+}
+
 func (s shaped) Decode(body []byte) (json.RawMessage, error) {
 	var whole item
 	if err := codec.CBOR.Decode(body, &whole); err != nil {
 		return nil, err
 	}
-	return s.write(whole, s.types[0])
+	w := writer{s, newOutput()}
+	err := w.value(whole, s.types[0])
+	return w.out.Bytes(), err
 }
 
-// write goes by what the value is, and takes from its type only what CBOR leaves
+type writer struct {
+	shaped
+	out output
+}
+
+// value goes by what the value is, and takes from its type only what CBOR leaves
 // out: names, order and width.
-func (s shaped) write(v item, t inspect.Type) (json.RawMessage, error) {
+func (w writer) value(v item, t inspect.Type) error {
 	if t.Kind == inspect.Pointer {
-		t = s.types[t.Elem]
+		t = w.types[t.Elem]
 	}
-	switch {
+	switch text, isText := v.text(); {
+	case isText:
+		return w.out.put(text)
 	case v == "":
-		return marshal(nil)
+		return w.out.put(nil)
 	case v[0]>>5 == majorArray:
-		return s.writeList(v, t)
+		return w.list(v, t)
 	case v[0]>>5 == majorMap:
-		return s.writeMap(v, t)
+		return w.entries(v, t)
 	}
 	var scalar any
 	if err := codec.CBOR.Decode([]byte(v), &scalar); err != nil {
-		return nil, err
+		return err
 	}
 	switch x := scalar.(type) {
 	case big.Int:
@@ -72,83 +96,81 @@ func (s shaped) write(v item, t inspect.Type) (json.RawMessage, error) {
 	case cbor.Tag:
 		var tag cbor.RawTag
 		if err := codec.CBOR.Decode([]byte(v), &tag); err != nil {
-			return nil, err
+			return err
 		}
-		return s.write(item(tag.Content), anyType)
+		return w.value(item(tag.Content), anyType)
 	}
-	return marshal(scalar)
+	return w.out.put(scalar)
 }
 
-func (s shaped) writeList(v item, t inspect.Type) (_ json.RawMessage, err error) {
+func (w writer) list(v item, t inspect.Type) error {
 	var items []item
 	if err := codec.CBOR.Decode([]byte(v), &items); err != nil {
-		return nil, err
+		return err
 	}
 	if t.Kind == inspect.Tuple && len(items) == len(t.Fields) {
 		members := make([]member, len(items))
 		for n, f := range t.Fields {
-			members[n] = member{name: f.Name, value: items[n], of: s.types[f.Type]}
+			members[n] = member{name: f.Name, value: items[n], of: &w.types[f.Type]}
 		}
-		return s.writeObject(members)
+		return w.object(members)
 	}
 	if t.Kind != inspect.List {
 		t = anyType
 	}
-	list := make([][]byte, len(items))
-	for n := range items {
-		if list[n], err = s.write(items[n], s.inner(t)); err != nil {
-			return nil, err
-		}
-	}
-	return enclose("[", list, "]"), nil
+	return w.out.enclose('[', len(items), ']', func(n int) error { return w.value(items[n], w.inner(t)) })
 }
 
 type member struct {
 	order int
 	name  string
 	value item
-	of    inspect.Type
+	of    *inspect.Type
 }
 
-func (s shaped) writeMap(v item, t inspect.Type) (json.RawMessage, error) {
+func (w writer) entries(v item, t inspect.Type) error {
 	var entries map[item]item
 	if err := codec.CBOR.Decode([]byte(v), &entries); err != nil {
-		return nil, err
+		return err
 	}
-	keyType, elemType := anyType, anyType
+	keyType, elemType := anyType, &anyType
 	if t.Kind == inspect.Map {
-		keyType, elemType = s.types[t.Key], s.types[t.Elem]
+		keyType, elemType = w.types[t.Key], &w.types[t.Elem]
 	}
-	var members []member
+	members := make([]member, 0, len(entries))
 	for key, value := range entries {
-		text, err := s.write(key, keyType)
+		name, err := w.key(key, keyType)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		m := member{name: string(text), value: value, of: elemType}
-		_ = json.Unmarshal(text, &m.name) // a key that is no string keeps its JSON
-		if m.order = slices.IndexFunc(t.Fields, func(f inspect.Field) bool { return f.Name == m.name }); m.order >= 0 {
-			m.of = s.types[t.Fields[m.order].Type]
+		m := member{order: fieldIndex(t, name), name: name, value: value, of: elemType}
+		if m.order >= 0 {
+			m.of = &w.types[t.Fields[m.order].Type]
 		}
 		members = append(members, m)
 	}
 	slices.SortFunc(members, func(a, b member) int { return cmp.Or(a.order-b.order, cmp.Compare(a.name, b.name)) })
-	return s.writeObject(members)
+	return w.object(members)
 }
 
-func (s shaped) writeObject(members []member) (json.RawMessage, error) {
-	list := make([][]byte, len(members))
-	for n, m := range members {
-		value, err := s.write(m.value, m.of)
-		if err != nil {
-			return nil, err
-		}
-		name, _ := marshal(m.name) // a string always encodes
-		list[n] = slices.Concat(name, []byte(":"), value)
+// key returns the name of a map's entry. A key that is no string keeps its JSON.
+func (w writer) key(v item, t inspect.Type) (string, error) {
+	if name, ok := v.text(); ok {
+		return name, nil
 	}
-	return enclose("{", list, "}"), nil
+	start := w.out.Len()
+	defer w.out.Truncate(start)
+	err := w.value(v, t)
+	text := w.out.Bytes()[start:]
+	name := string(text)
+	_ = json.Unmarshal(text, &name)
+	return name, err
 }
 
-func enclose(open string, list [][]byte, end string) []byte {
-	return slices.Concat([]byte(open), bytes.Join(list, []byte(",")), []byte(end))
+func (w writer) object(members []member) error {
+	return w.out.enclose('{', len(members), '}', func(n int) error {
+		_ = w.out.put(members[n].name) // a string always encodes
+		w.out.WriteByte(':')
+		return w.value(members[n].value, *members[n].of)
+	})
 }

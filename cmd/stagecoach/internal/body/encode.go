@@ -198,21 +198,28 @@ func keyOf(v any) (item, error) {
 	return item(data), err
 }
 
+func fieldIndex(t inspect.Type, name string) int {
+	return slices.IndexFunc(t.Fields, func(f inspect.Field) bool { return f.Name == name })
+}
+
 // fieldKey returns the key of a field on the wire.
 func fieldKey(f inspect.Field) any {
-	if n, err := strconv.ParseInt(f.Name, 10, 64); f.Numbered && err == nil {
-		return n
+	if f.Numbered {
+		if n, err := strconv.ParseInt(f.Name, 10, 64); err == nil {
+			return n
+		}
 	}
 	return f.Name
 }
 
 func (r reader) fields(t inspect.Type, at place) (any, error) {
 	members, err := r.object(at, func(name string) (any, inspect.Type, error) {
-		names := make([]string, len(t.Fields))
-		for n, f := range t.Fields {
-			if names[n] = f.Name; f.Name == name {
-				return fieldKey(f), r.types[f.Type], nil
-			}
+		if n := fieldIndex(t, name); n >= 0 {
+			return fieldKey(t.Fields[n]), r.types[t.Fields[n].Type], nil
+		}
+		var names []string
+		for _, f := range t.Fields {
+			names = append(names, f.Name)
 		}
 		if len(names) == 0 {
 			return nil, t, at.errorf("no field %.100q; want {}", name)
