@@ -14,7 +14,7 @@ func shallow(t reflect.Type) (answer bool) {
 		// There is no descriptor in the zero value of a dynamic message, nor before the
 		// init of generated code, which runs after the declarations in its package.
 		if recover() != nil {
-			answer = bounded(t.Elem(), structParts, map[reflect.Type]bool{})
+			answer = generated(t.Elem()) && bounded(t.Elem(), structParts, map[reflect.Type]bool{})
 		}
 	}()
 	m := reflect.New(t.Elem()).Interface().(proto.Message).ProtoReflect().Descriptor()
@@ -57,6 +57,11 @@ func structParts(t reflect.Type) (inner []reflect.Type, known bool) {
 		}
 	}
 	return inner, t.Kind() != reflect.Interface
+}
+
+// generated reports whether t begins as the structs of protoc-gen-go do.
+func generated(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && t.NumField() > 0 && t.Field(0).Type.Name() == "MessageState"
 }
 
 // tooDeep applies the decoder's limit on the sender's side, where the library

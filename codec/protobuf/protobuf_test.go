@@ -123,6 +123,24 @@ func TestATypeDeclaredBeforeItsInitIsWalkedOnlyIfItMayHoldItself(t *testing.T) {
 	assert.ErrorContains(t, err, "cyclic", "through a oneof")
 }
 
+// These are written by hand, so their Go types say nothing of what they hold.
+type (
+	wrapped struct{ state *structpb.ListValue }
+	lazy    func() proto.Message
+)
+
+func (m *wrapped) ProtoReflect() protoreflect.Message { return unlessEmpty(m.state) }
+func (m *lazy) ProtoReflect() protoreflect.Message    { return (*m)().ProtoReflect() }
+
+func TestAHandWrittenMessageIsAlwaysWalked(t *testing.T) {
+	list := &structpb.ListValue{}
+	list.Values = []*structpb.Value{structpb.NewListValue(list)}
+	_, err := bodyOf[*wrapped](t).Append(nil, &wrapped{list})
+	assert.ErrorContains(t, err, "cyclic")
+	_, err = bodyOf[*lazy](t).Append(nil, new(lazy(func() proto.Message { return list })))
+	assert.ErrorContains(t, err, "cyclic")
+}
+
 func FuzzProtobufBody(f *testing.F) {
 	body := bodyOf[*structpb.Value](f)
 	seed, err := structpb.NewValue(map[string]any{"a": []any{1.5, "b", nil, true}})
