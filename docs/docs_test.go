@@ -22,6 +22,9 @@ var (
 	link        = regexp.MustCompile(`\]\(([^)\s]+)\)`)
 	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	punctuation = regexp.MustCompile(`[^\pL\pN_ -]`)
+
+	commentBlock = regexp.MustCompile(`(?m)(^//\t.*\n)+`)
+	goCall       = regexp.MustCompile(`\w\.[A-Z]\w*\(`) // tells a sample from a table or a shell command
 )
 
 func read(t *testing.T, name string) string {
@@ -77,8 +80,9 @@ func TestAnExcerptHasWholeLinesInOrder(t *testing.T) {
 	}
 }
 
-func TestEveryGoSampleIsAnExcerptOfCompiledCode(t *testing.T) {
-	var sources []string
+// goFiles returns the text of each Go file, by its name.
+func goFiles(t *testing.T) map[string]string {
+	files := map[string]string{}
 	require.NoError(t, fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
@@ -86,24 +90,43 @@ func TestEveryGoSampleIsAnExcerptOfCompiledCode(t *testing.T) {
 		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "testdata"):
 			return fs.SkipDir
 		case path.Ext(name) == ".go":
-			sources = append(sources, squeeze(read(t, name)))
+			files[name] = read(t, name)
 		}
 		return nil
 	}))
-	samples := 0
+	return files
+}
+
+func TestEveryGoSampleIsAnExcerptOfCompiledCode(t *testing.T) {
+	files := goFiles(t)
+	var sources []string
+	for _, text := range files {
+		sources = append(sources, squeeze(text))
+	}
+	inPages, inComments := 0, 0
+	verify := func(where, sample string) {
+		if !slices.ContainsFunc(sources, func(source string) bool { return excerpts(squeeze(sample), source) }) {
+			t.Errorf("%s: no Go file has this sample; copy it from an Example function:\n%s", where, sample)
+		}
+	}
 	for _, page := range pages(t) {
 		for _, block := range fence.FindAllStringSubmatch(read(t, page), -1) {
-			if block[1] != "go" {
-				continue
-			}
-			samples++
-			sample := squeeze(block[2])
-			if !slices.ContainsFunc(sources, func(source string) bool { return excerpts(sample, source) }) {
-				t.Errorf("%s: no Go file has this sample; copy it from an Example function:\n%s", page, block[2])
+			if block[1] == "go" {
+				inPages++
+				verify(page, block[2])
 			}
 		}
 	}
-	assert.NotZero(t, samples)
+	for name, text := range files {
+		for _, block := range commentBlock.FindAllString(text, -1) {
+			if goCall.MatchString(block) {
+				inComments++
+				verify(name, strings.ReplaceAll(block, "//\t", ""))
+			}
+		}
+	}
+	assert.NotZero(t, inPages)
+	assert.NotZero(t, inComments)
 }
 
 func prose(t *testing.T, page string) string { return fence.ReplaceAllString(read(t, page), "") }

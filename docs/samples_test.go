@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -90,6 +91,15 @@ func TestACallSucceedsOnceTheNetworkHeals(t *testing.T) {
 		network.Heal()
 		_, err = SayHello.Call(t.Context(), client, "Jack")
 		require.NoError(t, err)
+	})
+}
+
+func TestAProbeGivesWhatItWasSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		probe := actortest.NewProbe[string](t, actortest.NewSystem(t))
+		require.NoError(t, probe.Send(t.Context(), "Hello Jack"))
+		require.Equal(t, "Hello Jack", probe.Expect())
+		probe.ExpectNone(time.Minute)
 	})
 }
 
@@ -196,6 +206,16 @@ func Example_registry() {
 	proxy, err := registry.Lookup(sys, "stagecoach://localhost/HelloService", registry.Config{})
 	check(err)
 	fmt.Println(SayHello.Call(ctx, proxy, "Jack"))
+}
+
+func Example_zookeeper() {
+	sys, _, stop := start()
+	defer stop()
+	const url = "zk://h1:2181,h2:2181/registry"
+
+	reg, err := registry.Open(sys, url, conn.ClientConfig{}, zookeeper.Config{})
+	check(err)
+	fmt.Println(reg.List(ctx))
 }
 
 func Example_election() {

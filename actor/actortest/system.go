@@ -5,8 +5,8 @@
 // messages the test reads:
 //
 //	probe := actortest.NewProbe[string](t, actortest.NewSystem(t))
-//	greet(probe.Ref, "Jack")
-//	assert.Equal(t, "Hello Jack", probe.Expect())
+//	require.NoError(t, probe.Send(t.Context(), "Hello Jack"))
+//	require.Equal(t, "Hello Jack", probe.Expect())
 //	probe.ExpectNone(time.Minute)
 package actortest
 

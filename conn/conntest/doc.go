@@ -5,14 +5,12 @@
 // services. A [Network] is for tests that set those up themselves, or that break
 // connections with [Network.Cut] and [Network.Silence].
 //
-//	func TestHello(t *testing.T) {
-//		synctest.Test(t, func(t *testing.T) {
-//			sys := actortest.NewSystem(t)
-//			peer := conntest.Remote(t, sys, startHello(sys))
-//			greeting, err := SayHello.Call(t.Context(), peer, "Jack")
-//			// ...
-//		})
-//	}
+//	synctest.Test(t, func(t *testing.T) {
+//		sys := actortest.NewSystem(t)
+//		// ...
+//		got, err := echo.Call(t.Context(), conntest.Remote(t, sys, service), sent)
+//		// ...
+//	})
 //
 // # Files
 //

@@ -1,9 +1,6 @@
 // Package hadoop is Hadoop's IPC, version 9, as a conn.Wire: an unchanged Java
 // client can call a service, and a Go program can call a NameNode.
 //
-//	srv, err := conn.Listen(sys, address, conn.ServerConfig{Wires: []conn.Wire{conn.Native, hadoop.Wire{}}}, service)
-//	peer, err := conn.Dial(sys, address, conn.ClientConfig{Wire: hadoop.Wire{User: "alice"}})
-//
 // A protocol's codec picks the engine: protobuf.Codec or writable.Codec. A Java
 // exception is an error of the dispatch.Kind that its class names.
 package hadoop

@@ -1,8 +1,5 @@
 // Package hbase is the RPC of HBase 2 as a conn.Wire.
 //
-//	srv, err := conn.Listen(sys, address, conn.ServerConfig{Wires: []conn.Wire{hbase.Wire{}}}, service)
-//	peer, err := conn.Dial(sys, address, conn.ClientConfig{Wire: hbase.Wire{Service: "ClientService"}})
-//
 // A protocol is named for its protobuf service, and its version is not sent. Its
 // codec is protobuf.Codec, or Codec if it has cell blocks. A Java exception is an
 // error of the dispatch.Kind that its class names.
