@@ -102,7 +102,12 @@ func keys(int) (crowd, error) {
 		if _, err := leave.Call(ctx, dispatch.Key(client, strconv.Itoa(i)), struct{}{}); err != nil {
 			return err
 		}
-		return expect(<-ended, strconv.Itoa(i), nil)
+		select {
+		case key := <-ended:
+			return expect(key, strconv.Itoa(i), nil)
+		case <-time.After(harness.CallTimeout):
+			return fmt.Errorf("the actor of key %d did not end", i)
+		}
 	}}, err
 }
 
