@@ -12,11 +12,12 @@ func (s *Scope) Hibernating() bool { return s.yielding }
 
 // hibernate is the last act of a goroutine. It offers the life before it looks at
 // the mailbox, and senders fill the mailbox before they look for a life, so one of
-// the two sees the other.
+// the two sees the other. An order counts too: if the life has been given up as
+// stuck, the nudge that came with it has been swept away.
 func (s *Scope) hibernate() {
 	n := s.node
 	s.yielding = false
-	if n.sleeper <- s; n.box.depth() > 0 {
+	if n.sleeper <- s; n.box.depth() > 0 || len(s.signals) > 0 {
 		n.rouse()
 	}
 }

@@ -105,3 +105,24 @@ func TestNoMessageIsLeftWithAHibernatingActor(t *testing.T) {
 		require.Equal(t, senders*each, total)
 	})
 }
+
+func TestLoopGivenUpAsStuckOnItsWayToHibernateStillCleansUp(t *testing.T) {
+	inWorld(t, func(w *world) {
+		cleaned := make(chan struct{}, 1)
+		ref, err := actor.Loop(w.sys, actor.Spec{StopTimeout: time.Second}, func(c *actor.Context[int]) (func(context.Context) error, error) {
+			c.Hibernate(true)
+			c.Defer(func() { cleaned <- struct{}{} })
+			return func(context.Context) error {
+				if c.Next(); c.Hibernating() {
+					time.Sleep(time.Minute)
+				}
+				return nil
+			}, nil
+		})
+		w.NoError(err)
+		synctest.Wait()
+		w.ErrorAs(ref.Stop(w.ctx), new(*actor.StuckError))
+		time.Sleep(time.Hour)
+		w.Len(cleaned, 1)
+	})
+}
