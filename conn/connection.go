@@ -283,9 +283,8 @@ func ordinary(err error) bool {
 // end runs once the reader, the responder and all tasks have ended.
 func (n *connection) end() {
 	for _, o := range n.outboxes.all {
-		if !o.jobs.Empty() {
-			o.service.Submit(o.jobs)
-		}
+		o.deliver(&o.earlier) // an actor that has been told to stop starts no task
+		o.deliver(&o.jobs)
 	}
 	if len(n.gathered) > 0 {
 		n.held += <-n.gathered

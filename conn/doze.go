@@ -49,9 +49,10 @@ func (h hushable) Read(p []byte) (int, error) {
 	}
 }
 
-// quiet reports that the reader and the responder hold nothing.
+// quiet reports that the reader and the responder hold nothing, and that the peer
+// is owed nothing.
 func (n *connection) quiet() bool {
-	return n.open() && !n.busy() && n.unwritten == 0 && !n.awaiting && !n.leaving.told
+	return n.open() && !n.busy() && n.unwritten == 0 && len(n.credits) == 0 && !n.awaiting && !n.leaving.told
 }
 
 // hushAfter keeps one timer going for as long as the connection is awake.

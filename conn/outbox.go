@@ -11,7 +11,8 @@ import (
 type outbox struct {
 	service *dispatch.Service
 	jobs    dispatch.Jobs
-	busy    bool // earlier jobs are being handed over, off the turn
+	busy    bool          // earlier jobs are being handed over, off the turn
+	earlier dispatch.Jobs // those jobs; the task's until it has ended
 }
 
 // outboxes is a connection's outbox for each service that it has called.
@@ -48,10 +49,18 @@ func (n *connection) submit() {
 }
 
 func (n *connection) handOver(o *outbox, jobs dispatch.Jobs) {
-	o.busy = true
-	n.offTurn(func(context.Context) { o.service.Submit(jobs) }, func() {
+	o.busy, o.earlier = true, jobs
+	n.offTurn(func(context.Context) { o.deliver(&o.earlier) }, func() {
 		if o.busy = false; !o.jobs.Empty() {
 			n.outboxes.filled = append(n.outboxes.filled, o)
 		}
 	})
+}
+
+// deliver waits for the service to take jobs.
+func (o *outbox) deliver(jobs *dispatch.Jobs) {
+	if !jobs.Empty() {
+		o.service.Submit(*jobs)
+		*jobs = dispatch.Jobs{}
+	}
 }
