@@ -140,7 +140,7 @@ func (w *responder) withdraw(id uint64) {
 func (w *responder) add(f *codec.Frame) {
 	w.alone = 0
 	w.weight += frameWeight
-	w.encode(f)
+	w.encode(f, 2*writeSize)
 	// A client keeps a send until it is credited, and a small item is part of a block.
 	if f.Kind != codec.Send && (f.Kind != codec.Item || len(f.Body) > 256) {
 		w.free(f.Body)
@@ -150,7 +150,8 @@ func (w *responder) add(f *codec.Frame) {
 	}
 }
 
-func (w *responder) encode(f *codec.Frame) {
+// encode writes a body of more than atOnce bytes in steps, so that progress shows.
+func (w *responder) encode(f *codec.Frame, atOnce int) {
 	var body []byte
 	w.buf, body = w.link.session.Append(w.buf, f)
 	w.weight += len(f.Body)
@@ -158,7 +159,7 @@ func (w *responder) encode(f *codec.Frame) {
 		w.buf = append(w.buf, body...)
 		return
 	}
-	for ; len(body) > greatestChunk; body = body[writeSize:] { // in steps, so that progress shows
+	for ; len(body) > atOnce; body = body[writeSize:] {
 		w.refer(body[:writeSize])
 		weight := w.weight - writeSize
 		w.weight = writeSize
@@ -199,7 +200,7 @@ func (w *responder) chunk() {
 	if part.Body = whole[b.sent:end]; b.sent == 0 {
 		part.Rest = len(whole) - end
 	}
-	w.encode(&part)
+	w.encode(&part, greatestChunk) // on a slow link, pings keep chunks small
 	if b.sent = end; end == len(whole) {
 		w.weight += frameWeight
 		w.free(whole)
