@@ -167,3 +167,38 @@ func TestDozingKeepsTLSAndTheIdentity(t *testing.T) {
 		assert.Equal(r, 1, greetings)
 	})
 }
+
+func TestConnectionDozesAndWakesOnALinkWithNoBuffer(t *testing.T) {
+	kitBubble(t, func(k *kit) {
+		near, far := net.Pipe()
+		l, first := k.network.Listen(kitAddress), true
+		server := k.serveOn(kitAccepts{l, func() (net.Conn, error) {
+			if first {
+				first = false
+				return far, nil
+			}
+			return l.Accept()
+		}}, conn.ServerConfig{})
+		client := k.client(conn.ClientConfig{Attempts: 1, Dialer: func(context.Context, string, string) (net.Conn, error) { return near, nil }})
+		for _, size := range []int{1, 300_000, 1} {
+			k.works(client, size)
+			k.dozeOff()
+		}
+		require.NoError(k, server.Shutdown(k.Context()))
+		require.Empty(k, k.logged())
+	})
+}
+
+func TestDozingConnectionMakesRoomAtTheLimit(t *testing.T) {
+	kitBubble(t, func(k *kit) {
+		server := k.serve(conn.ServerConfig{MaxConnections: 1})
+		for range 5 {
+			k.works(k.client(conn.ClientConfig{Attempts: 1}), 10)
+			k.dozeOff()
+		}
+		stats := k.stats(server)
+		require.Len(k, stats.Connections, 1)
+		require.EqualValues(k, 4, stats.Culled)
+		require.Zero(k, stats.BudgetUsed)
+	})
+}
