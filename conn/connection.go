@@ -258,15 +258,15 @@ func (n *connection) hangUp(cause error) {
 		n.closeGently()
 		return
 	}
+	for _, j := range n.calls { // first, since the close releases those that congestion has held
+		n.origin.Abandon(j)
+	}
 	n.close()
 	<-n.server.slots
 	if n.gathering != nil {
 		n.gathering()
 	}
 	n.used, n.claimed = n.used-n.claimed, 0
-	for _, j := range n.calls {
-		n.origin.Abandon(j)
-	}
 	dismiss(n.reader.Handle)
 }
 

@@ -232,7 +232,8 @@ func TestSlowConsumerIsPausedThenClosedAndHarmsNoOther(t *testing.T) {
 		stats := r.stats(server)
 		require.Len(r, stats.Connections, 1)
 		assert.Less(r, stats.Connections[0].Unwritten, budget/3) // a sixth, and the calls that were running
-		assert.Less(r, ran.Load(), int64(12))
+		before := ran.Load()
+		assert.Less(r, before, int64(12))
 
 		begin := time.Now()
 		assert.Len(r, r.call(loadWork, r.dial(loadOneTry), ""), len(reply))
@@ -242,7 +243,7 @@ func TestSlowConsumerIsPausedThenClosedAndHarmsNoOther(t *testing.T) {
 		stats = r.stats(server)
 		assert.Len(r, stats.Connections, 1, "only the good client is left")
 		assert.Zero(r, stats.BudgetUsed)
-		assert.Less(r, ran.Load(), int64(13))
+		assert.Equal(r, before+1, ran.Load(), "no call of the closed connection starts")
 	})
 }
 
