@@ -2,7 +2,6 @@ package zookeeper
 
 import (
 	"context"
-	"encoding/binary"
 	"net"
 	"time"
 
@@ -18,6 +17,7 @@ type dialer struct {
 	// Fixed.
 	ensemble
 	session context.Context
+	ready   <-chan struct{} // closed once the session has a watch to restore
 	sockets context.Context // ends after the session has said goodbye
 	hangUp  context.CancelFunc
 	granted chan time.Duration // the session time-out that the first server granted
@@ -28,8 +28,8 @@ type dialer struct {
 	failures int
 }
 
-func newDialer(session context.Context, e ensemble) *dialer {
-	d := &dialer{ensemble: e, session: session, granted: make(chan time.Duration, 1)}
+func newDialer(session context.Context, ready <-chan struct{}, e ensemble) *dialer {
+	d := &dialer{ensemble: e, session: session, ready: ready, granted: make(chan time.Duration, 1)}
 	d.sockets, d.hangUp = context.WithCancel(context.Background())
 	return d
 }
@@ -60,33 +60,5 @@ func (d *dialer) dial(network, address string, _ time.Duration) (net.Conn, error
 	}
 	closeRaw := func() { raw.Close() }
 	inTime, forget := context.AfterFunc(ctx, closeRaw), context.AfterFunc(d.sockets, closeRaw)
-	return &socket{Conn: raw, dialer: d, forget: forget, greeted: func() { inTime(); cancel() }}, nil
-}
-
-// socket reads along in the server's greeting, for the time-out that it grants,
-// which package zk keeps to itself.
-type socket struct {
-	net.Conn
-	dialer   *dialer
-	greeted  func()
-	forget   func() bool
-	greeting []byte
-}
-
-func (s *socket) Read(p []byte) (int, error) {
-	const size = 12 // the length, the protocol's version and the time-out
-	n, err := s.Conn.Read(p)
-	if missing := size - len(s.greeting); missing > 0 {
-		if s.greeting = append(s.greeting, p[:min(n, missing)]...); len(s.greeting) == size {
-			s.greeted()
-			wait.Offer(s.dialer.granted, time.Duration(binary.BigEndian.Uint32(s.greeting[8:]))*time.Millisecond)
-		}
-	}
-	return n, err
-}
-
-func (s *socket) Close() error {
-	s.greeted()
-	s.forget()
-	return s.Conn.Close()
+	return &socket{Conn: raw, dialer: d, forget: forget, restoring: wait.Poll(d.ready), greeted: func() { inTime(); cancel() }}, nil
 }

@@ -14,5 +14,6 @@
 //	election.go seat.go            an Election, and its actor
 //	campaign.go                    a candidate's queueing, and an owner's proof of life
 //	client.go                      the actor that runs operations and renews the session
-//	session.go dialer.go nodes.go  one session, its sockets and its nodes
+//	session.go nodes.go            one session, and its nodes
+//	dialer.go socket.go            its sockets
 package zookeeper

@@ -3,6 +3,7 @@ package zookeeper
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -34,7 +35,7 @@ type session struct {
 func newSession(e ensemble, log *zerolog.Logger) (_ *session, err error) {
 	s := &session{ensemble: e, log: log, ready: make(chan struct{})}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
-	s.dialer = newDialer(s.ctx, e)
+	s.dialer = newDialer(s.ctx, s.ready, e)
 	s.conn, s.events, err = zk.Connect(e.hosts, e.SessionTimeout,
 		zk.WithDialer(s.dialer.dial), zk.WithHostProvider(s.dialer), zk.WithMaxBufferSize(maxReply),
 		zk.WithLogger(tracer{log}), zk.WithLogInfo(false),
@@ -46,14 +47,16 @@ func newSession(e ensemble, log *zerolog.Logger) (_ *session, err error) {
 	return s, err
 }
 
-func (s *session) logIn(ctx context.Context) error {
-	err := s.retry(ctx, func() error {
-		if s.User != "" {
-			return s.conn.AddAuth("digest", []byte(s.User+":"+s.Password))
-		}
-		_, err := s.conn.Sync("/")
-		return err
-	})
+func (s *session) logIn(ctx context.Context) (err error) {
+	if s.User != "" {
+		err = s.retry(ctx, func() error { return s.conn.AddAuth("digest", []byte(s.User+":"+s.Password)) })
+	}
+	if err == nil { // a watch that never fires, so that each reconnect has one to restore; see socket
+		err = s.retry(ctx, func() error {
+			_, _, _, err := s.conn.ExistsW("/" + rand.Text())
+			return err
+		})
+	}
 	if err == nil {
 		s.granted = min(<-s.dialer.granted, s.SessionTimeout) // the greeting came before the reply
 		close(s.ready)

@@ -3,6 +3,7 @@ package zookeeper_test
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
@@ -228,6 +229,46 @@ var alone = map[string]func(*trial){
 		expect("a:1", "b:1", "c:1")
 		require.NoError(t, c.Stop(t.Context()))
 		expect("a:1", "b:1")
+	},
+	"RequestThatWaitsOutAReconnectHidesNoChange": func(t *trial) {
+		const sync, setWatches = 9, 101
+		var breaking, broken atomic.Bool
+		sent := make(chan uint32, 1000)
+		l := &line{afterWrite: func(request []byte) bool {
+			sent <- binary.BigEndian.Uint32(request[8:])
+			return breaking.Load() && broken.CompareAndSwap(false, true)
+		}}
+		cfg := l.config()
+		dial, redialled, proceed := cfg.Dialer, make(chan struct{}, 100), make(chan struct{})
+		cfg.User, cfg.Password, cfg.ACL = "ada", "secret", zk.WorldACL(zk.PermAll)
+		cfg.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if broken.Load() {
+				redialled <- struct{}{}
+				<-proceed
+			}
+			return dial(ctx, network, address)
+		}
+		cfg.SessionTimeout = 10 * timeout
+		reg, other := must(registry.Open(t.sys, t.url, conn.ClientConfig{}, cfg)), t.open(zookeeper.Config{})
+		expect := t.watch(reg)
+		t.bind(other, "a:1")
+		expect("a:1")
+
+		breaking.Store(true)
+		listed := make(chan error)
+		go func() { _, err := reg.List(t.Context()); listed <- err }()
+		<-redialled
+		t.bind(other, "b:1")
+		time.Sleep(300 * time.Millisecond) // until List has asked again
+		for len(sent) > 0 {
+			<-sent
+		}
+		close(proceed)
+		require.NoError(t, <-listed)
+		expect("a:1", "b:1")
+		for op := <-sent; op != setWatches; op = <-sent {
+			require.NotEqualValues(t, sync, op, "a request went ahead of the watches")
+		}
 	},
 	"ServerNamesAreResolvedAtEachDial": func(t *trial) {
 		var moved atomic.Bool
