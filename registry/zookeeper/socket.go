@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"net"
-	"slices"
 	"time"
 
 	"github.com/stagecoach/stagecoach/registry/internal/wait"
@@ -17,10 +16,13 @@ const (
 	opSetWatches = 101
 )
 
-// socket makes up for two lacks of package zk. It reads along in the server's
-// greeting, for the time-out that it grants. And after a reconnect it lets no request
-// go before the watches: zk would restore them as of that request's reply, and so
-// miss the changes made in between.
+// socket makes up for three lacks of package zk:
+//
+//   - It reads along in the server's greeting, for the time-out that it grants.
+//   - After a reconnect it lets no request go before the watches. zk would restore
+//     them as of that request's reply, and so miss the changes made in between.
+//   - It leaves a failed write for Read to report. zk would fail that request twice,
+//     and could wait for ever to deliver the second error.
 type socket struct {
 	net.Conn
 	dialer  *dialer
@@ -37,19 +39,20 @@ type socket struct {
 
 // Write takes one whole request.
 func (s *socket) Write(p []byte) (int, error) {
-	if !s.restoring || !s.spoken {
-		s.spoken = true
-		return s.Conn.Write(p)
+	out := net.Buffers{p}
+	if s.restoring && s.spoken {
+		switch int32(binary.BigEndian.Uint32(p[8:])) { // after the length and the id
+		case opAuth, opClose:
+		case opSetWatches:
+			out, s.held, s.restoring = append(out, s.held...), nil, false
+		default:
+			out, s.held = nil, append(s.held, bytes.Clone(p))
+		}
 	}
-	switch int32(binary.BigEndian.Uint32(p[8:])) { // after the length and the id
-	case opAuth, opClose:
-		return s.Conn.Write(p)
-	case opSetWatches:
-		s.restoring, s.held = false, slices.Insert(s.held, 0, p)
-		_, err := s.held.WriteTo(s.Conn)
-		return len(p), err
+	s.spoken = true
+	if _, err := out.WriteTo(s.Conn); err != nil {
+		s.Close()
 	}
-	s.held = append(s.held, bytes.Clone(p))
 	return len(p), nil
 }
 

@@ -270,6 +270,28 @@ var alone = map[string]func(*trial){
 			require.NotEqualValues(t, sync, op, "a request went ahead of the watches")
 		}
 	},
+	"FailedWriteDoesNotWedgeTheSession": func(t *trial) {
+		var logins atomic.Int64
+		sockets := make(chan net.Conn, 100)
+		cfg := zookeeper.Config{User: "ada", Password: "secret", Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
+			c, err := new(net.Dialer).DialContext(ctx, network, address)
+			if err != nil {
+				return nil, err
+			}
+			sockets <- c
+			return &lineConn{Conn: c, line: &line{afterWrite: func(request []byte) bool {
+				if bytes.Contains(request, []byte("ada:secret")) && logins.Add(1) == 2 {
+					c.Close()
+				}
+				return false
+			}}}, nil
+		}}
+		reg := t.open(cfg)
+		t.bind(reg, "a:1")
+		(<-sockets).Close()
+		t.expectListed(reg, "a:1")
+		assert.Greater(t, logins.Load(), int64(2))
+	},
 	"ServerNamesAreResolvedAtEachDial": func(t *trial) {
 		var moved atomic.Bool
 		var l line
