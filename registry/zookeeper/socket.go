@@ -1,9 +1,9 @@
 package zookeeper
 
 import (
-	"bytes"
 	"encoding/binary"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/stagecoach/stagecoach/registry/internal/wait"
@@ -19,8 +19,9 @@ const (
 // socket makes up for three lacks of package zk:
 //
 //   - It reads along in the server's greeting, for the time-out that it grants.
-//   - After a reconnect it lets no request go before the watches. zk would restore
-//     them as of that request's reply, and so miss the changes made in between.
+//   - zk restores watches as of its latest reply, which may be after changes that
+//     they missed. So a socket has them all fire. It also lets no request go before
+//     them, since zk's reading of that reply would race with the restoring.
 //   - It leaves a failed write for Read to report. zk would fail that request twice,
 //     and could wait for ever to deliver the second error.
 type socket struct {
@@ -34,23 +35,23 @@ type socket struct {
 	// Only Write touches these.
 	spoken    bool // the client's greeting is out
 	restoring bool
-	held      net.Buffers
+	held      []byte
 }
 
 // Write takes one whole request.
 func (s *socket) Write(p []byte) (int, error) {
-	out := net.Buffers{p}
-	if s.restoring && s.spoken {
-		switch int32(binary.BigEndian.Uint32(p[8:])) { // after the length and the id
-		case opAuth, opClose:
-		case opSetWatches:
-			out, s.held, s.restoring = append(out, s.held...), nil, false
-		default:
-			out, s.held = nil, append(s.held, bytes.Clone(p))
-		}
+	out := p
+	switch op := int32(binary.BigEndian.Uint32(p[8:])); { // after the length and the id
+	case !s.spoken, op == opAuth, op == opClose:
+	case op == opSetWatches:
+		out, s.held, s.restoring = slices.Concat(p, s.held), nil, false
+		clear(out[12:20]) // the transaction as of which they stand
+	case s.restoring:
+		s.held = append(s.held, p...)
+		return len(p), nil
 	}
 	s.spoken = true
-	if _, err := out.WriteTo(s.Conn); err != nil {
+	if _, err := s.Conn.Write(out); err != nil {
 		s.Close()
 	}
 	return len(p), nil

@@ -235,7 +235,10 @@ var alone = map[string]func(*trial){
 		var breaking, broken atomic.Bool
 		sent := make(chan uint32, 1000)
 		l := &line{afterWrite: func(request []byte) bool {
-			sent <- binary.BigEndian.Uint32(request[8:])
+			op := binary.BigEndian.Uint32(request[8:])
+			if sent <- op; op == setWatches {
+				assert.Zero(t, binary.BigEndian.Uint64(request[12:]), "the watches are restored as of the beginning")
+			}
 			return breaking.Load() && broken.CompareAndSwap(false, true)
 		}}
 		cfg := l.config()
