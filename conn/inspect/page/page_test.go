@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -42,8 +43,9 @@ func TestThePageIsReadOnlyAndLocalByDefault(t *testing.T) {
 	assert.Equal(t, 200, status(anyone, "GET", "http://ops.example/", "192.0.2.1:9"))
 }
 
-// browser returns a function that gives a page's document once its script has run.
-func browser(t *testing.T) func(sys *actor.System) string {
+// browser returns a function that gives a page's document once its script has run
+// for that long, on the browser's fake clock.
+func browser(t *testing.T, span time.Duration) func(sys *actor.System) string {
 	path, err := exec.LookPath("chromium")
 	if err != nil && os.Getenv("STAGECOACH_REQUIRE_BROWSER") == "" {
 		t.Skip("no chromium on PATH; .ci/browser installs it")
@@ -60,7 +62,7 @@ func browser(t *testing.T) func(sys *actor.System) string {
 		defer os.RemoveAll(profile)
 
 		args := strings.Fields("--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking " +
-			"--disable-component-update --disable-sync --virtual-time-budget=2500 --dump-dom")
+			"--disable-component-update --disable-sync --dump-dom --virtual-time-budget=" + strconv.Itoa(int(span.Milliseconds())))
 		if os.Geteuid() == 0 {
 			args = append(args, "--no-sandbox") // it refuses to start as root otherwise
 		}
@@ -85,8 +87,8 @@ func hang(ctx context.Context, _ int) error {
 
 func TestABrowserShowsTroubleAndKeepsNamesAsText(t *testing.T) {
 	const markup = `<img src=/x onerror=alert(1)>`
-	render, sys := browser(t), actortest.NewSystem(t)
-	defer sys.Stop(t.Context()) //nolint:errcheck // The system's clean-up checks it.
+	render, sys := browser(t, 65*time.Second), actortest.NewSystem(t) // a chart needs three polls, which a slow machine spaces by up to 30 s
+	defer sys.Stop(t.Context())                                       //nolint:errcheck // The system's clean-up checks it.
 	crasher := spawn(t, sys, "name"+markup, func(context.Context, int) error { return errors.New("crash" + markup) })
 	require.NoError(t, crasher.Send(t.Context(), 0))
 
@@ -115,7 +117,7 @@ func TestABrowserShowsTroubleAndKeepsNamesAsText(t *testing.T) {
 }
 
 func TestABrowserFindsOneFullMailboxAmongAHundredThousandActors(t *testing.T) {
-	render, sys := browser(t), actortest.NewSystem(t)
+	render, sys := browser(t, 2500*time.Millisecond), actortest.NewSystem(t)
 	defer sys.Stop(t.Context()) //nolint:errcheck // The system's clean-up checks it.
 	crowd, err := actor.Supervise(sys, actor.Spec{Name: "crowd", Children: actor.Policy{Strategy: actor.Dynamic}})
 	require.NoError(t, err)
