@@ -8,7 +8,7 @@ import (
 // Counters, sizes and ids are common bodies, and small enough that reflection
 // would cost more than the rest of a send. These give the same bytes as CBOR.
 
-const cborNegative = 0x20
+const cborNegative = majorNegative << 5
 
 func appendInt(buf []byte, v int64) []byte {
 	major, n := byte(0), uint64(v)

@@ -21,6 +21,8 @@ func (t tokens) take(n int) (got int) {
 	return got
 }
 
+func (t tokens) free() int { return cap(t) - len(t) }
+
 func (t tokens) give(n int) {
 	for range n {
 		<-t
@@ -42,8 +44,7 @@ func units(bytes int) int { return (max(bytes, 0) + budgetUnit - 1) / budgetUnit
 // backlog is how far one peer may be behind with its replies. It shrinks as the
 // budget fills, so that each slow peer takes less than the one before.
 func (b budget) backlog() int {
-	size, free := cap(b.tokens), cap(b.tokens)-len(b.tokens)
-	return max(free/5, size/16) * budgetUnit
+	return max(b.free()/5, cap(b.tokens)/16) * budgetUnit
 }
 
 // gather waits for n tokens. If ctx ends first, it holds none.
@@ -78,7 +79,7 @@ func (a *account) owed(extra int) int { return units(a.used+extra-allowance) - a
 // lease charges n bytes if the budget has them.
 func (a *account) lease(n int) bool {
 	if need := a.owed(n); need > 0 {
-		if cap(a.tokens)-len(a.tokens) < need {
+		if a.free() < need {
 			return false
 		}
 		if a.held += a.take(need); a.owed(n) > 0 {

@@ -63,14 +63,14 @@ func (n *connection) hushAfter(d time.Duration) {
 		case !n.open():
 		case left > 0:
 			n.hushAfter(left)
-		case !n.busy() && !n.quiet():
+		case n.busy():
+			n.hushAfter(limit)
+		case n.quiet():
+			n.interrupt()
+			n.hushAfter(limit)
+		default: // most likely its last small writes are unreported
 			n.probe()
 			n.hushAfter(limit / ticks)
-		default:
-			if n.quiet() {
-				n.interrupt()
-			}
-			n.hushAfter(limit)
 		}
 	}))
 }
