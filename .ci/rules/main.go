@@ -18,13 +18,28 @@ import (
 const module = "github.com/stagecoach/stagecoach"
 
 var (
-	// below lists, for each of the five packages, those that it may import.
-	below = map[string][]string{
-		"actor":    {},
-		"codec":    {},
-		"dispatch": {"actor", "codec"},
-		"conn":     {"actor", "codec", "dispatch"},
-		"registry": {"actor", "codec", "dispatch", "conn"},
+	// layers lists the five packages and the root's internal ones, lowest first.
+	// Each may import only those before it, less what narrower says.
+	layers = []string{
+		"internal/chans",
+		"actor",
+		"codec",
+		"internal/loop",
+		"internal/transport",
+		"dispatch",
+		"internal/retry",
+		"conn",
+		"registry",
+	}
+	// narrower lists all that a layer may import, beside internal/chans.
+	narrower = map[string][]string{
+		"codec":              {},
+		"internal/loop":      {"actor"},
+		"internal/transport": {"codec"},
+	}
+	// optional lists the internal packages that only opt-in subpackages use. They may have their own dependencies.
+	optional = []string{
+		"conn/internal/javarpc",
 	}
 	banned       = []string{"sync", "unsafe", "golang.org/x/sync"}
 	dependencies = []string{"github.com/rs/zerolog", "github.com/fxamacker/cbor/v2"}
@@ -73,6 +88,9 @@ func check(root fs.FS) (breaches []string, err error) {
 }
 
 func checkFile(dir string, file *ast.File, report func(ast.Node, string)) {
+	if within(dir, "internal") && layerOf(dir) == "" {
+		report(file.Name, "an internal package with no place among the imports: add it to layers in .ci/rules")
+	}
 	for _, spec := range file.Imports {
 		imported, _ := strconv.Unquote(spec.Path.Value) // the parser has checked it
 		if problem := importProblem(dir, imported); problem != "" {
@@ -98,13 +116,11 @@ func importProblem(dir, imported string) string {
 	if within(imported, banned...) {
 		return "use channels and an owning actor"
 	}
-	layer := top(dir)
-	allowed, layered := below[layer]
 	local, isLocal := strings.CutPrefix(imported, module+"/")
 	switch {
-	case !layered:
-	case isLocal && top(local) != layer && !slices.Contains(allowed, top(local)):
-		return "imports run registry → conn → dispatch → {codec, actor}"
+	case layerOf(dir) == "":
+	case isLocal && !mayImport(layerOf(dir), layerOf(local)):
+		return "imports run registry → conn → dispatch → {codec, actor}; see layers in .ci/rules"
 	case !isCore(dir):
 	case isLocal && !isCore(local):
 		return "the five packages cannot need an optional subpackage"
@@ -114,10 +130,34 @@ func importProblem(dir, imported string) string {
 	return ""
 }
 
+// layerOf returns the layer that holds dir, or "" for a program or a tool.
+func layerOf(dir string) string {
+	for _, layer := range layers {
+		if within(dir, layer) {
+			return layer
+		}
+	}
+	return ""
+}
+
+func mayImport(from, to string) bool {
+	if to == from || to == "internal/chans" {
+		return true
+	}
+	allowed, narrowed := narrower[from]
+	if !narrowed {
+		allowed = layers[:slices.Index(layers, from)]
+	}
+	return slices.Contains(allowed, to)
+}
+
 // isCore tells the five packages and their helpers from the subpackages that a user opts into.
 // Every server offers conn/inspect, so that is held to the same rules.
 func isCore(dir string) bool {
-	return dir == top(dir) || dir == "conn/inspect" || within(dir, top(dir)+"/internal")
+	if within(dir, optional...) {
+		return false
+	}
+	return dir == top(dir) || dir == "conn/inspect" || within(dir, "internal", top(dir)+"/internal")
 }
 
 // holdsChannel looks for a channel type spelled out in a declaration of variables.

@@ -32,6 +32,14 @@ func TestEachBreachIsReportedWithItsPlace(t *testing.T) {
 		{"conn/a.go", imports(module + "/codec/protobuf"), "optional subpackage"},
 		{"codec/a.go", imports("google.golang.org/protobuf/proto"), "need only"},
 		{"conn/internal/x/a.go", imports("golang.org/x/sys/unix"), "need only"},
+		{"internal/chans/a.go", imports(module + "/actor"), "imports run"},
+		{"internal/transport/a.go", imports(module + "/actor"), "imports run"},
+		{"internal/loop/a.go", imports(module + "/codec"), "imports run"},
+		{"internal/retry/a.go", imports(module + "/conn"), "imports run"},
+		{"dispatch/a.go", imports(module + "/internal/retry"), "imports run"},
+		{"internal/retry/a.go", imports("golang.org/x/time/rate"), "need only"},
+		{"internal/loop/a.go", goStatement, "go statement"},
+		{"conn/a.go", imports(module + "/conn/internal/javarpc"), "optional subpackage"},
 	} {
 		breaches, err := checkOne(c.file, c.code)
 		require.NoError(t, err)
@@ -54,6 +62,10 @@ func TestWhatTheRulesAllowPasses(t *testing.T) {
 		{"conn/a.go", imports("github.com/rs/zerolog")},
 		{"conn/hadoop/a.go", imports(module + "/codec/protobuf")},
 		{"codec/protobuf/a.go", imports("google.golang.org/protobuf/proto")},
+		{"actor/a.go", imports(module + "/internal/chans")},
+		{"internal/transport/a.go", imports(module + "/codec")},
+		{"internal/retry/a.go", imports(module + "/dispatch")},
+		{"conn/internal/javarpc/a.go", imports("google.golang.org/protobuf/proto")},
 	} {
 		breaches, err := checkOne(c.file, c.code)
 		require.NoError(t, err)
@@ -64,4 +76,11 @@ func TestWhatTheRulesAllowPasses(t *testing.T) {
 func TestAFileThatDoesNotParseFails(t *testing.T) {
 	_, err := checkOne("conn/a.go", "func {")
 	assert.ErrorContains(t, err, "conn/a.go")
+}
+
+func TestAnInternalPackageNeedsALayer(t *testing.T) {
+	breaches, err := checkOne("internal/unlisted/a.go", "")
+	require.NoError(t, err)
+	require.Len(t, breaches, 1)
+	assert.Contains(t, breaches[0], "add it to layers")
 }
