@@ -13,7 +13,7 @@ import (
 // Fields are named by their cbor tag, else their json tag, else their Go name.
 var CBOR Codec = &format{
 	name:   "cbor",
-	encode: appendCBOR,
+	encode: cborAppender(cbor.SortNone),
 	decode: cborDecoding.Unmarshal,
 	scan:   scanCBOR,
 	count:  countCBOR,
@@ -27,15 +27,6 @@ var CBOR Codec = &format{
 	nullZeroTime: true,
 }
 
-var cborEncoding = mustMode(cbor.EncOptions{
-	Time:          cbor.TimeRFC3339Nano,
-	TimeTag:       cbor.EncTagRequired,
-	NaNConvert:    cbor.NaNConvertNone,
-	InfConvert:    cbor.InfConvertNone,
-	OmitEmpty:     cbor.OmitEmptyGoValue,
-	TextMarshaler: cbor.TextMarshalerTextString,
-}.EncMode())
-
 var cborDecoding = mustMode(cbor.DecOptions{
 	// A guard does not count the levels below a value's recursive part.
 	MaxNestedLevels: 2 * maxNesting,
@@ -47,11 +38,34 @@ var cborDecoding = mustMode(cbor.DecOptions{
 	TextUnmarshaler:   cbor.TextUnmarshalerTextString,
 }.DecMode())
 
-// appendCBOR goes through the library's scratch buffer, so that buf grows only once.
-func appendCBOR(buf []byte, v any) ([]byte, error) {
-	out := bytes.NewBuffer(buf)
-	err := cborEncoding.NewEncoder(out).Encode(v)
-	return out.Bytes(), err
+// Sorted returns c with the entries of each map written in the order of their
+// encoded keys, so that equal values give equal bytes. A nil c is [CBOR]. [JSON] is
+// sorted already, and any other codec is returned as it is.
+func Sorted(c Codec) Codec {
+	if c != nil && c != CBOR {
+		return c
+	}
+	sorted := *CBOR.(*format)
+	sorted.encode = cborAppender(cbor.SortBytewiseLexical)
+	return &sorted
+}
+
+// cborAppender goes through the library's scratch buffer, so that buf grows only once.
+func cborAppender(order cbor.SortMode) func(buf []byte, v any) ([]byte, error) {
+	mode := mustMode(cbor.EncOptions{
+		Sort:          order,
+		Time:          cbor.TimeRFC3339Nano,
+		TimeTag:       cbor.EncTagRequired,
+		NaNConvert:    cbor.NaNConvertNone,
+		InfConvert:    cbor.InfConvertNone,
+		OmitEmpty:     cbor.OmitEmptyGoValue,
+		TextMarshaler: cbor.TextMarshalerTextString,
+	}.EncMode())
+	return func(buf []byte, v any) ([]byte, error) {
+		out := bytes.NewBuffer(buf)
+		err := mode.NewEncoder(out).Encode(v)
+		return out.Bytes(), err
+	}
 }
 
 func mustMode[M any](mode M, err error) M {
