@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"reflect"
 	"strings"
 	"time"
@@ -86,7 +87,8 @@ func (k Kind) Error() string { return string(k) }
 // ErrorKind implements Declared.
 func (k Kind) ErrorKind() string { return string(k) }
 
-// Error is the error of every call, send and stream.
+// Error is the error of every call, send and stream. It never matches io.EOF,
+// which stands for the clean end of a stream.
 type Error struct {
 	Code    Code
 	Outcome Outcome
@@ -122,7 +124,19 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s (%v)", e.Message, e.Outcome)
 }
 
-func (e *Error) Unwrap() error { return e.Cause }
+// Unwrap returns e's Cause, with any io.EOF in it hidden.
+func (e *Error) Unwrap() error {
+	if errors.Is(e.Cause, io.EOF) {
+		return withoutEOF{e.Cause}
+	}
+	return e.Cause
+}
+
+// withoutEOF matches all that its error does, except io.EOF.
+type withoutEOF struct{ error }
+
+func (w withoutEOF) Is(target error) bool { return target != io.EOF && errors.Is(w.error, target) }
+func (w withoutEOF) As(target any) bool   { return errors.As(w.error, target) }
 
 // Is matches e's code, the context error of that code, and its declared kind.
 func (e *Error) Is(target error) bool {
@@ -185,9 +199,15 @@ const (
 )
 
 // Flatten reduces the error of a handler or a hook to what can cross a wire.
-// Its code is the first that err wraps, else the one given.
-func Flatten(err error, code Code, outcome Outcome) *Error {
-	e := &Error{Code: code, Outcome: outcome, Message: err.Error()}
+// Its code is the first that err wraps, else the one given. It outlasts a panic in
+// err's methods, since it may run on a goroutine that nothing supervises.
+func Flatten(err error, code Code, outcome Outcome) (e *Error) {
+	defer func() {
+		if recover() != nil {
+			e = Errorf(Internal, outcome, "a method of the error %T panicked; is it a nil pointer?", err)
+		}
+	}()
+	e = &Error{Code: code, Outcome: outcome, Message: err.Error()}
 	if inner, ok := errors.AsType[*Error](err); ok {
 		e.Kind, e.Detail, e.RetryAfter = inner.Kind, inner.Detail, inner.RetryAfter
 		if error(inner) == err { //nolint:errorlint // Only a bare one has a suffix to drop.

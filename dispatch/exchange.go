@@ -1,9 +1,9 @@
 package dispatch
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"io"
 )
 
 // exchange is a Call and its typed values, in one allocation.
@@ -20,7 +20,10 @@ func (d *declaration[Req, Res]) exchange(ctx context.Context, req Req) *exchange
 	if d == nil {
 		return x
 	}
-	x.call.Method, x.call.Headers, x.call.Lane, x.call.payload = d.sig, o.headers, cmp.Or(o.lane, d.sig.Lane), x
+	x.call.Method, x.call.Headers, x.call.Lane, x.call.payload = d.sig, o.headers, d.sig.Lane, x
+	if o.hasLane {
+		x.call.Lane = o.lane
+	}
 	return x
 }
 
@@ -47,10 +50,14 @@ func (x *exchange[Req, Res]) do(ctx context.Context, target Target) error {
 	if err == nil {
 		return nil
 	}
-	if _, ok := errors.AsType[*Error](err); ok {
+	inner, ok := errors.AsType[*Error](err)
+	if ok && !errors.Is(err, io.EOF) {
 		return err
 	}
 	e := Flatten(err, Application, Unknown) // an interceptor's own error
+	if ok {
+		e.Outcome = inner.Outcome
+	}
 	e.Cause = err
 	return e
 }

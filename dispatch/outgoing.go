@@ -9,6 +9,7 @@ import (
 type outgoing struct {
 	headers map[string]string
 	lane    Lane
+	hasLane bool
 }
 
 type outgoingKey struct{}
@@ -30,7 +31,7 @@ func WithHeader(ctx context.Context, name, value string) context.Context {
 // it only if its configuration says so.
 func WithLane(ctx context.Context, lane Lane) context.Context {
 	o := outgoingOf(ctx)
-	o.lane = lane.known()
+	o.lane, o.hasLane = lane.known(), true
 	return context.WithValue(ctx, outgoingKey{}, o)
 }
 

@@ -29,8 +29,8 @@ func newSender[T any](p *Pipe, body codec.Body[T], over <-chan struct{}, close f
 }
 
 // Send queues an item, and waits while the receiver is behind. It fails once the
-// stream has ended. On the caller's side that error is io.EOF, and the Receiver
-// has the reason.
+// stream has ended. On the caller's side that error is the stream's final one, which
+// is io.EOF for a clean end.
 func (s *Sender[T]) Send(ctx context.Context, v T) error {
 	for pause := congestionPoll; ; pause = min(2*pause, 64*congestionPoll) {
 		if err := s.TrySend(v); err != actor.ErrFull { //nolint:errorlint // TrySend returns it bare.
@@ -58,6 +58,8 @@ func (s *Sender[T]) TrySend(v T) error {
 	switch {
 	case s.closed:
 		return Errorf(Invalid, NotRun, "the stream's sender is closed")
+	case isClosed(s.over) && p.err != nil:
+		return p.err
 	case isClosed(s.over):
 		return io.EOF
 	case p.ctx.Err() != nil:

@@ -185,7 +185,7 @@ func TestADuplexFlowsBothWays(t *testing.T) {
 		refused, in := open()
 		require.NoError(r, refused.Send(r.ctx, -1))
 		synctest.Wait()
-		assert.ErrorIs(r, refused.Send(r.ctx, 0), io.EOF)
+		r.fails(refused.Send(r.ctx, 0), dispatch.Invalid, dispatch.Failed)
 		_, err = in.Recv(r.ctx)
 		r.fails(err, dispatch.Invalid, dispatch.Failed)
 	})

@@ -29,7 +29,10 @@ type Call struct {
 	OneWay  bool
 	Pipe    *Pipe // of a stream
 
-	payload payload
+	named, keyed bool // an outer Named or Key has set the field
+	encoded      bool // body is that of a send
+	body         []byte
+	payload      payload
 }
 
 // payload is the one place where a call's Go types are erased.
@@ -45,14 +48,21 @@ type payload interface {
 func (c *Call) SetHeader(name, value string) { c.Headers = withEntry(c.Headers, name, value) }
 
 // Encode returns the request's body. buffer supplies the memory, given a hint
-// of the size.
+// of the size. A send keeps its body, since its sender may have changed the
+// request by the time that another Target gets the call.
 func (c *Call) Encode(buffer func(size int) []byte) ([]byte, *Error) {
+	if c.encoded {
+		return c.body, nil
+	}
 	if c.Method.unusable != nil {
 		return nil, Errorf(Invalid, NotRun, "%w", c.Method.unusable)
 	}
 	body, err := c.payload.encode(buffer(c.payload.size()))
 	if err != nil {
 		return nil, Errorf(Invalid, NotRun, "the request of %v: %w", c.Method, err)
+	}
+	if c.OneWay {
+		c.body, c.encoded = body, true
 	}
 	return body, nil
 }
@@ -92,7 +102,7 @@ type intercepted struct {
 func (t intercepted) Do(ctx context.Context, call *Call) error { return t.f(ctx, call, t.next) }
 
 // Named addresses the service with that Spec.Name, where a server has several
-// of one protocol.
+// of one protocol. Where Named is nested, the outermost wins.
 func Named(target Target, service string) Target { return named{target, service} }
 
 type named struct {
@@ -101,11 +111,19 @@ type named struct {
 }
 
 func (t named) Do(ctx context.Context, call *Call) error {
-	call.Service = t.service
-	return t.next.Do(ctx, call)
+	if call.named {
+		return t.next.Do(ctx, call)
+	}
+	call.Service, call.named = t.service, true
+	err := t.next.Do(ctx, call)
+	if err != nil {
+		call.named = false // the call may go to another target
+	}
+	return err
 }
 
 // Key addresses the actor of one key in a Keyed service. A key has 1 to 1,024 bytes.
+// Where Key is nested, the outermost wins.
 func Key(target Target, key string) Target { return keyed{target, key} }
 
 type keyed struct {
@@ -114,8 +132,15 @@ type keyed struct {
 }
 
 func (t keyed) Do(ctx context.Context, call *Call) error {
-	call.Key = t.key
-	return t.next.Do(ctx, call)
+	if call.keyed {
+		return t.next.Do(ctx, call)
+	}
+	call.Key, call.keyed = t.key, true
+	err := t.next.Do(ctx, call)
+	if err != nil {
+		call.keyed = false // the call may go to another target
+	}
+	return err
 }
 
 // kind returns the kind of frame that carries the call.

@@ -70,7 +70,7 @@ func (s *session) printResponse(m *method, data []byte) error {
 func (s *session) printItems(ctx context.Context, m *method, items *dispatch.Receiver[[]byte]) error {
 	for {
 		item, err := items.Recv(ctx)
-		if err == io.EOF { //nolint:errorlint // A lost connection wraps io.EOF; a clean end is bare.
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil {
@@ -100,8 +100,11 @@ func (s *session) converse(ctx context.Context, m *method, operand string) error
 			item, err := in.next()
 			if err == nil {
 				err = out.Send(ctx, item)
+				if dispatch.OutcomeOf(err) != dispatch.NotRun && err != nil {
+					return // the stream has ended, and printItems says how
+				}
 			}
-			if err == io.EOF { //nolint:errorlint // Both return it bare.
+			if errors.Is(err, io.EOF) {
 				out.Close(nil)
 				return
 			} else if err != nil {
