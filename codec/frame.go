@@ -21,6 +21,11 @@ const (
 	hello Kind = 0x40
 	// Skip and all kinds above it are ignored by a peer that does not know them.
 	Skip Kind = 0x80
+	// Inquiry asks what became of the requests in its body, on the lost connection ID.
+	Inquiry Kind = 0x81
+	// Receipt gives the fates of requests on the connection ID. It takes the place of
+	// a Credit for sends where both hellos have a Connection.
+	Receipt Kind = 0x82
 )
 
 // Flags qualify a frame.
@@ -28,12 +33,14 @@ type Flags uint8
 
 const (
 	// End on an Item closes the sender's half of the stream, and carries no item.
-	// On a GoAway it makes it final.
+	// On a GoAway it makes it final. On a Receipt it marks the answer to an Inquiry.
 	End Flags = 1 << iota
 	// Confirm on a Send asks for a Reply as soon as it is admitted.
 	Confirm
 	// Replay on a Call says that an earlier attempt may have run.
 	Replay
+	// Tracked on a Call asks the server to remember its arrival, for an Inquiry.
+	Tracked
 )
 
 // Frame is one message of a connection. Each kind uses only some of the fields.
@@ -84,6 +91,9 @@ type Fault struct {
 type Hello struct {
 	// Client identifies a client for as long as it lives, across connections.
 	Client string
+	// Connection counts a client's connections from 1. A server that gives receipts
+	// repeats it.
+	Connection uint64
 	// Token is the client's credential.
 	Token string
 	// Claim is a user name that the client states without proof.

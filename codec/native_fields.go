@@ -19,13 +19,14 @@ var errNumber = errors.New("codec: a number in the header is out of range")
 const (
 	tagEnd = 0
 
-	tagTimeout = 1
-	tagAttempt = 3
-	tagLane    = 5
-	tagCount   = 7
-	tagBytes   = 9
-	tagRest    = 11
-	tagMaxBody = 13
+	tagTimeout    = 1
+	tagAttempt    = 3
+	tagLane       = 5
+	tagCount      = 7
+	tagBytes      = 9
+	tagRest       = 11
+	tagMaxBody    = 13
+	tagConnection = 15
 
 	tagRoute  = 2
 	tagKey    = 4

@@ -26,6 +26,7 @@ func AppendHello(buf []byte, h Hello) []byte {
 	buf = appendText(buf, tagToken, h.Token)
 	buf = appendText(buf, tagClaim, h.Claim)
 	buf = appendNumber(buf, tagMaxBody, uint64(h.MaxBody))
+	buf = appendNumber(buf, tagConnection, h.Connection)
 	buf = appendNumber(buf, tagCount, uint64(h.Calls))
 	buf = appendNumber(buf, tagBytes, uint64(h.Bytes))
 	buf = append(appendFault(buf, h.Fault), tagEnd)
@@ -81,6 +82,8 @@ func decodeHello(data []byte) (h Hello, err error) {
 			h.Claim = c.text()
 		case tagMaxBody:
 			h.MaxBody = int(c.number(math.MaxInt32))
+		case tagConnection:
+			h.Connection = c.number(math.MaxUint64)
 		case tagCount:
 			h.Calls = int(c.number(math.MaxInt32))
 		case tagBytes:

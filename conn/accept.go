@@ -25,6 +25,7 @@ const maxClientID = 64
 type gate struct {
 	server *Server
 	peer   dispatch.Peer
+	record *record // of the connection
 
 	route    *codec.Route // the last one, and where it led
 	endpoint *dispatch.Endpoint
@@ -36,7 +37,7 @@ func (g *gate) greet(ctx context.Context, raw net.Conn, in *inbuf) (handshake, e
 	defer cancel()
 	_ = raw.SetDeadline(time.Now().Add(cfg.PeerTimeout)) // if it fails, so will the read
 	h, err := g.negotiate(ctx, raw, in)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
+	if errors.Is(err, os.ErrDeadlineExceeded) || err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return h, fmt.Errorf("no handshake within %v", cfg.PeerTimeout)
 	}
 	if err != nil {
@@ -54,7 +55,7 @@ func (g *gate) negotiate(ctx context.Context, raw net.Conn, in *inbuf) (h handsh
 	h.raw, h.stream = raw, raw
 	g.peer = dispatch.Peer{Addr: raw.RemoteAddr(), Local: isLocal(raw.RemoteAddr())}
 	if s.cfg.TLS != nil {
-		if h.stream, err = g.secure(raw); err != nil {
+		if h.stream, err = g.secure(ctx, raw); err != nil {
 			return h, err
 		}
 	}
@@ -68,19 +69,23 @@ func (g *gate) negotiate(ctx context.Context, raw net.Conn, in *inbuf) (h handsh
 		return h, turnAway(h.stream, first, fmt.Sprintf("this server speaks no format that opens with %q", first))
 	}
 	h.session, err = s.cfg.Wires[i].Accept(in, s.table, func(theirs codec.Hello) codec.Hello {
-		h.theirs = codec.Hello{Client: cmp.Or(theirs.Client, rand.Text()), MaxBody: theirs.MaxBody}
+		h.theirs = codec.Hello{Client: cmp.Or(theirs.Client, rand.Text()), MaxBody: theirs.MaxBody, Connection: theirs.Connection}
 		if err := g.authenticate(ctx, theirs); err != nil {
 			return codec.Hello{Fault: err.Fault()}
 		}
-		return codec.Hello{MaxBody: s.cfg.MaxFrame, Calls: s.cfg.Window, Bytes: windowBytes}
+		if theirs.Connection != 0 { // before the client can ask after it
+			g.record.key = recordKey{h.theirs.Client, theirs.Connection}
+			_ = s.archive.Send(ctx, archiveMessage{opened: g.record}) // without it, an inquiry learns nothing
+		}
+		return codec.Hello{MaxBody: s.cfg.MaxFrame, Calls: s.cfg.Window, Bytes: windowBytes, Connection: theirs.Connection}
 	})
 	h.peer = g.peer
 	return h, err
 }
 
-func (g *gate) secure(raw net.Conn) (net.Conn, error) {
+func (g *gate) secure(ctx context.Context, raw net.Conn) (net.Conn, error) {
 	stream := tls.Server(raw, g.server.cfg.TLS)
-	if err := stream.Handshake(); err != nil {
+	if err := stream.HandshakeContext(ctx); err != nil {
 		if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
 			return nil, turnAway(raw, plain.RecordHeader[:4], "this server requires TLS; set ClientConfig.TLS")
 		}
@@ -125,12 +130,22 @@ func (g *gate) authenticate(ctx context.Context, theirs codec.Hello) *dispatch.E
 	}
 	identity, err := hook(ctx, g.peer, theirs.Token)
 	if err != nil {
-		refusal := dispatch.Flatten(err, dispatch.Unauthenticated, dispatch.NotRun)
+		refusal := credentialError(err)
 		refusal.Message = "the server refused the credentials: " + redact(refusal.Message, theirs.Token)
 		return refusal
 	}
 	g.peer.Identity = identity
 	return nil
+}
+
+// credentialError is the error of a hook that gets or checks a credential. It is
+// final, unless the hook ran out of time or gave a code of its own.
+func credentialError(cause error) *dispatch.Error {
+	err := dispatch.Flatten(cause, dispatch.Unauthenticated, dispatch.NotRun)
+	if err.Code == dispatch.DeadlineExceeded || err.Code == dispatch.Canceled {
+		err.Code = dispatch.Unavailable
+	}
+	return err
 }
 
 // redact takes a token out of a message that both sides may log, even if it is

@@ -39,6 +39,8 @@ func (n *connection) objection(f *inbound) *dispatch.Error {
 		return dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "the server is closing this connection")
 	case f.Kind != codec.Send && n.calls[f.ID] != nil:
 		return dispatch.Errorf(dispatch.Invalid, dispatch.Unknown, "the id %d is already in flight", f.ID)
+	case f.Kind == codec.Send && n.receipts() && f.ID <= n.record.history.LastSend():
+		return dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "the id %d of a send is not above that of the one before", f.ID)
 	}
 	return nil
 }
@@ -92,6 +94,8 @@ func (n *connection) admit(f *inbound, left int) {
 	n.totals.Requests++
 	n.outboxes.push(f.endpoint.Service(), j)
 
+	n.recordAdmission(f)
+
 	if f.Kind == codec.Send {
 		if n.sends++; f.Flags&codec.Confirm != 0 {
 			n.send(&codec.Frame{Kind: codec.Reply, ID: f.ID})
@@ -102,7 +106,7 @@ func (n *connection) admit(f *inbound, left int) {
 		n.calls, n.streams = make(map[uint64]*dispatch.Job), make(map[uint64]*upstream)
 	}
 	if n.calls[f.ID] = j; f.Kind == codec.Open {
-		n.streams[f.ID] = &upstream{job: j, active: n.now}
+		n.streams[f.ID] = &upstream{job: j, active: n.now, watch: f.endpoint.Builtin()}
 	}
 }
 
@@ -116,7 +120,11 @@ func (n *connection) refuse(f *inbound, err *dispatch.Error) {
 		return // the go-away has told the client to send it again
 	}
 	n.send(&codec.Frame{Kind: codec.Reply, ID: f.ID, Attempt: f.Attempt, Route: f.Route, Fault: err.Fault()})
-	if f.Kind == codec.Send {
+	switch {
+	case f.Kind != codec.Send:
+	case n.receipts():
+		n.record.history.RefuseSend(f.ID)
+	default:
 		n.credit(&codec.Frame{Kind: codec.Credit, Route: f.Route, Lane: f.Lane, Count: 1})
 	}
 }
@@ -134,10 +142,18 @@ func (n *connection) finish(j *dispatch.Job) {
 	n.active = n.now
 	if f.Kind == codec.Credit {
 		n.sends--
-		n.credit(&f)
+		if n.receipts() {
+			n.recordHandled(f.ID)
+		} else {
+			f.ID = 0
+			n.credit(&f)
+		}
 		return
 	}
 	delete(n.calls, f.ID)
+	if f.Fault != nil && dispatch.Outcome(f.Fault.Outcome) == dispatch.NotRun {
+		n.record.history.RefuseCall(f.ID)
+	}
 	if j.Pipe() != nil {
 		n.endStream(&f)
 	}

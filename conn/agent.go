@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/retry"
 )
 
 // agent is a client's actor. It owns the requests in flight, their windows and
@@ -24,20 +26,26 @@ type agent struct {
 	express []*route
 	blanks  []*request // to issue as permits
 	lastID  uint64
+	dials   uint64
 
 	current *trunk // takes new requests, or will; nil when there is none
 	trunks  map[*link]*trunk
 	dialer  dialer
-	retries retryBudget
+	retries retry.Budget
 
-	woken    int // callers who have had their verdict since the last write, and not called again
-	ticking  bool
-	draining bool
+	lost      map[uint64]*lostTrunk // by number
+	returned  []sent                // accepted sends that have not run, and go again once none before them is in doubt
+	rerouting *rerouting
+
+	woken       int // callers who have had their verdict since the last write, and not called again
+	ticking     bool
+	draining    bool
+	streamTimer bool // one is set for the next stream to fall quiet
 }
 
 func newAgent(c *Client) *agent {
 	return &agent{
-		client: c, tail: c.express,
+		client: c, tail: c.express, retries: retry.NewBudget(), lost: make(map[uint64]*lostTrunk),
 		routes: make(map[routeKey]*route), windows: make(map[windowKey]*window), trunks: make(map[*link]*trunk),
 	}
 }
@@ -51,7 +59,8 @@ func (a *agent) start(c *actor.Context[event]) (_ func(context.Context) error, e
 	if a.culler, err = startCuller(c, a.client.cfg.Idle, a.client.buffers); err != nil {
 		return nil, err
 	}
-	c.OnShutdown(a.turn(func() { a.draining = true }))
+	c.OnShutdown(a.turn(a.beginDrain))
+	c.Defer(a.reportSends)
 	return func(context.Context) error {
 		defer a.end()
 		return pump(c, &a.now, a)
@@ -100,6 +109,7 @@ func (a *agent) handle(m any) {
 	case *emitted:
 		if t := a.trunks[m.link]; t != nil && t.pending[m.frame.ID] != nil {
 			t.pending[m.frame.ID].call.Pipe.Emitted(&m.frame)
+			t.pending[m.frame.ID].place.active = a.now
 			t.send(&m.frame)
 		}
 	case hangup:
@@ -117,15 +127,12 @@ func (a *agent) take(r *request) {
 	case a.draining:
 		r.verdicts <- verdict{err: a.client.stopped(dispatch.NotRun)}
 		return
-	case a.current == nil && a.dialer.resting(a.now):
-		r.verdicts <- a.dialer.verdict(a.now)
-		return
 	default:
 		r.route = a.routeOf(r.call)
 		a.woken--
 	}
 	w, t := r.route.window, a.current
-	if t.ready() && !t.jammed() && w.waiting() == 0 && w.fits(r, &t.theirs) {
+	if t.ready() && !t.jammed() && !a.reconciling() && w.waiting() == 0 && w.fits(r, &t.theirs) {
 		a.transmit(t, r)
 	} else {
 		w.wait(r)
@@ -149,11 +156,16 @@ func (a *agent) touchAll() {
 // advance moves on all that can, until nothing changes.
 func (a *agent) advance() {
 	for {
+		a.reconcile()
 		for _, w := range a.touched {
 			w.touched = false
 			a.serve(w)
 		}
-		if a.touched = a.touched[:0]; a.draining {
+		a.touched = a.touched[:0]
+		if a.current == nil {
+			a.turnAway()
+		}
+		if a.draining {
 			a.drain()
 		}
 		for _, t := range a.trunks {
@@ -169,7 +181,7 @@ func (a *agent) advance() {
 
 func (a *agent) expecting() bool {
 	t := a.current
-	return t != nil && t.filling() && (a.woken > 0 || t.sent > 1 || t.streams > 0)
+	return t != nil && t.filling() && (a.woken > 0 || t.sends.Len() > 1 || t.streams > 0)
 }
 
 func (a *agent) flush() error {
@@ -199,7 +211,7 @@ func (a *agent) serve(w *window) {
 	if t == nil && w.waiting() > 0 {
 		a.dial()
 	}
-	if !t.ready() {
+	if !t.ready() || a.reconciling() {
 		return
 	}
 	for w.waiting() > 0 {
@@ -227,7 +239,14 @@ func (a *agent) transmit(t *trunk, r *request) {
 		}
 		r.id = a.lastID
 	}
+	if r.lost != nil && r.lost.missing {
+		r.replay = r.lost.replay
+	}
+	r.lost = nil
 	f := r.frame(a.now)
+	if f.Kind == codec.Call && r.call.Method.AtMostOnce && t.receipts() {
+		f.Flags |= codec.Tracked
+	}
 	err := t.session.Check(&f)
 	if len(f.Body) > t.MaxBody() {
 		err = tooLarge("request", len(f.Body), t.MaxBody(), dispatch.NotRun)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"net"
 	"strings"
 	"time"
@@ -11,11 +12,12 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/retry"
 )
 
 // Client is a dispatch.Target for the services of one server, and is safe for any
 // goroutine. It connects on first use and again whenever it must. Shutdown lets
-// the calls in flight finish and delivers the queued sends; Stop drops them.
+// the calls in flight finish and waits until its sends are handled; Stop drops them.
 type Client struct {
 	actor.Handle
 
@@ -40,6 +42,7 @@ func Dial(parent actor.Parent, address string, cfg ClientConfig) (_ *Client, err
 		return nil, err
 	}
 	if host, _, _ := net.SplitHostPort(c.address); c.network == "tcp" {
+		host, _, _ = strings.Cut(host, "%") // an IPv6 zone is no part of the name
 		local := host == "" || strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback() || net.ParseIP(host).IsUnspecified()
 		if cfg.TLS == nil && !cfg.Plaintext && cfg.Dialer == nil && !local {
 			return nil, errPlaintext(address, "ClientConfig")
@@ -48,6 +51,10 @@ func Dial(parent actor.Parent, address string, cfg ClientConfig) (_ *Client, err
 			c.cfg.TLS = cfg.TLS.Clone()
 			c.cfg.TLS.ServerName = host
 		}
+	}
+
+	if t := c.cfg.TLS; t != nil && t.ServerName == "" && !t.InsecureSkipVerify {
+		return nil, fmt.Errorf("conn: %q has no host name to check the server's certificate against; set ClientConfig.TLS.ServerName", address)
 	}
 
 	a := newAgent(c)
@@ -69,8 +76,10 @@ type request struct {
 	deadline time.Time
 	verdicts chan verdict // has room for one; nil for a send that holds a permit
 	attempt  uint32
-	replay   bool   // an earlier attempt may have run
-	id       uint64 // of the first attempt that was sent
+	replay   retry.Doubt // an earlier attempt may have run
+	renewed  bool        // it has been repeated with a fresh credential
+	lost     *lostCall   // its last attempt, if the server may yet say that it is missing
+	id       uint64      // of the first attempt that was sent
 
 	// The agent's, while it has the request.
 	route *route
@@ -82,6 +91,7 @@ type verdict struct {
 	body  []byte
 	err   *dispatch.Error
 	retry bool // another attempt is safe, and worth making
+	renew bool // the next attempt gets a fresh credential, and so is made at once
 }
 
 // cancellation tells the agent that a caller has given up. A verdict follows, if
@@ -182,7 +192,7 @@ func (c *Client) attempt(ctx context.Context, r *request) verdict {
 	if v.err != nil && v.err.Code == dispatch.Canceled {
 		v.err = dispatch.ContextError(ctx, v.err.Outcome)
 	}
-	v.retry = false
+	v.retry, v.renew = false, false
 	return v
 }
 

@@ -60,6 +60,10 @@ type ServerConfig struct {
 	MaxConnections int
 	// Idle is how long a connection stays open without work. The default is 2 min.
 	Idle time.Duration
+	// MaxAge is how long a connection takes new requests, give or take a tenth. The
+	// client then dials again, which fails no call, checks its credential anew and
+	// lets a balancer pick a new backend. The default is 30 min; negative is no limit.
+	MaxAge time.Duration
 	// PeerTimeout is how long a peer may take over the handshake, or stay silent
 	// while it has work in flight. One that reads nothing is closed after twice as
 	// long. A connection that has had no work for this long gives up its buffers and
@@ -85,6 +89,7 @@ func (c ServerConfig) withDefaults() (ServerConfig, error) {
 	c.Window = cmp.Or(min(c.Window, 1<<30), defaultWindow)
 	c.MaxConnections = cmp.Or(c.MaxConnections, 16384)
 	c.Idle = cmp.Or(c.Idle, 2*time.Minute)
+	c.MaxAge = cmp.Or(min(c.MaxAge, 100*365*24*time.Hour), 30*time.Minute) // so that the jitter cannot overflow
 	c.PeerTimeout = cmp.Or(c.PeerTimeout, defaultPeerTimeout)
 	return c, nil
 }
@@ -97,7 +102,9 @@ type ClientConfig struct {
 	TLS *tls.Config
 	// Plaintext allows connections without TLS to other machines.
 	Plaintext bool
-	// Token supplies the credential for each new connection.
+	// Token supplies the credential for each new connection. When a server refuses a
+	// request as Unauthenticated, the client connects anew and repeats it once. An
+	// error is final, unless it wraps dispatch.Unavailable.
 	Token func(context.Context) (string, error)
 	// Dialer opens sockets. The default is a net.Dialer's DialContext.
 	Dialer func(ctx context.Context, network, address string) (net.Conn, error)
@@ -109,6 +116,11 @@ type ClientConfig struct {
 	// FailFast returns every failure at once, for a caller that has other servers to
 	// try. Only an AtMostOnce call of unknown outcome, which cannot move, is retried.
 	FailFast bool
+	// Reroute is for the same caller. When a dial fails, it gets the accepted sends
+	// that have not run, oldest first, before any later request hears of the failure.
+	// It takes them over, or returns an error that makes them dead letters. Without
+	// it they wait for the server.
+	Reroute func(ctx context.Context, sends []*dispatch.Call) error
 	// MaxFrame is the largest body that the client takes. The default is 64 MiB.
 	MaxFrame int
 	// Idle is how long a connection stays open without work. The default is 1 min.
@@ -148,6 +160,9 @@ func checkLimits(maxFrame, leastCount int, leastTime time.Duration) error {
 // parseAddress takes "host:port", or the path of a Unix socket with or without
 // "unix:" before it.
 func parseAddress(address string) (network, rest string, err error) {
+	if trimmed := strings.TrimSpace(address); trimmed != address {
+		return "", "", fmt.Errorf("conn: %q is not an address, since it has spaces around it; write %q", address, trimmed)
+	}
 	if path, ok := strings.CutPrefix(address, "unix:"); ok && path != "" {
 		return "unix", strings.TrimPrefix(path, "//"), nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"net"
 	"syscall"
 	"time"
@@ -32,6 +33,13 @@ type connection struct {
 	credits  []codec.Frame
 	highest  uint64 // id admitted
 
+	record     *record
+	handled    []byte    // the entries of the next Receipt
+	reported   uint64    // the latest send that the client knows to be admitted
+	inquiries  int       // about lost connections, which it is answering
+	inquirers  []inquiry // other connections that ask about this one
+	progressed bool      // a timer is set to answer them
+
 	account
 	charged   int      // the part of used that is unwritten frames
 	claimed   int      // and the part that is bodies still being read
@@ -53,7 +61,8 @@ func (s *Server) startConnection(raw net.Conn) error {
 	_, err := actor.Loop(s.connections, spec, func(c *actor.Context[event]) (func(context.Context) error, error) {
 		n := &connection{link: newLink(c.Self(), s.buffers), server: s, c: c, account: account{budget: s.budget}, active: time.Now()}
 		n.raw = raw
-		g := &gate{server: s}
+		n.record = &record{connection: c.Self()}
+		g := &gate{server: s, record: n.record}
 		err := n.startReader(g, func(ctx context.Context, in *inbuf) (handshake, error) {
 			return g.greet(ctx, raw, in)
 		})
@@ -125,6 +134,10 @@ func (n *connection) handle(m any) {
 		n.hangUp(m.err)
 	case cull:
 		n.onCull(m)
+	case inquiry:
+		n.hangUp(net.ErrClosed) // the answer must stay true
+		n.inquirers = append(n.inquirers, m)
+		n.noteProgress() // some may have come since the asker last heard
 	case inspection:
 		m.reply.Send(n.stats())
 	}
@@ -147,6 +160,9 @@ func (n *connection) onGreeted(h handshake) {
 	}
 	if n.leaving.draining {
 		n.leave()
+	}
+	if age := n.server.cfg.MaxAge; age > 0 && n.has(GoAways) {
+		n.c.After(age-age/10+rand.N(age/5+1), n.turn(n.leave))
 	}
 }
 
@@ -176,6 +192,8 @@ func (n *connection) receive(f *inbound, left int) {
 		n.pong(&f.Frame)
 	case codec.GoAway:
 		n.seal()
+	case codec.Inquiry:
+		n.onInquiry(&f.Frame)
 	}
 }
 
@@ -189,6 +207,12 @@ func (n *connection) flush() error {
 		n.send(&n.credits[i])
 	}
 	n.credits = n.credits[:0]
+	n.sendReceipt()
+	if n.outboxes.busy == 0 { // or requests on the next connection could overtake those of this one
+		n.sendFinalGoAway()
+		n.answerInquirers(false)
+	}
+	n.endQuietStreams()
 	n.regulate()
 	if n.depart(); !n.dozing {
 		n.ship()
@@ -223,7 +247,7 @@ func (n *connection) regulate() {
 }
 
 func (n *connection) busy() bool {
-	return len(n.calls)+n.sends > 0 || n.partial || n.unwritten >= reportEvery || n.finishing && n.unwritten > 0
+	return len(n.calls)+n.sends+n.inquiries > 0 || n.partial || n.unwritten >= reportEvery || n.finishing && n.unwritten > 0
 }
 
 func (n *connection) onTick() {
@@ -235,6 +259,7 @@ func (n *connection) onTick() {
 		n.silent = 0
 		return
 	}
+	n.reportAdmitted()
 	if err := n.tick(len(n.paused) == batches || n.gathering != nil); err != nil {
 		n.hangUp(err)
 	} else if n.stalled >= 2*ticks {
@@ -290,6 +315,10 @@ func (n *connection) end() {
 		n.held += <-n.gathered
 	}
 	n.give(n.held)
+	if n.record.key.number != 0 {
+		n.record.history.Trim()
+		_ = n.server.archive.Send(context.Background(), archiveMessage{closed: n.record}) // it fails only when all is stopping
+	}
 	if n.origin != nil {
 		n.origin.Close()
 	}

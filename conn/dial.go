@@ -3,22 +3,28 @@ package conn
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"math/rand/v2"
+	"io/fs"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/retry"
 )
+
+// unreachableLimit is how long a server may be out of reach before it counts as gone.
+const unreachableLimit = 5 * time.Minute
 
 // dialer paces a client's dials, which all its callers share.
 type dialer struct {
-	failures int // in a row
+	failures int       // in a row
+	since    time.Time // the first of them
 	err      *dispatch.Error
+	untold   bool // the callers who waited have yet to hear of err
 	next     time.Time
 	waking   bool // a timer is set for next
 }
@@ -26,21 +32,26 @@ type dialer struct {
 func (d *dialer) resting(now time.Time) bool { return now.Before(d.next) }
 
 func (d *dialer) failed(err *dispatch.Error, now time.Time) {
-	pause := backoff(d.failures)
+	if d.failures == 0 {
+		d.since = now
+	}
+	d.err, d.untold, d.next = err, true, now.Add(retry.Backoff(d.failures))
 	d.failures++
-	d.err, d.next = err, now.Add(pause/2+rand.N(pause/2))
 }
 
 // verdict is the last failure, with the time until the next dial.
 func (d *dialer) verdict(now time.Time) verdict {
 	err := d.err.With(dispatch.NotRun)
-	err.RetryAfter = d.next.Sub(now)
-	return verdict{err: err, retry: err.Code == dispatch.Unavailable || err.Code == dispatch.Overloaded}
+	err.RetryAfter = max(d.next.Sub(now), 1)
+	return verdict{err: err, retry: passing(err)}
 }
 
 // dial starts a connection, now or when the back-off has passed.
 func (a *agent) dial() {
 	d, c := &a.dialer, a.client
+	if d.untold || a.rerouting != nil || a.closing() {
+		return
+	}
 	if d.resting(a.now) {
 		if !d.waking {
 			d.waking = true
@@ -55,8 +66,11 @@ func (a *agent) dial() {
 	if err != nil {
 		return // the client is stopping
 	}
-	t := &trunk{link: newLink(a.c.Self(), c.buffers), group: group, pending: make(map[uint64]*request), sends: make(map[*window]*uncredited)}
-	if startReader(group, &reader{link: t.link, maxBody: c.cfg.MaxFrame}, c.connect) == nil {
+	t := &trunk{link: newLink(a.c.Self(), c.buffers), group: group, pending: make(map[uint64]*request)}
+	a.dials++
+	t.number, t.lastWritten = a.dials, make(chan uint64, 1)
+	connect := func(ctx context.Context, in *inbuf) (handshake, error) { return c.connect(ctx, in, t.number) }
+	if startReader(group, &reader{link: t.link, maxBody: c.cfg.MaxFrame}, connect) == nil {
 		a.current, a.trunks[t.link] = t, t
 		notify(a.culler, notice{join: t.owner})
 	}
@@ -79,22 +93,34 @@ func (a *agent) onGreeted(m *greeted) {
 
 func (a *agent) dialFailed(cause error) {
 	err := dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "cannot connect to %s: %w", a.client.address, cause)
+	errors.As(cause, &err.Code) // a dialer may refuse for good
 	if stated, ok := errors.AsType[*dispatch.Error](cause); ok {
 		err = stated.With(dispatch.NotRun)
 		err.Message = fmt.Sprintf("cannot connect to %s: %s", a.client.address, stated.Message)
 	}
 	a.dialer.failed(err, a.now)
-	a.failWaiting(a.dialer.verdict(a.now), a.draining && a.dialer.failures >= a.client.cfg.Attempts)
+
+	failing, cfg := a.now.Sub(a.dialer.since), &a.client.cfg
+	hopeless := a.draining && a.dialer.failures >= cfg.Attempts || !passing(err) && failing >= cfg.PeerTimeout
+	nobodyListens := errors.Is(cause, syscall.ECONNREFUSED) || errors.Is(cause, fs.ErrNotExist)
+	if hopeless || nobodyListens && failing >= cfg.PeerTimeout || failing >= unreachableLimit {
+		for _, lost := range a.lost {
+			a.giveUp(lost)
+		}
+	}
+	if hopeless && cfg.Reroute == nil {
+		a.reportUnsent(err, a.takeUnsent())
+	}
 }
 
 // connect runs in the reader.
-func (c *Client) connect(ctx context.Context, in *inbuf) (h handshake, err error) {
+func (c *Client) connect(ctx context.Context, in *inbuf, number uint64) (h handshake, err error) {
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.PeerTimeout)
 	defer cancel()
-	hello := codec.Hello{Client: c.id, MaxBody: c.cfg.MaxFrame}
+	hello := codec.Hello{Client: c.id, Connection: number, MaxBody: c.cfg.MaxFrame}
 	if c.cfg.Token != nil {
 		if hello.Token, err = c.cfg.Token(ctx); err != nil {
-			return h, dispatch.Errorf(dispatch.Unauthenticated, dispatch.NotRun, "getting a token: %w", err)
+			return h, dispatch.Errorf(credentialError(err).Code, dispatch.NotRun, "getting a token: %w", timedOut(ctx, err, c.cfg.PeerTimeout))
 		}
 	}
 	raw, err := c.cfg.Dialer(ctx, c.network, c.address)
@@ -102,7 +128,7 @@ func (c *Client) connect(ctx context.Context, in *inbuf) (h handshake, err error
 		return h, timedOut(ctx, err, c.cfg.PeerTimeout)
 	}
 	keep := context.AfterFunc(ctx, func() { raw.Close() }) // also if this fails or panics
-	if h, err = c.greet(raw, in, hello); err != nil || !keep() {
+	if h, err = c.greet(ctx, raw, in, hello); err != nil || !keep() {
 		return h, timedOut(ctx, cmp.Or(err, ctx.Err()), c.cfg.PeerTimeout)
 	}
 	return h, nil
@@ -116,30 +142,16 @@ func timedOut(ctx context.Context, err error, limit time.Duration) error {
 	return err
 }
 
-func (c *Client) greet(raw net.Conn, in *inbuf, hello codec.Hello) (h handshake, err error) {
+func (c *Client) greet(ctx context.Context, raw net.Conn, in *inbuf, hello codec.Hello) (h handshake, err error) {
 	h.raw, h.stream = raw, raw
 	if c.cfg.TLS != nil {
-		stream := tls.Client(raw, c.cfg.TLS)
-		if err := stream.Handshake(); err != nil {
-			return h, tlsError(err)
+		if h.stream, err = startTLS(ctx, raw, c.cfg.TLS); err != nil {
+			return h, err
 		}
-		h.stream = stream
 	} else if !c.cfg.Plaintext && !isLocal(raw.RemoteAddr()) {
 		return h, dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "%w", errPlaintext(raw.RemoteAddr(), "ClientConfig"))
 	}
 	in.ReadWriter = h.stream
 	h.session, h.theirs, err = c.cfg.Wire.Connect(in, hello)
-	return h, tlsError(err)
-}
-
-// tlsError marks the failures of TLS that trying again cannot mend.
-func tlsError(err error) error {
-	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	if op, ok := errors.AsType[*net.OpError](err); distrusted || ok && op.Op == "remote error" {
-		return dispatch.Errorf(dispatch.Unauthenticated, dispatch.NotRun, "%w", err)
-	}
-	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
-		return dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "the server does not speak TLS: %w", err)
-	}
-	return err
+	return h, alertError(err) // under TLS 1.3 a server judges the certificate after the handshake
 }

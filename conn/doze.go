@@ -101,6 +101,7 @@ func (n *connection) doze() {
 	dismiss(n.responder.Handle)
 	n.stopHush()
 	n.origin.Close()
+	n.record.history.Trim()
 	empty(n.spare)
 	n.reader, n.responder = actor.Ref[*batch]{}, actor.Ref[shipment]{}
 	n.outboxes = outboxes{}

@@ -62,7 +62,7 @@ func TestIdleConnectionKeepsOneGoroutineAndServesAgain(t *testing.T) {
 func TestRequestsThatMeetADozeRunOnceAndInOrder(t *testing.T) {
 	kitBubble(t, func(k *kit) {
 		const rounds = 300
-		k.serve(conn.ServerConfig{})
+		k.serve(conn.ServerConfig{MaxAge: -1})
 		client := k.client(conn.ClientConfig{Attempts: 1})
 		for i := range rounds {
 			require.NoError(k, kitLog.Send(k.Context(), client, kitEntry(i, 0)))

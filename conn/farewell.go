@@ -31,6 +31,9 @@ func (a *agent) farewell(t *trunk) {
 		if slices.ContainsFunc(a.express, func(r *route) bool { return r.issued > 0 }) {
 			return // those sends are on their way to the mailbox
 		}
+		if a.inquiring() {
+			return // older ones may have to go first
+		}
 		for _, w := range a.windows {
 			for r := range w.each {
 				if r.verdicts == nil {
@@ -45,13 +48,8 @@ func (a *agent) farewell(t *trunk) {
 			a.seal(t, math.MaxUint64)
 		}
 	}
-	if a.draining && t.sealed && len(t.pending) == t.streams {
-		for _, r := range t.pending {
-			a.abort(t, r, a.client.stopped(dispatch.Unknown))
-		}
-	}
 	switch {
-	case !t.sealed || len(t.pending) > 0:
+	case !t.sealed || len(t.pending)+t.sends.Len()+t.follows > 0:
 	case t.revoked && t.has(GoAways): // a close could discard the Cancel; the server's hang-up ends it
 		t.finishing = true
 	default:
@@ -76,19 +74,19 @@ func (a *agent) onGoAway(t *trunk, f *codec.Frame) {
 	}
 }
 
-// seal learns the highest id that the server admitted. The sends up to it are
-// safe; all that came after goes again.
+// seal learns the highest id that the server admitted. All that came after
+// goes again.
 func (a *agent) seal(t *trunk, highest uint64) {
 	t.sealed = true
-	for w, u := range t.sends {
-		for _, s := range slices.Backward(u.all()) {
-			if w.vacate(s.size); s.id > highest && s.call != nil {
-				w.waitFirst(&request{client: a.client, call: s.call, body: s.body, route: s.route})
-			}
+	t.admitted = highest
+	for id := range t.sends.All() {
+		switch {
+		case id > highest:
+			a.resend(a.settle(&t.unsettled, id))
+		case !t.receipts(): // such a server owes no credit from here on
+			a.settle(&t.unsettled, id)
 		}
 	}
-	clear(t.sends)
-	t.sent = 0
 	for id, r := range t.pending {
 		if id > highest {
 			err := dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "the server at %s closed the connection", a.client.address)
@@ -98,9 +96,49 @@ func (a *agent) seal(t *trunk, highest uint64) {
 	a.replace(t)
 }
 
+func (a *agent) beginDrain() {
+	a.draining = true
+	a.c.After(streamGrace, a.turn(func() {
+		for _, t := range a.trunks {
+			for _, r := range t.pending {
+				if r.place.unwatch != nil {
+					a.abort(t, r, a.client.stopped(dispatch.Unknown))
+				}
+			}
+		}
+	}))
+}
+
+// endQuietStreams ends the streams that a drain need not wait for, once nothing else is left.
+func (a *agent) endQuietStreams() {
+	streams := 0
+	for _, t := range a.trunks {
+		if !t.sealed || len(t.pending)+t.sends.Len() > t.streams {
+			return
+		}
+		streams += t.streams
+	}
+	if a.streamTimer || streams == 0 {
+		return
+	}
+	next := streamQuiet
+	for _, t := range a.trunks {
+		for _, r := range t.pending {
+			if left := streamQuiet - a.now.Sub(r.place.active); left > 0 && r.call.Method.Name != "$watch" {
+				next = min(next, left)
+			} else {
+				a.abort(t, r, a.client.stopped(dispatch.Unknown))
+			}
+		}
+	}
+	a.streamTimer = true
+	a.c.After(next, a.turn(func() { a.streamTimer = false }))
+}
+
 // drain is the client's graceful end: what waits goes out, then each connection leaves.
 func (a *agent) drain() {
 	a.withdraw()
+	a.endQuietStreams()
 	if t := a.current; t != nil && a.settled() {
 		if t.open() {
 			a.leave(t)
@@ -112,6 +150,9 @@ func (a *agent) drain() {
 
 // settled reports that no request waits, or is on its way with a permit.
 func (a *agent) settled() bool {
+	if len(a.returned) > 0 || a.rerouting != nil || a.awaitsFates() {
+		return false
+	}
 	for _, w := range a.windows {
 		if w.waiting() > 0 {
 			return false
@@ -122,7 +163,7 @@ func (a *agent) settled() bool {
 
 // end fails all that is left when the agent's loop returns.
 func (a *agent) end() {
-	a.failWaiting(verdict{err: a.client.stopped(dispatch.NotRun)}, true)
+	a.failWaiting(verdict{err: a.client.stopped(dispatch.NotRun)})
 	for _, t := range a.trunks {
 		a.drop(t, a.client.stopped(dispatch.Unknown))
 	}
@@ -131,19 +172,14 @@ func (a *agent) end() {
 }
 
 // failWaiting gives v to the callers who wait for a connection or for room. Sends
-// that have been accepted wait on, unless all is set.
-func (a *agent) failWaiting(v verdict, all bool) {
-	var letters []any
+// that have been accepted wait on.
+func (a *agent) failWaiting(v verdict) {
 	for _, w := range a.windows {
 		for r := range w.each {
 			if r.verdicts != nil {
 				w.remove(r)
 				a.conclude(r, v)
-			} else if all {
-				w.remove(r)
-				letters = append(letters, r.call.Letter())
 			}
 		}
 	}
-	a.c.DeadLetters(v.err, letters...)
 }

@@ -61,7 +61,7 @@ func TestFailedSetUpIsReportedAndNotCached(t *testing.T) {
 				k.failed(err, c.code, dispatch.NotRun, c.text)
 				require.Equal(k, name == "dial error", errors.Is(err, errStep))
 				require.Equal(k, name == "dial panic", len(k.takeCrashes()) > 0)
-				time.Sleep(10 * time.Millisecond)
+				time.Sleep(20 * time.Millisecond)
 				k.works(client, 1)
 			})
 		})
@@ -122,7 +122,7 @@ func TestDeadPeerIsFoundEvenIfEveryCallerGivesUpFirst(t *testing.T) {
 	})
 }
 
-func TestBrokenConnectionLeavesCallsUnknownAndSendsDeadLetters(t *testing.T) {
+func TestBrokenConnectionLeavesACallUnknownAndLosesNoSend(t *testing.T) {
 	kitBubble(t, func(k *kit) {
 		_, client := k.pair()
 		require.NoError(k, kitLog.Send(k.Context(), client, kitEntry(0, 0)))
@@ -138,7 +138,7 @@ func TestBrokenConnectionLeavesCallsUnknownAndSendsDeadLetters(t *testing.T) {
 		k.works(client, 1)
 		synctest.Wait()
 		require.EqualValues(k, 2, k.runs.Load())
-		k.locked(func() { require.Equal(k, []any{[]int{0}, 3}, []any{k.entries, k.letters}) })
+		k.inOrder(4)
 	})
 }
 

@@ -96,6 +96,7 @@ type kit struct {
 	mu      sync.Mutex
 	entries []int
 	letters int
+	doubts  int // of those, the ones that may have run
 	crashes []error
 	output  bytes.Buffer
 }
@@ -167,6 +168,9 @@ func (k *kit) observe(e actor.Event) {
 	k.locked(func() {
 		if _, letter := e.Message.(dispatch.Letter); letter {
 			k.letters++
+			if dispatch.OutcomeOf(e.Err) != dispatch.NotRun {
+				k.doubts++
+			}
 		}
 		if e.Kind == actor.Crashed || e.Kind == actor.Stuck {
 			k.crashes = append(k.crashes, fmt.Errorf("%s %s: %w", e.Path, e.Kind, e.Err))

@@ -18,8 +18,8 @@ import (
 const (
 	// In a drain, a stream ends once it has been quiet for streamQuiet and no call
 	// is left, and after streamGrace in any case.
-	streamQuiet = 100 * time.Millisecond
-	streamGrace = 5 * time.Second
+	streamQuiet = 2 * time.Second
+	streamGrace = 10 * time.Second
 	// lingerRounds bounds the wait for a live peer's end of the stream.
 	lingerRounds = 10
 )
@@ -28,6 +28,8 @@ type leaving struct {
 	draining      bool
 	drainingSince time.Time
 	told, sealed  bool
+	final         bool // the final GoAway has been sent
+	streamTimer   bool // one is set for the next stream to fall quiet
 	lingering     bool
 }
 
@@ -41,7 +43,11 @@ func (n *connection) onCull(m cull) {
 // drain begins the server's graceful shutdown.
 func (n *connection) drain() {
 	n.leaving.draining, n.leaving.drainingSince = true, n.now
-	n.c.Every(streamQuiet, n.turn(n.endQuietStreams))
+	n.c.After(streamGrace, n.turn(func() {
+		for _, s := range n.streams {
+			s.fail(errShuttingDown())
+		}
+	}))
 	if n.session != nil {
 		n.leave()
 		return
@@ -54,7 +60,7 @@ func (n *connection) drain() {
 }
 
 func (n *connection) leave() {
-	if n.leaving.told {
+	if n.leaving.told || !n.open() {
 		return
 	}
 	if n.leaving.told = true; !n.has(GoAways) {
@@ -83,24 +89,38 @@ func (n *connection) awaitAnswer(waited int) {
 	}))
 }
 
-func (n *connection) seal() {
-	if !n.leaving.sealed {
-		n.leaving.told, n.leaving.sealed = true, true
+func (n *connection) seal() { n.leaving.told, n.leaving.sealed = true, true }
+
+func (n *connection) sendFinalGoAway() {
+	if n.leaving.sealed && !n.leaving.final {
+		n.leaving.final = true
 		n.send(&codec.Frame{Kind: codec.GoAway, Flags: codec.End, ID: n.highest})
 	}
 }
 
+func errShuttingDown() *dispatch.Error {
+	return dispatch.Errorf(dispatch.Unavailable, dispatch.Unknown, "the server is shutting down")
+}
+
+// endQuietStreams ends the streams that a drain need not wait for, once nothing else is left.
 func (n *connection) endQuietStreams() {
-	overdue := n.now.Sub(n.leaving.drainingSince) >= streamGrace
+	if !n.leaving.draining || n.leaving.streamTimer || len(n.streams) == 0 || len(n.calls)+n.sends > len(n.streams) {
+		return
+	}
+	next := streamQuiet
 	for _, s := range n.streams {
-		if overdue || len(n.calls) == len(n.streams) && n.now.Sub(s.active) >= streamQuiet {
-			s.fail(dispatch.Errorf(dispatch.Unavailable, dispatch.Unknown, "the server is shutting down"))
+		if left := streamQuiet - n.now.Sub(s.active); left > 0 && !s.watch {
+			next = min(next, left)
+		} else {
+			s.fail(errShuttingDown())
 		}
 	}
+	n.leaving.streamTimer = true
+	n.c.After(next, n.turn(func() { n.leaving.streamTimer = false }))
 }
 
 func (n *connection) depart() {
-	if n.leaving.sealed && n.open() && !n.finishing && len(n.calls) == 0 {
+	if n.leaving.sealed && n.open() && n.leaving.final && !n.finishing && len(n.calls)+n.inquiries == 0 && (n.sends == 0 || !n.receipts()) {
 		n.closeGently()
 	}
 	if n.finished && !n.awaiting && n.unwritten == 0 && n.open() && !n.leaving.lingering {

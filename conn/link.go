@@ -35,12 +35,13 @@ type handshake struct {
 // server's connection has one, and a client one after another.
 type link struct {
 	// Fixed; any goroutine may read them.
-	owner     actor.Ref[event]
-	buffers   buffers
-	verdicts  chan bool          // owner to reader: the answer to a claim or a lull
-	spare     chan []codec.Frame // responder to owner: slices to fill again
-	congested chan struct{}      // the owner keeps a token here while the peer is behind
-	handshake                    // set by the owner before it starts the responder
+	owner       actor.Ref[event]
+	buffers     buffers
+	verdicts    chan bool          // owner to reader: the answer to a claim or a lull
+	spare       chan []codec.Frame // responder to owner: slices to fill again
+	congested   chan struct{}      // the owner keeps a token here while the peer is behind
+	lastWritten chan uint64        // the responder ends with the id of the last send that it began to write; nil at a server
+	handshake                      // set by the owner before it starts the responder
 
 	// Only the owner touches the rest.
 	reader    actor.Ref[*batch]
@@ -77,6 +78,10 @@ func (l *link) Complete(jobs dispatch.Jobs) { tell(l.owner, completed{jobs}) }
 func (l *link) open() bool { return l.session != nil && !l.closed }
 
 func (l *link) has(f Features) bool { return l.session != nil && l.session.Features()&f != 0 }
+
+// receipts reports that the server names each send that it has handled, and answers
+// inquiries about a lost connection.
+func (l *link) receipts() bool { return l.theirs.Connection != 0 }
 
 // spawn starts a reader or a responder, whose failure ends the link.
 func spawn[M any](parent actor.Parent, l *link, spec actor.Spec, run func(context.Context, *actor.Context[M]) error) (actor.Ref[M], error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -48,13 +49,22 @@ func (l *listener) run(ctx context.Context, socket net.Listener) error {
 			l.admit(ctx, raw)
 		case errors.Is(err, net.ErrClosed) || ctx.Err() != nil:
 			return fmt.Errorf("the listener was closed: %w", err)
-		default: // most likely out of descriptors; no such error may end the server
+		case !temporary(err):
+			return fmt.Errorf("the listener failed: %w", err)
+		default: // most likely out of descriptors
 			s.warn(l.scope).Err(err).Msg("cannot accept; closing idle connections")
 			notify(s.culler, notice{idle: idleWhenFull})
 			sleep(ctx, idleWhenFull/2)
 		}
 	}
 	return nil
+}
+
+// temporary reports whether Accept may work again after err. It is http.Serve's
+// rule, and also covers a kernel that is short of memory.
+func temporary(err error) bool {
+	var cause interface{ Temporary() bool }
+	return errors.As(err, &cause) && cause.Temporary() || errors.Is(err, syscall.ENOBUFS) || errors.Is(err, syscall.ENOMEM)
 }
 
 func (l *listener) admit(ctx context.Context, raw net.Conn) {

@@ -20,6 +20,7 @@ type outboxes struct {
 	all    map[*dispatch.Service]*outbox
 	last   *outbox   // spares a look-up
 	filled []*outbox // those with jobs that can go now
+	busy   int       // how many are handing over
 }
 
 func (b *outboxes) push(s *dispatch.Service, j *dispatch.Job) {
@@ -50,7 +51,9 @@ func (n *connection) submit() {
 
 func (n *connection) handOver(o *outbox, jobs dispatch.Jobs) {
 	o.busy, o.earlier = true, jobs
+	n.outboxes.busy++
 	n.offTurn(func(context.Context) { o.deliver(&o.earlier) }, func() {
+		n.outboxes.busy--
 		if o.busy = false; !o.jobs.Empty() {
 			n.outboxes.filled = append(n.outboxes.filled, o)
 		}

@@ -79,24 +79,6 @@ func TestBudgetIsNeverExceededAndComesBackWhole(t *testing.T) {
 	assert.Empty(t, b.tokens)
 }
 
-func TestRetryBudgetAllowsAReserveAndThenATenthOfSuccesses(t *testing.T) {
-	var b retryBudget
-	retriesAfter := func(successes int) (n int) {
-		for range successes {
-			b.earn()
-		}
-		for b.spend() {
-			n++
-		}
-		return n
-	}
-	assert.Equal(t, 100, retriesAfter(0))
-	assert.Equal(t, 0, retriesAfter(9))
-	assert.Equal(t, 1, retriesAfter(1))
-	assert.Equal(t, 30, retriesAfter(300))
-	assert.Equal(t, 100, retriesAfter(1e6))
-}
-
 func TestRedactHidesEveryPartOfAToken(t *testing.T) {
 	const token = "Bearer s3cr3t-0123456789\tabcdefghij"
 	for message, want := range map[string]string{

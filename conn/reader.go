@@ -83,7 +83,7 @@ func startReader(parent actor.Parent, r *reader, greet func(context.Context, *in
 		}
 		if _, bad := errors.AsType[violation](err); bad { // the owner says why, and then closes
 			l.report(ctx, hangup{l, err})
-			_, _ = io.Copy(io.Discard, h.raw)
+			_, _ = io.Copy(io.Discard, struct{ io.Reader }{h.raw}) // a promoted WriteTo would bypass a wrapper
 		}
 		return err
 	})

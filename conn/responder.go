@@ -50,6 +50,8 @@ type responder struct {
 	report  bool
 	last    bool
 	failure error
+
+	lastSend, lastWritten uint64 // the ids of the latest send taken, and given to the socket
 }
 
 // bulk is a frame with a large body, or one that must not overtake such a frame.
@@ -60,6 +62,7 @@ type bulk struct {
 
 func (w *responder) run(ctx context.Context, c *actor.Context[shipment]) error {
 	w.ctx = ctx
+	defer func() { offer(w.link.lastWritten, w.lastWritten) }()
 	for w.failure == nil {
 		if len(w.bulk) == 0 {
 			s, ok := c.Next()
@@ -140,6 +143,9 @@ func (w *responder) withdraw(id uint64) {
 func (w *responder) add(f *codec.Frame) {
 	w.alone = 0
 	w.weight += frameWeight
+	if f.Kind == codec.Send {
+		w.lastSend = f.ID
+	}
 	w.encode(f, 2*writeSize)
 	// A client keeps a send until it is credited, and a small item is part of a block.
 	if f.Kind != codec.Send && (f.Kind != codec.Item || len(f.Body) > 256) {
@@ -209,14 +215,16 @@ func (w *responder) chunk() {
 }
 
 func (w *responder) write() {
+	if w.failure == nil {
+		w.lastWritten = w.lastSend
+	}
 	switch {
 	case w.failure != nil:
 	case len(w.pieces) > 0:
 		if w.cut < len(w.buf) {
 			w.pieces = append(w.pieces, w.buf[w.cut:])
 		}
-		pieces := w.pieces // WriteTo uses up its receiver
-		_, w.failure = pieces.WriteTo(w.link.stream)
+		w.failure = writePieces(w.link.stream, w.pieces)
 	case len(w.buf) > 0:
 		_, w.failure = w.link.stream.Write(w.buf)
 	}
@@ -230,6 +238,18 @@ func (w *responder) write() {
 	if w.untold >= writeSize/2 {
 		w.tell(false)
 	}
+}
+
+// writePieces uses one system call only on a bare socket. A wrapper that embeds one
+// inherits that path too, and its own Write would be bypassed.
+func writePieces(to net.Conn, pieces net.Buffers) (err error) {
+	switch to.(type) {
+	case *net.TCPConn, *net.UnixConn:
+		_, err = pieces.WriteTo(to)
+	default:
+		_, err = pieces.WriteTo(struct{ io.Writer }{to})
+	}
+	return err
 }
 
 func (w *responder) tell(asked bool) {

@@ -69,7 +69,7 @@ func TestRetriesBackOffWithJitterAndStop(t *testing.T) {
 		jitter := time.Duration(0)
 		for i := range 4 {
 			pause, least := at[i+1].Sub(at[i]), 10*time.Millisecond<<i
-			assert.InDelta(r, least*5/4, pause, float64(least/4))
+			assert.InDelta(r, least*3/2, pause, float64(least/2))
 			jitter += pause - least
 		}
 		assert.Positive(r, jitter)

@@ -1,51 +1,51 @@
 package conn
 
 import (
-	"slices"
-
 	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/conn/internal/receipt"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
-// A client keeps each send until the server credits it, so that it can report or
-// repeat those that a closing connection did not take.
+// A client keeps each send until the server has handled it, so that it can repeat or
+// report those that a closing connection, or a dying server, did not.
 
-// sent is a send that a server may yet refuse, or fail to admit.
+// sent is a send that has gone out.
 type sent struct {
-	id    uint64
-	size  int
-	route *route
-	call  *dispatch.Call // nil if its caller has heard how it fared
-	body  []byte
+	id      uint64
+	size    int
+	route   *route
+	call    *dispatch.Call // nil if it is not accepted, or has been reported
+	body    []byte
+	renewed bool
 }
 
-// uncredited is the sends to one window that are written and not yet credited,
-// oldest first. It reuses its memory.
-type uncredited struct {
-	sends []sent
-	first int
+// unsettled is the sends of one connection that are not known to be handled.
+type unsettled struct {
+	sends    receipt.Ledger[sent]
+	admitted uint64 // the server has those up to this id
 }
 
-func (u *uncredited) all() []sent { return u.sends[u.first:] }
-
-func (u *uncredited) push(s sent) {
-	if n := len(u.sends); n == cap(u.sends) && u.first > n/2 {
-		live := copy(u.sends, u.all())
-		clear(u.sends[live:])
-		u.sends, u.first = u.sends[:live], 0
+// settle takes a send out of its ledger and its window.
+func (a *agent) settle(u *unsettled, id uint64) sent {
+	s, ok := u.sends.Remove(id)
+	if ok {
+		s.route.window.vacate(s.size)
+		a.touch(s.route.window)
 	}
-	u.sends = append(u.sends, s)
+	return s
 }
 
-func (u *uncredited) drop(n int) {
-	clear(u.all()[:n])
-	u.first += n
+// resend makes an accepted send that has not run go again.
+func (a *agent) resend(s sent) {
+	if s.call != nil {
+		a.returned = append(a.returned, s)
+	}
 }
 
 // transmitSend records a send. The first of each method waits for the server to
 // admit it, so that a mistake reaches the sender and no message is lost to it.
 func (a *agent) transmitSend(t *trunk, r *request, f *codec.Frame) {
-	w, s := r.route.window, sent{r.id, r.place.size, r.route, r.call, r.body}
+	s := sent{r.id, r.place.size, r.route, r.call, r.body, r.renewed}
 	if r.verdicts != nil && r.route.confirmed != t {
 		f.Flags |= codec.Confirm
 		t.pending[r.id], s.call = r, nil
@@ -54,11 +54,14 @@ func (a *agent) transmitSend(t *trunk, r *request, f *codec.Frame) {
 	} else if *r = (request{}); len(a.blanks) < maxPermits {
 		a.blanks = append(a.blanks, r)
 	}
-	if t.sends[w] == nil {
-		t.sends[w] = new(uncredited)
+	t.sends.Add(s.id, s)
+}
+
+// accept makes the client answer for a send whose sender has waited so far.
+func (u *unsettled) accept(r *request) {
+	if s := u.sends.Find(r.id); s != nil {
+		s.call = r.call
 	}
-	t.sends[w].push(s)
-	t.sent++
 }
 
 // confirm lets a route's sends go without waiting.
@@ -84,32 +87,39 @@ func (a *agent) withdraw() {
 	}
 }
 
+// onCredit is for a server without receipts, which only counts a window's sends.
 func (a *agent) onCredit(t *trunk, w *window, count int) {
-	u := t.sends[w]
-	if u == nil {
-		return
+	for id, s := range t.sends.All() {
+		if count == 0 {
+			break
+		}
+		if s.route.window == w {
+			a.settle(&t.unsettled, id)
+			count--
+		}
 	}
-	count = min(count, len(u.all()))
-	for _, s := range u.all()[:count] {
-		w.vacate(s.size)
-	}
-	if u.drop(count); len(u.all()) == 0 && len(t.sends) > 4 { // a few keep their memory
-		delete(t.sends, w)
-	}
-	t.sent, t.active = t.sent-count, a.now
-	a.touch(w)
+	t.active = a.now
 }
 
 // onRefusedSend reports a send whose sender has gone on, and makes the next wait.
 func (a *agent) onRefusedSend(t *trunk, f *codec.Frame) {
-	for _, u := range t.sends {
-		sends := u.all()
-		i, found := slices.BinarySearchFunc(sends, f.ID, func(s sent, id uint64) int { return int(int64(s.id - id)) })
-		if found && sends[i].call != nil {
-			a.c.DeadLetters(dispatch.FromFault(f.Fault), sends[i].call.Letter())
-			sends[i].call = nil
-			sends[i].route.withdraw()
-		}
+	held := t.sends.Find(f.ID)
+	if held == nil {
+		return
+	}
+	s, err := *held, dispatch.FromFault(f.Fault)
+	held.call = nil
+	if t.receipts() { // else a credit follows
+		a.settle(&t.unsettled, f.ID)
+	}
+	switch {
+	case s.call == nil:
+	case !s.renewed && a.renew(t, err):
+		s.renewed = true
+		a.resend(s)
+	default:
+		a.c.DeadLetters(err, s.call.Letter())
+		s.route.withdraw()
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"syscall"
 	"time"
 
@@ -30,6 +31,7 @@ type Server struct {
 	slots       chan struct{} // a token for each open socket
 	sampler     zerolog.Sampler
 	culler      actor.Ref[notice]
+	archive     actor.Ref[archiveMessage]
 	connections *actor.Supervisor
 }
 
@@ -45,14 +47,34 @@ func Listen(parent actor.Parent, address string, cfg ServerConfig, services ...*
 			return nil, errPlaintext(address, "ServerConfig")
 		}
 	}
-	listener, err := net.Listen(network, address)
-	if network == "unix" && errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("conn: %w; if a killed server left the file behind, remove it", err)
-	} else if err != nil {
+	listener, err := listen(network, address)
+	if err != nil {
 		return nil, fmt.Errorf("conn: %w", err)
 	}
 	addr := listener.Addr()
-	return serve(parent, listener, cfg, services, func() (net.Listener, error) { return net.Listen(network, addr.String()) })
+	return serve(parent, listener, cfg, services, func() (net.Listener, error) { return listen(network, addr.String()) })
+}
+
+// listen takes over the file of a Unix socket that a killed server has left behind.
+func listen(network, address string) (net.Listener, error) {
+	listener, err := net.Listen(network, address)
+	if network == "unix" && errors.Is(err, syscall.EADDRINUSE) && abandoned(address) && os.Remove(address) == nil {
+		return net.Listen(network, address)
+	}
+	return listener, err
+}
+
+// abandoned reports whether path is a socket that nobody serves.
+func abandoned(path string) bool {
+	file, err := os.Lstat(path)
+	if err != nil || file.Mode().Type() != os.ModeSocket {
+		return false
+	}
+	probe, err := net.Dial("unix", path)
+	if err == nil {
+		probe.Close()
+	}
+	return errors.Is(err, syscall.ECONNREFUSED)
 }
 
 // Serve is Listen on a listener of your own, which it takes over and closes, even
@@ -108,6 +130,9 @@ func (s *Server) populate(root actor.Parent, listener net.Listener, again func()
 		return err
 	}
 	if s.culler, err = startCuller(root, s.cfg.Idle, s.buffers); err != nil {
+		return err
+	}
+	if s.archive, err = startArchive(root); err != nil {
 		return err
 	}
 	s.connections, err = actor.Supervise(root, actor.Spec{Name: "connections", Children: actor.Policy{Strategy: actor.Dynamic}})

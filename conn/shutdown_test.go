@@ -1,7 +1,10 @@
 package conn_test
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"io"
 	"net"
 	"sync/atomic"
 	"testing"
@@ -93,6 +96,38 @@ func TestShutdownWaitsForASlowLinkToTakeTheLastReply(t *testing.T) {
 		k.works(client, 900<<10)
 		<-server.Done()
 	})
+}
+
+func TestShutdownGivesAMovingStreamTenSeconds(t *testing.T) {
+	ticks := dispatch.NewStream[int, int](dispatch.Protocol{Name: "Clock"}, "ticks")
+	for _, side := range []int{0, 1} {
+		for seconds, took := range map[int]time.Duration{3: 3 * time.Second, 60: 10 * time.Second, 0: 2 * time.Second} {
+			kitBubble(t, func(k *kit) {
+				k.pool(dispatch.Spec{}, ticks.Handle(func(ctx context.Context, n int, out *dispatch.Sender[int]) (err error) {
+					if n == 0 { // it never moves
+						<-ctx.Done()
+					}
+					for i := 0; i < n && err == nil; i++ {
+						time.Sleep(time.Second)
+						err = out.Send(ctx, i)
+					}
+					return cmp.Or(err, ctx.Err())
+				}))
+				server, client := k.pair()
+				in, err := ticks.Open(k.Context(), client, seconds)
+				require.NoError(k, err)
+				start := time.Now()
+				go func() {
+					assert.NoError(k, []actor.Handle{server.Handle, client.Handle}[side].Shutdown(context.Background()))
+				}()
+				for err == nil {
+					_, err = in.Recv(k.Context())
+				}
+				require.Equal(k, seconds == 3, errors.Is(err, io.EOF), "%v", err)
+				require.InDelta(k, took, time.Since(start), float64(time.Second))
+			})
+		}
+	}
 }
 
 func TestShutdownHasATimeLimit(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -30,12 +32,61 @@ func TestUnixSocketServesAndIsRemoved(t *testing.T) {
 		k.works(k.dial(address, conn.ClientConfig{}), 1<<20)
 	}
 	_, err := conn.Listen(k.sys, path, conn.ServerConfig{}, k.services...)
-	require.ErrorContains(t, err, "if a killed server left the file behind, remove it")
+	require.ErrorIs(t, err, syscall.EADDRINUSE)
 	require.NoError(t, server.Shutdown(t.Context()))
 	_, err = os.Lstat(path)
 	require.ErrorIs(t, err, os.ErrNotExist)
 	_, err = kitEcho.Call(t.Context(), k.dial(path, conn.ClientConfig{Attempts: 1}), nil)
 	k.failed(err, dispatch.Unavailable, dispatch.NotRun, "cannot connect to "+path)
+}
+
+func TestListenTakesOverOnlyASocketThatNobodyServes(t *testing.T) {
+	k, path := kitSockets(t), kitSocketPath(t)
+	require.NoError(t, os.WriteFile(path, []byte("precious"), 0o600))
+	_, err := conn.Listen(k.sys, path, conn.ServerConfig{}, k.services...)
+	require.Error(t, err)
+	require.FileExists(t, path)
+	require.NoError(t, os.Remove(path))
+
+	killed, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
+	require.NoError(t, err)
+	killed.SetUnlinkOnClose(false)
+	require.NoError(t, killed.Close())
+	k.listen(path, conn.ServerConfig{})
+	k.works(k.dial(path, conn.ClientConfig{}), 1)
+}
+
+// countedSocket embeds the concrete type, and so inherits all of its fast paths.
+type countedSocket struct {
+	*net.TCPConn
+	written *atomic.Int64
+}
+
+func (c countedSocket) Write(p []byte) (int, error) {
+	c.written.Add(int64(len(p)))
+	return c.TCPConn.Write(p)
+}
+
+func TestWrapperOfASocketSeesEveryByte(t *testing.T) {
+	k := kitSockets(t)
+	var written atomic.Int64
+	count := func(c net.Conn, err error) (net.Conn, error) {
+		if err != nil {
+			return nil, err
+		}
+		return countedSocket{c.(*net.TCPConn), &written}, nil
+	}
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	k.serveOn(kitAccepts{l, func() (net.Conn, error) { return count(l.Accept()) }}, conn.ServerConfig{})
+	client := k.dial(l.Addr().String(), conn.ClientConfig{Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
+		return count(new(net.Dialer).DialContext(ctx, network, address))
+	}})
+	for _, size := range []int{8193, 1 << 20} {
+		written.Store(0)
+		k.works(client, size)
+		require.Greater(t, written.Load(), int64(2*size))
+	}
 }
 
 func TestFiftyCyclesOnPortZeroLeakNoSocket(t *testing.T) {

@@ -37,7 +37,7 @@ func (a *agent) pace(r *request, fault *codec.Fault) {
 	}
 	w := r.route.window
 	if !w.throttle.on() {
-		a.relaxAfter(w, min(max(fault.RetryAfter, backoff(0)), time.Second))
+		a.relaxAfter(w, min(max(fault.RetryAfter, 10*time.Millisecond), time.Second))
 	}
 	w.throttle = throttle{refused: r.place.size}
 }

@@ -16,8 +16,9 @@ type trunk struct {
 	*link
 	group   *actor.Supervisor // of the reader and the responder
 	pending map[uint64]*request
-	sends   map[*window]*uncredited
-	sent    int // how many those are
+	number  uint64 // among the client's connections
+	unsettled
+	follows int // lost connections whose receipts come on this one
 	streams int // how many of pending are open streams
 	active  time.Time
 
@@ -35,7 +36,7 @@ func (t *trunk) ready() bool { return t != nil && t.open() && !t.leaving }
 func (t *trunk) jammed() bool { return t.unwritten-t.MaxBody() > windowBytes }
 
 func (t *trunk) busy() bool {
-	return t.open() && (len(t.pending)+t.sent > 0 || t.partial || t.leaving || t.jammed())
+	return t.open() && (len(t.pending)+t.sends.Len()+t.follows > 0 || t.partial || t.leaving || t.jammed())
 }
 
 // watched says that the server owes a sign of life, even if every caller has
@@ -55,6 +56,8 @@ func (a *agent) receive(t *trunk, f *codec.Frame) {
 		} else if r := t.pending[f.ID]; r != nil && r.call.Pipe != nil {
 			a.feed(t, r, f)
 		}
+	case codec.Receipt:
+		a.onReceipt(t, f)
 	case codec.Ping:
 		t.pong(f)
 	case codec.GoAway:
@@ -70,17 +73,39 @@ func (a *agent) onReply(t *trunk, f *codec.Frame) {
 		a.onRefusedSend(t, f)
 	case r == nil:
 	case f.Fault == nil:
-		if a.retries.earn(); r.call.OneWay {
+		if a.retries.Earn(); r.call.OneWay {
+			t.accept(r)
 			a.confirm(t, r.route)
 		}
 		a.resolve(t, r, verdict{body: f.Body})
 	default:
 		a.pace(r, f.Fault)
 		err := dispatch.FromFault(f.Fault)
-		passing := err.Code == dispatch.Overloaded || err.Code == dispatch.Unavailable
+		if r.call.OneWay {
+			a.onRefusedSend(t, f)
+		}
+		if !r.renewed && a.renew(t, err) {
+			r.renewed = true
+			a.resolve(t, r, verdict{err: err, renew: true})
+			return
+		}
 		safe := err.Outcome == dispatch.NotRun || err.Outcome == dispatch.Unknown && r.call.Method.Idempotent
-		a.resolve(t, r, verdict{err: err, retry: passing && safe && a.retries.spend()})
+		a.resolve(t, r, verdict{err: err, retry: passing(err) && safe && a.retries.Spend()})
 	}
+}
+
+// renew gives up a connection whose credential has expired, and reports whether the
+// request that err refuses should go again on the next one.
+func (a *agent) renew(t *trunk, err *dispatch.Error) bool {
+	cfg := &a.client.cfg
+	renewable := cfg.Token != nil || cfg.TLS != nil && cfg.TLS.GetClientCertificate != nil
+	if !renewable || err.Code != dispatch.Unauthenticated || err.Outcome != dispatch.NotRun {
+		return false
+	}
+	if !t.leaving && a.retries.Spend() {
+		a.leave(t)
+	}
+	return t.leaving
 }
 
 // resolve ends a pending request.
@@ -115,6 +140,7 @@ func (a *agent) feed(t *trunk, r *request, f *codec.Frame) {
 		t.streams++
 		r.verdicts <- verdict{}
 	}
+	r.place.active = a.now
 	if !pipe.Deliver(f) {
 		a.abort(t, r, dispatch.Errorf(dispatch.Invalid, dispatch.Unknown, "the server sent an item without credit"))
 	}
@@ -161,20 +187,23 @@ func (a *agent) drop(t *trunk, cause error) {
 	if stated, ok := errors.AsType[*dispatch.Error](cause); ok {
 		err = stated.With(dispatch.Unknown)
 	}
-	passing := (err.Code == dispatch.Unavailable || err.Code == dispatch.Overloaded) && !errors.Is(cause, actor.ErrStopped)
+	again := passing(err) && !errors.Is(cause, actor.ErrStopped)
+	lost := a.lose(t, err)
 	for _, r := range t.pending {
 		m := r.call.Method
-		a.resolve(t, r, verdict{err: err, retry: passing && (m.Idempotent || m.AtMostOnce && t.has(Replays) && r.call.Pipe == nil && !r.call.OneWay)})
-	}
-	var letters []any
-	for w, u := range t.sends {
-		for _, s := range u.all() {
-			if w.vacate(s.size); s.call != nil {
-				letters = append(letters, s.call.Letter())
-			}
+		switch {
+		case again && m.Idempotent:
+			a.resolve(t, r, verdict{err: err, retry: true})
+		case again && r.call.OneWay && t.receipts(): // it is accepted, and its fate comes with the others'
+			lost.accept(r)
+			a.resolve(t, r, verdict{})
+		case again && m.AtMostOnce && t.has(Replays) && r.call.Pipe == nil && !r.call.OneWay:
+			r.lost = lost.addCall(r)
+			a.resolve(t, r, verdict{err: err, retry: true})
+		default:
+			a.resolve(t, r, verdict{err: err})
 		}
 	}
-	a.c.DeadLetters(err, letters...)
 }
 
 // replace makes way for a new connection.

@@ -13,6 +13,7 @@ type upstream struct {
 	charged int // bytes of items that the handler has yet to take
 	queue   int // and of the queue that they have waited in
 	active  time.Time
+	watch   bool            // it only waits for its service's end
 	failure *dispatch.Error // why the connection cut it short
 }
 

@@ -2,6 +2,7 @@ package conn
 
 import (
 	"container/list"
+	"time"
 
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
@@ -36,6 +37,7 @@ type place struct {
 	trunk   *trunk      // once it is sent
 	size    int         // as counted in its window
 	unwatch func() bool // set once its stream is open
+	active  time.Time   // when that stream last moved
 }
 
 func (w *window) listOf(r *request) *list.List {

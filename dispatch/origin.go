@@ -73,7 +73,7 @@ func (o *Origin) Prepare(j *Job, e *Endpoint, f *codec.Frame, lane Lane, now tim
 // for a send one Credit.
 func (o *Origin) Finish(j *Job, f *codec.Frame) {
 	if j.oneWay() {
-		*f = codec.Frame{Kind: codec.Credit, Route: j.route, Lane: j.asked, Count: 1}
+		*f = codec.Frame{Kind: codec.Credit, ID: j.id, Route: j.route, Lane: j.asked, Count: 1}
 		return
 	}
 	j.cancel()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"syscall"
 	"testing"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -16,7 +17,7 @@ const backlog = 128
 
 var (
 	errCut     = errors.New("conntest: the network was cut")
-	errRefused = errors.New("conntest: connection refused")
+	errRefused = fmt.Errorf("conntest: %w", syscall.ECONNREFUSED)
 )
 
 // Network is a loopback network in memory, and is safe for any goroutine. Its

@@ -51,7 +51,9 @@ func (w *world) storm() {
 	for range pick(d, 4, 12, 24) {
 		time.Sleep(d.upTo(12 * time.Millisecond))
 		p, fault := pick(d, w.parts...), "shutdown"
-		if !w.gentle {
+		if w.cablesOnly {
+			fault = pick(d, "cut", "cut", "cut in a write", "cut in a write", "stall reads", "stall writes", "half-open")
+		} else if !w.gentle {
 			fault = pick(d, "cut", "cut", "cut in a write", "cut in a write", "stall reads", "stall writes", "half-open", "restart", "restart", "stop", "shutdown")
 		} else if p.stateful {
 			continue
@@ -74,6 +76,7 @@ func (w *world) storm() {
 			if p.kind == "server" && w.net.medium != unix { // one on a listener of ours cannot restart
 				continue
 			}
+			w.with(func() { w.anyGone = true })
 			_ = p.fuse.TrySend(struct{}{})
 			fault += " " + p.kind
 		default:
@@ -100,6 +103,7 @@ func (w *world) replace(p *part, graceful bool, gap time.Duration) {
 }
 
 func (w *world) end(name string, m member, graceful bool) {
+	w.with(func() { w.anyGone = true })
 	end := m.Stop
 	if graceful {
 		end = m.Shutdown

@@ -36,7 +36,8 @@ type op struct {
 
 	// The ledger's lock guards these.
 	runs    []run
-	letters int
+	letters int // that say it did not run
+	doubts  int // letters that say it may have
 	ended   bool
 	err     error
 }
@@ -68,8 +69,8 @@ type run struct {
 }
 
 func (o *op) String() string {
-	return fmt.Sprintf("op %d (%s of %s by %s to %s %q, %v lane, %d B, %s; runs %v, letters %d, error %v)",
-		o.id, o.form, o.method.Signature().Name, o.caller.name, o.service, o.key, o.lane, o.size, o.conduct, o.runs, o.letters, o.err)
+	return fmt.Sprintf("op %d (%s of %s by %s to %s %q, %v lane, %d B, %s; runs %v, letters %d, doubts %d, error %v)",
+		o.id, o.form, o.method.Signature().Name, o.caller.name, o.service, o.key, o.lane, o.size, o.conduct, o.runs, o.letters, o.doubts, o.err)
 }
 
 func (o *op) repeatable() bool {
@@ -119,7 +120,8 @@ type ledger struct {
 	mu         sync.Mutex
 	ops        []*op
 	runs       int
-	nameless   int // dead letters with an empty body
+	nameless   int  // dead letters with an empty body
+	anyGone    bool // a part has been ended or restarted
 	owners     map[string]int
 	violations []string
 	tally      tally
@@ -158,17 +160,24 @@ func (l *ledger) find(ticket []byte) (o *op) {
 	return o
 }
 
-func (l *ledger) deadLetter(letter dispatch.Letter) {
+func (l *ledger) deadLetter(letter dispatch.Letter, cause error) {
 	body, encoded := letter.Request.([]byte)
 	if p, ok := letter.Request.(*[]byte); ok && !encoded {
 		body = *p
 	}
 	o := l.find(body)
 	l.with(func() {
-		if o != nil {
-			o.letters++
-		} else if len(body) == 0 {
+		switch {
+		case o == nil && len(body) == 0:
 			l.nameless++
+		case o == nil:
+		case dispatch.OutcomeOf(cause) == dispatch.NotRun:
+			o.letters++
+		default:
+			o.doubts++
+			if !l.anyGone && o.caller.route != noisy {
+				l.note("it is in doubt, though no server or client has gone (%v): %v", cause, o)
+			}
 		}
 	})
 }
@@ -182,7 +191,7 @@ func (l *ledger) own(state string, change int) {
 }
 
 // audit runs when all else has ended. gentle says that every close was graceful.
-func (l *ledger) audit(gentle bool) {
+func (l *ledger) audit(gentle, cablesOnly bool) {
 	for _, o := range l.ops {
 		if o.caller.route == noisy {
 			l.tally["corruptible"]++
@@ -191,6 +200,7 @@ func (l *ledger) audit(gentle bool) {
 		l.tally[fmt.Sprint(o.form, " ", dispatch.OutcomeOf(o.err))]++
 		l.tally[fmt.Sprint(o.lane, " lane")]++
 		l.tally["dead letters"] += o.letters
+		l.tally["sends in doubt"] += o.doubts
 		l.tally["repeats"] += max(len(o.runs)-1, 0)
 		if breach := cmp.Or(l.auditOutcome(o, gentle), l.auditSend(o, gentle)); breach != "" {
 			l.note("%s: %v", breach, o)
@@ -201,7 +211,7 @@ func (l *ledger) audit(gentle bool) {
 			l.note("the clean-up of %s did not run", state)
 		}
 	}
-	l.auditOrder(gentle)
+	l.auditOrder(gentle, cablesOnly)
 }
 
 func (l *ledger) auditOutcome(o *op, gentle bool) string {
@@ -227,18 +237,18 @@ func (l *ledger) auditOutcome(o *op, gentle bool) string {
 	return ""
 }
 
-// auditSend allows a remote send to be both handled and a dead letter, since a
-// client that loses its connection cannot know.
+// auditSend holds each accepted send to being handled once or reported once. Only a
+// letter that says it is in doubt may stand beside either.
 func (l *ledger) auditSend(o *op, gentle bool) string {
 	switch {
-	case o.letters > 0 && (o.form != send || dispatch.OutcomeOf(o.err) == dispatch.NotRun):
+	case o.letters+o.doubts > 0 && (o.form != send || dispatch.OutcomeOf(o.err) == dispatch.NotRun):
 		return "it was not accepted as a send, and is a dead letter"
 	case o.form != send || o.err != nil:
-	case gentle && (len(o.runs) != 1 || o.letters > 0):
+	case gentle && (len(o.runs) != 1 || o.letters+o.doubts > 0):
 		return "a graceful close did not deliver it once"
-	case o.caller.route == local && len(o.runs)+o.letters > 1:
+	case o.doubts > 1, len(o.runs)+o.letters > 1 && !o.repeatable():
 		return "it is accounted for twice"
-	case len(o.runs)+o.letters > 0:
+	case len(o.runs)+o.letters+o.doubts > 0:
 	case o.size == 0 && l.nameless > 0:
 		l.nameless--
 	default:
@@ -248,8 +258,9 @@ func (l *ledger) auditSend(o *op, gentle bool) string {
 }
 
 // auditOrder checks each caller's ops in each lane of each actor: over one connection, and
-// across a client's connections if they all closed gracefully.
-func (l *ledger) auditOrder(gentle bool) {
+// across a client's connections if they all closed gracefully. Accepted sends keep their
+// order across broken connections too.
+func (l *ledger) auditOrder(gentle, cablesOnly bool) {
 	type path struct {
 		caller                   *caller
 		target                   dispatch.Target
@@ -261,6 +272,12 @@ func (l *ledger) auditOrder(gentle bool) {
 		place int
 	}
 	latest := map[path]visit{}
+	follow := func(p path, o *op, r run) {
+		if before, ok := latest[p]; ok && before.place > r.place {
+			l.note("%v overtook %v", o, before.op)
+		}
+		latest[p] = visit{o, r.place}
+	}
 	for _, o := range l.ops {
 		if o.caller.route == noisy || o.service == pool {
 			continue
@@ -270,10 +287,11 @@ func (l *ledger) auditOrder(gentle bool) {
 			if gentle && o.caller.route == direct {
 				p.peer = ""
 			}
-			if before, ok := latest[p]; ok && before.place > r.place {
-				l.note("%v overtook %v", o, before.op)
+			follow(p, o, r)
+			if cablesOnly && o.caller.route == direct && o.form == send && o.err == nil && !o.repeatable() {
+				p.peer = "any"
+				follow(p, o, r)
 			}
-			latest[p] = visit{o, r.place}
 		}
 	}
 }

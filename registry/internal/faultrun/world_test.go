@@ -34,6 +34,8 @@ type world struct {
 	// gentle runs close everything gracefully and break only the noisy cables, so
 	// they may lose nothing.
 	gentle      bool
+	cablesOnly  bool // faults strike only connections, so nothing may be left in doubt
+	expiring    bool // tokens soon expire
 	secure      bool // every connection uses TLS
 	budget      int
 	peerTimeout time.Duration
@@ -63,6 +65,7 @@ func newWorld(t *testing.T, seed uint64, over medium, total tally) *world {
 		budget: pick(d, 64<<10, 1<<20, 2<<20, roomy), peerTimeout: pick(d, 50*time.Millisecond, 250*time.Millisecond),
 		net: newNetwork(t, over, newDice(seed, 1)),
 	}
+	w.cablesOnly, w.expiring = !w.gentle && d.oneIn(3), !w.gentle && d.oneIn(4)
 	w.owners, w.tally = map[string]int{}, total
 	if w.sockets && w.gentle { // a busy machine must not pass for a dead peer
 		w.peerTimeout = 10 * time.Second
@@ -75,7 +78,7 @@ func newWorld(t *testing.T, seed uint64, over medium, total tally) *world {
 func (w *world) observe(e actor.Event) {
 	switch letter, ok := e.Message.(dispatch.Letter); {
 	case ok:
-		w.deadLetter(letter)
+		w.deadLetter(letter, e.Err)
 	case e.Kind == actor.Stuck, e.Kind == actor.Escalated, e.Kind == actor.Crashed && !errors.Is(e.Err, errPlanned):
 		var stack []byte
 		if p, ok := errors.AsType[*actor.PanicError](e.Err); ok {
@@ -114,6 +117,10 @@ func (w *world) populate() {
 
 func (w *world) addServer(address string, cfg conn.ServerConfig, services ...*part) *part {
 	cfg.Idle, cfg.PeerTimeout = pick(w.dice, 4*time.Millisecond, 30*time.Millisecond, time.Second), w.peerTimeout
+	cfg.MaxAge = pick(w.dice, 20*time.Millisecond, 0)
+	if w.expiring && address != registryAddress {
+		cfg.Authenticate, cfg.Authorize = noteExpiry, checkExpiry
+	}
 	cfg.Lane = func(info dispatch.Info) dispatch.Lane { return info.Lane }
 	if w.secure {
 		cfg.TLS = serverTLS
@@ -130,6 +137,16 @@ func (w *world) addServer(address string, cfg conn.ServerConfig, services ...*pa
 		s.server = server
 	}
 	return server
+}
+
+// A token is the time at which it expires.
+func noteExpiry(_ context.Context, _ dispatch.Peer, token string) (string, error) { return token, nil }
+
+func checkExpiry(info dispatch.Info) error {
+	if expiry, err := time.Parse(time.RFC3339Nano, info.Peer.Identity); err != nil || time.Now().After(expiry) {
+		return fmt.Errorf("%w: the token has expired", dispatch.Unauthenticated)
+	}
+	return nil
 }
 
 func (w *world) addBinding(address string) *part {
@@ -149,6 +166,11 @@ func (w *world) clientConfig(noisy bool) conn.ClientConfig {
 	}
 	if w.secure {
 		cfg.TLS = clientTLS
+	}
+	if w.expiring {
+		cfg.Token = func(context.Context) (string, error) {
+			return time.Now().Add(40 * time.Millisecond).Format(time.RFC3339Nano), nil
+		}
 	}
 	if noisy {
 		cfg.PeerTimeout = 50 * time.Millisecond
@@ -191,7 +213,7 @@ func (w *world) run() {
 
 	w.with(func() {
 		w.tally[fmt.Sprintf("runs over %v, TLS %v", w.net.medium, w.secure)]++
-		w.audit(w.gentle)
+		w.audit(w.gentle, w.cablesOnly)
 		if n := len(w.violations); n > 0 {
 			w.t.Errorf("%d broken promises (gentle %v, budget %d):\n%s", n, w.gentle, w.budget, strings.Join(w.violations[:min(n, 8)], "\n"))
 		}
