@@ -22,6 +22,7 @@ var (
 	// Each may import only those before it, less what narrower says.
 	layers = []string{
 		"internal/chans",
+		"internal/histogram",
 		"actor",
 		"codec",
 		"internal/loop",
@@ -40,6 +41,7 @@ var (
 	// optional lists the internal packages that only opt-in subpackages use. They may have their own dependencies.
 	optional = []string{
 		"conn/internal/javarpc",
+		"internal/jsonbody",
 	}
 	banned       = []string{"sync", "unsafe", "golang.org/x/sync"}
 	dependencies = []string{"github.com/rs/zerolog", "github.com/fxamacker/cbor/v2"}
@@ -132,6 +134,9 @@ func importProblem(dir, imported string) string {
 
 // layerOf returns the layer that holds dir, or "" for a program or a tool.
 func layerOf(dir string) string {
+	if dir == "internal/jsonbody" { // it reads conn/inspect, and serves both conn/web and the command line
+		return "conn"
+	}
 	for _, layer := range layers {
 		if within(dir, layer) {
 			return layer

@@ -29,7 +29,8 @@ func defineCall(s *session, flags *flag.FlagSet) work {
 		}
 		var request []byte
 		if m.Shape != dispatch.TwoWay {
-			if request, err = s.request(ctx, m, operands[2:]); err != nil {
+			request, err = s.request(ctx, m, operands[2:])
+			if err != nil {
 				return err
 			}
 		}
@@ -64,7 +65,7 @@ func (s *session) printResponse(m *method, data []byte) error {
 	if err != nil {
 		return fmt.Errorf("%v ran, but its response is unreadable: %w", m, err)
 	}
-	return s.printJSON(value)
+	return s.printJSONText(value)
 }
 
 func (s *session) printItems(ctx context.Context, m *method, items *dispatch.Receiver[[]byte]) error {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"math/big"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -103,7 +104,7 @@ func TestAMistakeIsNamedAndNothingRuns(t *testing.T) {
 		`at .When: want a time such as`:                  {"Test.everything", `{"When":"31/01/2030"}`},
 		`nested over`:                                    {"Test.everything", strings.Repeat(`{"Next":`, 3000) + "null" + strings.Repeat("}", 3000)},
 		`9223372036854775808 does not fit in int64`:      {"Test.int", "9223372036854775808"},
-		`in plain digits, got 1.5`:                       {"Test.int", "1.5"},
+		`want an integer, got 1.5`:                       {"Test.int", "1.5"},
 		`takes one JSON value`:                           {"Test.int", "1 2"},
 		`needs a body of type int64`:                     {"Test.int"},
 		`a string needs double quotes`:                   {"HelloService.sayHello", "Jack"},
@@ -125,4 +126,55 @@ func TestTheExitStatusSaysWhetherTheCallRan(t *testing.T) {
 	assert.Equal(t, exitFailed, f.call(t, "Test.fail").code)
 	assert.Equal(t, exitUnknown, f.call(t, "Test.never", "-timeout", "1s").code)
 	assert.Equal(t, exitNotRun, cli(t, "", "call", "unix:"+filepath.Join(t.TempDir(), "none"), "Test.fail").code)
+}
+
+func TestBodiesAsPeopleTypeThemWorkUnderEveryCodec(t *testing.T) {
+	f := serve(t)
+	noon := time.Date(2030, 1, 31, 12, 0, 0, 0, time.UTC)
+	for _, method := range []string{"Test.order", "JSON.order"} {
+		for typed, want := range map[string]order{
+			`{"ID":1001.0,"Huge":1e3,"Sizes":{"2.0":-0.5e1}}`: {ID: 1001, Huge: big.NewInt(1000), Sizes: map[uint8]int{2: -5}},
+			`{"ID":-2147483648.00}`:                           {ID: math.MinInt32},
+			`{"ID":null,"Note":null,"Ratio":null,"When":null,"Host":null,"At":null,"Wait":"1.5s"}`: {Wait: 1500 * time.Millisecond},
+			`{"When":"2030-01-31 12:00:00Z"}`: {When: noon},
+			`{"When":"2030-01-31t12:00:00z"}`: {When: noon},
+		} {
+			require.Empty(t, f.call(t, method, typed).errors, "%s %s", method, typed)
+			assert.Equal(t, want, <-f.seen, "%s %s", method, typed)
+		}
+		for typed, want := range map[string]string{
+			`{"ID":1001.5}`:                   "at .ID: want an integer, got 1001.5",
+			`{"ID":2147483648.0}`:             "does not fit in int32",
+			`{"Huge":1e999999999}`:            "an exponent beyond",
+			`{"Sizes":{"1":1,"1.0":2}}`:       `"1.0" appears twice`,
+			`{"Sizes":{"1":null}}`:            "want an integer, got null",
+			`{"When":"2030-01-31 12:00:00"}`:  "with its zone",
+			`{"Host":" 192.0.2.1"}`:           "has spaces around it",
+			`{"Note":"half a pair: \ud83d."}`: "surrogate",
+		} {
+			assert.Contains(t, f.call(t, method, typed).errors, want, method)
+		}
+	}
+	assert.Equal(t, result{out: `"2030-01-31T12:00:00Z"`}, f.call(t, "Proto.time", `"2030-01-31 12:00:00z"`))
+}
+
+func TestAnAnyHoldsAnyTypeThatTheServerKnows(t *testing.T) {
+	f := serve(t)
+	const nested = `{"@type":"type.googleapis.com/google.protobuf.Method","name":"a b","options":[{"value":` +
+		`{"@type":"type.googleapis.com/google.protobuf.Timestamp","value":"2030-01-31T12:00:00Z"}}]}`
+	assert.Equal(t, result{out: nested}, f.call(t, "Proto.any", nested))
+	assert.Equal(t, result{out: nested}, f.call(t, "Proto.any", strings.Replace(nested, "31T", "31 ", 1)))
+	assert.Contains(t, f.call(t, "Proto.any", `{"@type":"x/no.Such"}`).errors, "the server knows no type")
+}
+
+func TestAMethodThatCannotBeDescribedTakesBase64(t *testing.T) {
+	assert.Equal(t, result{out: `"Nw=="`}, serve(t).call(t, "Odd.echo", `"Nw=="`))
+}
+
+func TestAnAddressWithSpacesAroundItIsNamed(t *testing.T) {
+	for _, args := range [][]string{{"list", " 127.0.0.1:1"}, {"names", "127.0.0.1:1\r"}, {"registry", "-listen", "127.0.0.1:0 "}} {
+		r := cli(t, "", args...)
+		assert.Equal(t, exitUsage, r.code)
+		assert.Contains(t, r.errors, "has spaces around it")
+	}
 }

@@ -2,18 +2,18 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"os"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/stagecoach/stagecoach/cmd/stagecoach/internal/body"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/jsonbody"
 )
 
 // maxValue bounds one JSON value: the base64 of the largest default frame, and some.
@@ -26,12 +26,12 @@ const literal = "the body"
 type input struct {
 	name    string
 	limit   *io.LimitedReader
-	values  *json.Decoder
-	message body.Converter
+	values  *jsontext.Decoder
+	message jsonbody.Converter
 	io.Closer
 }
 
-func (s *session) openInput(operand string, message body.Converter) (*input, error) {
+func (s *session) openInput(operand string, message jsonbody.Converter) (*input, error) {
 	in := &input{name: literal, message: message, Closer: io.NopCloser(nil)}
 	var source io.Reader = strings.NewReader(operand)
 	if path, ok := strings.CutPrefix(operand, "@"); ok {
@@ -44,25 +44,24 @@ func (s *session) openInput(operand string, message body.Converter) (*input, err
 		in.name, source = "standard input", s.stdin
 	}
 	in.limit = &io.LimitedReader{R: transform.NewReader(source, unicode.BOMOverride(transform.Nop))}
-	in.values = json.NewDecoder(in.limit)
+	in.values = jsontext.NewDecoder(in.limit, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) // later steps name these
 	return in, nil
 }
 
 // next returns io.EOF after the last value.
 func (in *input) next() ([]byte, error) {
-	var value json.RawMessage
 	in.limit.N = maxValue
-	err := in.values.Decode(&value)
-	syntax, malformed := errors.AsType[*json.SyntaxError](err)
+	value, err := in.values.ReadValue()
+	syntax, malformed := errors.AsType[*jsontext.SyntacticError](err)
 	switch {
 	case in.limit.N == 0:
 		return nil, usagef("%s has a value of over %d MiB; use a stream for more", in.name, maxValue>>20)
 	case errors.Is(err, io.EOF):
 		return nil, io.EOF
-	case malformed && in.name == literal && syntax.Offset <= 2:
-		return nil, usagef(`%s is not JSON: %w; a string needs double quotes that the shell leaves, as in '"text"'`, in.name, err)
+	case malformed && in.name == literal && syntax.ByteOffset <= 1:
+		return nil, usagef(`%s is not JSON: %w; a string needs double quotes that the shell leaves, as in '"text"'`, in.name, syntax.Err)
 	case malformed:
-		return nil, usagef("%s is not JSON, near byte %d: %w", in.name, syntax.Offset, err)
+		return nil, usagef("%s is not JSON, near byte %d: %w", in.name, syntax.ByteOffset, syntax.Err)
 	case err != nil:
 		return nil, usagef("%s: %w", in.name, err)
 	case !utf8.Valid(value):
@@ -93,8 +92,8 @@ func (s *session) request(ctx context.Context, m *method, operand []string) ([]b
 }
 
 func (s *session) readRequest(m *method, operand []string) ([]byte, error) {
-	if len(operand) == 0 && !body.Empty(m.Request) {
-		return nil, usagef("%v needs a body of type %s", m, body.Name(m.Request))
+	if len(operand) == 0 && !jsonbody.Empty(m.Request) {
+		return nil, usagef("%v needs a body of type %s", m, jsonbody.Name(m.Request))
 	}
 	in, err := s.openInput(append(operand, "{}")[0], m.request)
 	if err != nil {
@@ -103,12 +102,12 @@ func (s *session) readRequest(m *method, operand []string) ([]byte, error) {
 	defer in.Close()
 	data, err := in.next()
 	if errors.Is(err, io.EOF) {
-		return nil, usagef("%s is empty; %v needs a body of type %s", in.name, m, body.Name(m.Request))
+		return nil, usagef("%s is empty; %v needs a body of type %s", in.name, m, jsonbody.Name(m.Request))
 	} else if err != nil {
 		return nil, err
 	}
 	end := in.values.InputOffset()
-	if _, err := in.values.Token(); !errors.Is(err, io.EOF) {
+	if _, err := in.values.ReadToken(); !errors.Is(err, io.EOF) {
 		return nil, usagef("%s goes on after its value ends at byte %d; %v takes one JSON value", in.name, end, m)
 	}
 	return data, nil

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/stagecoach/stagecoach/cmd/stagecoach/internal/body"
 	"github.com/stagecoach/stagecoach/conn/inspect"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/jsonbody"
 )
 
 func defineList(s *session, flags *flag.FlagSet) work {
@@ -21,7 +21,8 @@ func defineList(s *session, flags *flag.FlagSet) work {
 			return err
 		}
 		if len(operands) > 1 {
-			if methods, err = named(methods, operands[1]); err != nil {
+			methods, err = named(methods, operands[1])
+			if err != nil {
 				return err
 			}
 		} else if !*all {
@@ -34,8 +35,9 @@ func defineList(s *session, flags *flag.FlagSet) work {
 		var types []string
 		for _, m := range methods {
 			t.add(summary(m), traits(m))
-			for _, line := range slices.Concat(body.Definitions(m.Request), body.Definitions(m.Response)) {
-				if line = "  " + clean(line); len(operands) > 1 && !slices.Contains(types, line) {
+			for _, line := range slices.Concat(jsonbody.Definitions(m.Request), jsonbody.Definitions(m.Response)) {
+				line = "  " + clean(line)
+				if len(operands) > 1 && !slices.Contains(types, line) {
 					types = append(types, line)
 				}
 			}
@@ -46,7 +48,7 @@ func defineList(s *session, flags *flag.FlagSet) work {
 
 // summary is a method on one line.
 func summary(sig inspect.Signature) string {
-	in, out := body.Name(sig.Request), body.Name(sig.Response)
+	in, out := jsonbody.Name(sig.Request), jsonbody.Name(sig.Response)
 	switch sig.Shape {
 	case dispatch.TwoWay:
 		in = "stream " + in

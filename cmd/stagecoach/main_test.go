@@ -21,10 +21,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stagecoach/stagecoach/actor"
-	"github.com/stagecoach/stagecoach/cmd/stagecoach/internal/body"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/inspect"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/jsonbody"
 	"github.com/stagecoach/stagecoach/registry"
 )
 
@@ -203,5 +203,5 @@ func TestAFlagThatWouldBeIgnoredIsRefused(t *testing.T) {
 
 func TestAServersTypesCannotMakeANameExplode(t *testing.T) {
 	itself := inspect.Type{Kind: inspect.Struct, Fields: make([]inspect.Field, 200)}
-	assert.Less(t, len(body.Name(inspect.Message{Types: []inspect.Type{itself}})), 1<<20)
+	assert.Less(t, len(jsonbody.Name(inspect.Message{Types: []inspect.Type{itself}})), 1<<20)
 }

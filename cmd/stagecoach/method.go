@@ -11,15 +11,15 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/stagecoach/stagecoach/cmd/stagecoach/internal/body"
 	"github.com/stagecoach/stagecoach/conn/inspect"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/jsonbody"
 )
 
 // method is a method of a server, known only by reflection.
 type method struct {
 	inspect.Signature
-	request, response body.Converter
+	request, response jsonbody.Converter
 	target            dispatch.Target // with the service, the key and the headers
 
 	protocol dispatch.Protocol
@@ -44,9 +44,10 @@ func (c *choice) flags(flags *flag.FlagSet) {
 	})
 	flags.Func("header", "`name=value` to send with the call; may be repeated", func(text string) error {
 		name, value, ok := strings.Cut(text, "=")
-		if c.headers[name] = value; !ok {
+		if !ok {
 			return errors.New("write name=value")
 		}
+		c.headers[name] = value
 		return nil
 	})
 }
@@ -68,14 +69,18 @@ func (s *session) resolve(ctx context.Context, address, name string, c choice) (
 	if err != nil {
 		return nil, err
 	}
-	m := new(method)
-	if m.Signature, err = c.pick(methods, name); err != nil {
+	signature, err := c.pick(methods, name)
+	if err != nil {
 		return nil, err
 	}
-	if m.request, err = body.For(m.Request); err != nil {
+	m := &method{Signature: signature}
+	schemas := func(name string) ([]byte, error) { return ask(ctx, s, inspect.Schema, p, name) }
+	m.request, err = jsonbody.For(m.Request, schemas)
+	if err != nil {
 		return nil, err
 	}
-	if m.response, err = body.For(m.Response); err != nil {
+	m.response, err = jsonbody.For(m.Response, schemas)
+	if err != nil {
 		return nil, err
 	}
 	codec := verbatim(strings.Join(slices.Compact([]string{m.Request.Codec, m.Response.Codec}), "/"))
@@ -125,7 +130,8 @@ func named(methods []inspect.Signature, name string) (found []inspect.Signature,
 }
 
 func (c choice) pick(methods []inspect.Signature, name string) (m inspect.Signature, err error) {
-	if methods, err = named(methods, name); err != nil {
+	methods, err = named(methods, name)
+	if err != nil {
 		return m, err
 	}
 	var offers []string

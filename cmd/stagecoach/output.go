@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,7 +10,9 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode/utf16"
+	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/term"
 )
 
@@ -19,33 +20,53 @@ import (
 // the terminal nor start a line of its own. Its escapes are valid in JSON.
 func clean(text string) string {
 	var out strings.Builder
-	for _, r := range text {
-		if strconv.IsGraphic(r) || r == '\u200c' || r == '\u200d' { // the joiners of emoji and of some scripts
-			out.WriteRune(r)
-			continue
+	out.Grow(len(text))
+	for {
+		i := strings.IndexFunc(text, unprintable)
+		if i < 0 {
+			out.WriteString(text)
+			return out.String()
 		}
+		out.WriteString(text[:i])
+		r, size := utf8.DecodeRuneInString(text[i:])
 		for _, unit := range utf16.AppendRune(nil, r) {
 			fmt.Fprintf(&out, `\u%04x`, unit)
 		}
+		text = text[i+size:]
 	}
-	return out.String()
 }
 
-// printJSON prints v on one line with -json, and else indented.
+func unprintable(r rune) bool {
+	if r < utf8.RuneSelf {
+		return r < ' ' || r == '\x7f'
+	}
+	joiner := r == '\u200c' || r == '\u200d' // emoji and some scripts need these
+	return r == utf8.RuneError || !strconv.IsGraphic(r) && !joiner
+}
+
 func (s *session) printJSON(v any) error {
-	var compact, out bytes.Buffer
-	e := json.NewEncoder(&compact)
-	e.SetEscapeHTML(false)
-	if err := e.Encode(v); err != nil {
+	text, err := json.Marshal(v)
+	if err != nil {
 		return err
 	}
-	line := clean(strings.TrimSpace(compact.String()))
-	if s.json {
-		out.WriteString(line)
-	} else if err := json.Indent(&out, []byte(line), "", "  "); err != nil {
+	return s.printJSONText(text)
+}
+
+// printJSONText prints a value on one line with -json, and else indented.
+func (s *session) printJSONText(text []byte) error {
+	repeats := jsontext.AllowDuplicateNames(true)
+	compact, err := jsontext.AppendFormat(nil, text, repeats)
+	if err != nil {
 		return err
 	}
-	_, err := fmt.Fprintln(s.stdout, &out)
+	text = []byte(clean(string(compact)))
+	if !s.json {
+		text, err = jsontext.AppendFormat(nil, text, repeats, jsontext.PreserveRawStrings(true), jsontext.WithIndent("  "))
+		if err != nil {
+			return err
+		}
+	}
+	_, err = s.stdout.Write(append(text, '\n'))
 	return err
 }
 

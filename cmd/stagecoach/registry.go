@@ -21,6 +21,9 @@ func defineRegistry(s *session, flags *flag.FlagSet) work {
 	s.securityFlags(flags, "vouch for clients; every client then needs a certificate", "that every client must present")
 	address := flags.String("listen", "127.0.0.1:"+registry.DefaultPort, "`address` to listen on")
 	return func(ctx context.Context, _ []string) error {
+		if err := checkAddress(*address); err != nil {
+			return err
+		}
 		cfg, err := s.serverConfig()
 		if err != nil {
 			return err
@@ -48,7 +51,8 @@ func (s *session) serverConfig() (cfg conn.ServerConfig, err error) {
 		return cfg, usagef("-ca needs -cert, the registry's own certificate")
 	}
 	cfg.Plaintext = s.plaintext
-	if cfg.TLS, err = s.tlsConfig(); err != nil {
+	cfg.TLS, err = s.tlsConfig()
+	if err != nil {
 		return cfg, err
 	}
 	if cfg.TLS != nil && cfg.TLS.RootCAs != nil {
@@ -71,6 +75,9 @@ func defineNames(s *session, flags *flag.FlagSet) work {
 }
 
 func (s *session) listNames(ctx context.Context, url string) error {
+	if err := checkAddress(url); err != nil {
+		return err
+	}
 	cfg, err := s.clientConfig()
 	if err != nil {
 		return err

@@ -27,7 +27,8 @@ func (s *session) takeScreen(quit func()) (restore func()) {
 		}()
 	}
 	return func() {
-		if fmt.Fprint(s.stdout, leave); cooked != nil {
+		fmt.Fprint(s.stdout, leave)
+		if cooked != nil {
 			_ = term.Restore(fd, cooked)
 		}
 	}
@@ -56,7 +57,8 @@ func (s *session) draw(fd int, sections []section) error {
 		if section.alarming {
 			style = "\x1b[31m"
 		}
-		if all[0] = "\x1b[1m" + all[0]; len(all) > most {
+		all[0] = "\x1b[1m" + all[0]
+		if len(all) > most {
 			all[0] += fmt.Sprintf("  (%d of %d)", most-1, len(all)-1)
 		}
 		for _, line := range all[:min(len(all), most)] {

@@ -7,12 +7,15 @@ import (
 	"math/big"
 	"net/netip"
 	"net/url"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/apipb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/actor/actortest"
@@ -56,7 +59,25 @@ type (
 		Sum   [2]byte        `json:"sum"`
 		Tags  map[int]string `json:"tags"`
 	}
+	// order is served under both CBOR and JSON.
+	order struct {
+		ID    int32
+		Huge  *big.Int
+		Note  string
+		Ratio float64
+		When  time.Time
+		Wait  time.Duration
+		Host  netip.Addr
+		At    point
+		Sizes map[uint8]int
+	}
 )
+
+// undescribed is a codec that fails to describe its messages.
+type undescribed struct{ codec.Codec }
+
+func (undescribed) Name() string                         { return "odd" }
+func (undescribed) Schema(reflect.Type) (string, []byte) { panic("no descriptor") }
 
 const hostile = "\x1b[2J\u009b31m\u202e\r\nforged"
 
@@ -97,6 +118,10 @@ func serve(t *testing.T) fixture {
 		echo[everything](p, "everything", f.seen), echo[[]byte](p, "bytes", f.seen), echo[int64](p, "int", f.seen),
 		echo[document](dispatch.Protocol{Name: "JSON", Codec: codec.JSON}, "echo", f.seen),
 		echo[*apipb.Method](dispatch.Protocol{Name: "Proto", Codec: protobuf.Codec}, "echo", f.seen),
+		echo[*anypb.Any](dispatch.Protocol{Name: "Proto", Codec: protobuf.Codec}, "any", f.seen),
+		echo[*timestamppb.Timestamp](dispatch.Protocol{Name: "Proto", Codec: protobuf.Codec}, "time", f.seen),
+		echo[order](p, "order", f.seen), echo[order](dispatch.Protocol{Name: "JSON", Codec: codec.JSON}, "order", f.seen),
+		echo[int](dispatch.Protocol{Name: "Odd", Codec: undescribed{codec.JSON}}, "echo", f.seen),
 		answer(p, "hostile", func(context.Context) (string, error) { return hostile, nil }),
 		answer(p, "fail", func(context.Context) (string, error) { return "", errors.New(hostile) }),
 		answer(p, "header", func(ctx context.Context) (string, error) { return dispatch.InfoOf(ctx).Headers["a"], nil }),

@@ -61,7 +61,8 @@ func (s *session) tlsConfig() (*tls.Config, error) {
 		if err != nil {
 			return nil, usagef("-ca: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, usagef("-ca: %s holds no PEM certificate", s.ca)
 		}
 	}
@@ -87,7 +88,18 @@ func (s *session) clientConfig() (cfg conn.ClientConfig, err error) {
 	return cfg, err
 }
 
+// checkAddress names a mistake of pasting, which would otherwise read as an unknown host.
+func checkAddress(address string) error {
+	if strings.TrimSpace(address) != address {
+		return usagef("the address %q has spaces around it; remove them", address)
+	}
+	return nil
+}
+
 func (s *session) connect(address string) (p dispatch.Target, err error) {
+	if err := checkAddress(address); err != nil {
+		return nil, err
+	}
 	cfg, err := s.clientConfig()
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
 )
 
@@ -13,6 +14,20 @@ import (
 // of its file and all that the file imports.
 func (messages) Schema(t reflect.Type) (name string, schema []byte) {
 	message := reflect.New(t.Elem()).Interface().(proto.Message).ProtoReflect().Descriptor()
+	return string(message.FullName()), fileSet(message)
+}
+
+// SchemaByName gives reflection the same for any message that the program links,
+// since an Any may hold it. It returns nil for another name.
+func (messages) SchemaByName(name string) []byte {
+	message, err := protoregistry.GlobalTypes.FindMessageByName(protoreflect.FullName(name))
+	if err != nil {
+		return nil
+	}
+	return fileSet(message.Descriptor())
+}
+
+func fileSet(message protoreflect.MessageDescriptor) []byte {
 	var set descriptorpb.FileDescriptorSet
 	seen := make(map[string]bool)
 	var add func(protoreflect.FileDescriptor)
@@ -27,6 +42,6 @@ func (messages) Schema(t reflect.Type) (name string, schema []byte) {
 		set.File = append(set.File, protodesc.ToFileDescriptorProto(file))
 	}
 	add(message.ParentFile())
-	schema, _ = proto.Marshal(&set) // without one, callers fall back on bytes
-	return string(message.FullName()), schema
+	schema, _ := proto.Marshal(&set) // without one, callers fall back on bytes
+	return schema
 }

@@ -18,6 +18,10 @@ var (
 	Check = dispatch.NewMethod[string, struct{}](protocol("Health"), "check", dispatch.Idempotent, dispatch.Priority)
 	// Describe lists a server's methods and the shapes of their messages.
 	Describe = dispatch.NewMethod[struct{}, []Signature](protocol("Reflection"), "describe", dispatch.Idempotent)
+	// Schema takes the name of a type that a value names, as a protobuf Any does, and
+	// returns its schema, as in Message.Schema. It asks each codec on offer that has a
+	// method SchemaByName(string) []byte, and fails as Invalid if none knows the name.
+	Schema = dispatch.NewMethod[string, []byte](protocol("Reflection"), "schema", dispatch.Idempotent)
 	// Look is Take, for the system that a server is in.
 	Look = dispatch.NewMethod[Query, Snapshot](protocol("Snapshot"), "look", dispatch.Idempotent)
 )
@@ -27,11 +31,11 @@ func protocol(name string) dispatch.Protocol {
 }
 
 func builtins() []*dispatch.Signature {
-	return []*dispatch.Signature{Check.Signature(), Describe.Signature(), Look.Signature()}
+	return []*dispatch.Signature{Check.Signature(), Describe.Signature(), Schema.Signature(), Look.Signature()}
 }
 
-// Serve starts the service that answers Check, Describe and Look for the services
-// on offer, the last two only to peers that allow accepts. Every server starts
+// Serve starts the service that answers those methods for the services on offer:
+// Check to any peer, and the others only to peers that allow accepts. Every server starts
 // its own, so a program has no need to.
 func Serve(parent actor.Parent, offered *dispatch.Table, allow func(dispatch.Peer) bool) (*dispatch.Service, error) {
 	guard := func(ctx context.Context, info dispatch.Info, next func(context.Context) error) error {
@@ -44,6 +48,7 @@ func Serve(parent actor.Parent, offered *dispatch.Table, allow func(dispatch.Pee
 	service, err := dispatch.Pool(parent, spec,
 		Check.Handle(func(_ context.Context, name string) (struct{}, error) { return struct{}{}, check(offered, name) }),
 		Describe.Handle(func(context.Context, struct{}) ([]Signature, error) { return describe(offered), nil }),
+		Schema.Handle(func(_ context.Context, name string) ([]byte, error) { return schemaByName(offered, name) }),
 		Look.Handle(func(ctx context.Context, q Query) (Snapshot, error) { return Take(ctx, parent, q) }),
 	)
 	if err == nil {

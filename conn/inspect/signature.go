@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"fmt"
 	"reflect"
 
 	"github.com/stagecoach/stagecoach/codec"
@@ -61,17 +62,34 @@ func signatureOf(sig *dispatch.Signature) Signature {
 	}
 }
 
-func messageOf(t reflect.Type, name string, c codec.Codec) Message {
+// messageOf describes t as Opaque where it cannot do better, even if the codec
+// panics, so that one method cannot hide the others.
+func messageOf(t reflect.Type, name string, c codec.Codec) (m Message) {
+	m = Message{Codec: name, Types: []Type{{Kind: Opaque, Name: t.String()}}}
+	defer func() { _ = recover() }()
 	if c == nil || c == codec.CBOR || c == codec.JSON {
 		w := typeWalk{json: c == codec.JSON, seen: make(map[reflect.Type]int)}
 		w.add(t)
-		return Message{Codec: name, Types: w.types}
-	}
-	m := Message{Codec: name, Types: []Type{{Kind: Opaque, Name: t.String()}}}
-	if c, ok := c.(interface {
-		Schema(reflect.Type) (string, []byte)
-	}); ok {
+		m.Types = w.types
+	} else if c, ok := c.(schemaCodec); ok {
 		m.Types[0].Name, m.Schema = c.Schema(t)
 	}
 	return m
+}
+
+type schemaCodec interface {
+	Schema(reflect.Type) (name string, schema []byte)
+}
+
+func schemaByName(offered *dispatch.Table, name string) ([]byte, error) {
+	for _, e := range offered.Endpoints() {
+		c, ok := e.Signature().Protocol.Codec.(interface{ SchemaByName(string) []byte })
+		if !ok {
+			continue
+		}
+		if schema := c.SchemaByName(name); schema != nil {
+			return schema, nil
+		}
+	}
+	return nil, fmt.Errorf("%w: the server knows no type %.200q", dispatch.Invalid, name)
 }

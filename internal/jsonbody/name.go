@@ -1,4 +1,4 @@
-package body
+package jsonbody
 
 import (
 	"cmp"
@@ -17,52 +17,51 @@ func Name(m inspect.Message) string {
 	if check(m) != nil {
 		return "?"
 	}
-	return shaped{m.Types}.name(0, 0)
+	return typeTable(m.Types).name(0, 0)
 }
 
 // Definitions returns a line for each named type in a message.
 func Definitions(m inspect.Message) (lines []string) {
-	switch c, err := For(m); c := c.(type) {
-	case nil:
+	converter, err := For(m, nil)
+	if err != nil {
 		return []string{err.Error()}
-	case protobuf:
-		if err == nil {
-			lines = append(lines, fmt.Sprintf("%s {%s}", Name(m), strings.Join(c.fields(), ", ")))
-		}
-		return lines
+	}
+	if p, ok := converter.(protobuf); ok {
+		return []string{fmt.Sprintf("%s {%s}", Name(m), strings.Join(p.fields(), ", "))}
 	}
 	for i, t := range m.Types {
 		if t.Name != "" {
-			lines = append(lines, t.Name+" "+shaped{m.Types}.layout(i, 0))
+			lines = append(lines, t.Name+" "+typeTable(m.Types).layout(i, 0))
 		}
 	}
 	return lines
 }
 
-func (s shaped) name(i, depth int) string {
-	if name := s.types[i].Name; name != "" {
+func (types typeTable) name(i, depth int) string {
+	if name := types[i].Name; name != "" {
 		return name
 	}
-	return s.layout(i, depth)
+	return types.layout(i, depth)
 }
 
-func (s shaped) layout(i, depth int) string {
-	t, size := s.types[i], ""
+func (types typeTable) layout(i, depth int) string {
+	t, size := types[i], ""
 	if t.Size > 0 {
 		size = fmt.Sprint(t.Size)
 	}
-	if depth++; depth > 8 {
+	depth++
+	if depth > 8 {
 		return "…"
 	}
 	switch t.Kind {
 	case inspect.Pointer:
-		return "*" + s.name(t.Elem, depth)
+		return "*" + types.name(t.Elem, depth)
 	case inspect.List:
-		return "[" + size + "]" + s.name(t.Elem, depth)
+		return "[" + size + "]" + types.name(t.Elem, depth)
 	case inspect.Map:
-		return "map[" + s.name(t.Key, depth) + "]" + s.name(t.Elem, depth)
+		return "map[" + types.name(t.Key, depth) + "]" + types.name(t.Elem, depth)
 	case inspect.Bytes:
-		if textual[t.Name] != nil {
+		if addresses[t.Name] != nil {
 			return "string"
 		}
 		return "[" + size + "]byte"
@@ -74,7 +73,7 @@ func (s shaped) layout(i, depth int) string {
 				fields = append(fields, "…")
 				break
 			}
-			fields = append(fields, f.Name+" "+s.name(f.Type, depth+2))
+			fields = append(fields, f.Name+" "+types.name(f.Type, depth+2))
 			length += len(fields[len(fields)-1])
 		}
 		return "{" + strings.Join(fields, ", ") + "}"

@@ -1,0 +1,274 @@
+package jsonbody
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/stagecoach/stagecoach/conn/inspect"
+)
+
+// encoder checks JSON against a message's types, and writes it in a format as it goes.
+type encoder struct {
+	types  typeTable
+	format format
+	in     *jsontext.Decoder
+	out    []byte
+	depth  int
+}
+
+func encode(text []byte, types typeTable, f format) ([]byte, error) {
+	e := encoder{types: types, format: f, in: newDecoder(text), out: make([]byte, 0, len(text))}
+	if err := e.value(&types[0]); err != nil {
+		return nil, explain(err)
+	}
+	end := e.in.InputOffset()
+	if _, err := e.in.ReadToken(); !errors.Is(err, io.EOF) {
+		return nil, fmt.Errorf("the text goes on after its value ends at byte %d; it must be one JSON value", end)
+	}
+	return e.out, nil
+}
+
+// newDecoder reads text in place. It leaves repeated names to its caller, which can say where they are.
+func newDecoder(text []byte) *jsontext.Decoder {
+	return jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true))
+}
+
+// explain rewords an error in the JSON itself.
+func explain(err error) error {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return fmt.Errorf("not JSON, near byte %d: %w", syntax.ByteOffset, syntax.Err)
+	}
+	if errors.Is(err, io.EOF) {
+		return errors.New("it is empty; want a JSON value")
+	}
+	return err
+}
+
+// placedError is a mistake below the top of a value.
+type placedError struct {
+	steps []string // innermost first
+	cause error
+}
+
+func (e *placedError) Unwrap() error { return e.cause }
+
+func (e *placedError) Error() string {
+	var path strings.Builder
+	for _, step := range slices.Backward(e.steps) {
+		path.WriteString(step)
+	}
+	return fmt.Sprintf("at %.200s: %v", path.String(), e.cause)
+}
+
+// within adds a step to the place of err, on its way out.
+func within(step string, err error) error {
+	placed, ok := errors.AsType[*placedError](err)
+	if !ok {
+		placed = &placedError{cause: err}
+	}
+	placed.steps = append(placed.steps, step)
+	return placed
+}
+
+func (e *encoder) value(t *inspect.Type) error {
+	if e.depth == maxDepth {
+		return fmt.Errorf("the value is nested over %d levels deep", maxDepth)
+	}
+	e.depth++
+	defer func() { e.depth-- }()
+
+	switch next := e.in.PeekKind(); {
+	case t.Kind == inspect.Pointer && next != 'n':
+		return e.value(&e.types[t.Elem])
+	case t.Kind == inspect.Any && e.format == jsonFormat{}: // the type reads its own JSON
+		text, err := e.in.ReadValue()
+		e.out = append(e.out, text...)
+		return err
+	}
+	token, err := e.in.ReadToken()
+	switch kind := token.Kind(); {
+	case err != nil:
+		return err
+	case kind == '[' && (t.Kind == inspect.List || t.Kind == inspect.Any):
+		return e.list(t)
+	case kind == '{' && (t.Kind == inspect.Map || t.Kind == inspect.Any):
+		return e.entries(t)
+	case kind == '{' && t.Kind == inspect.Struct:
+		return e.fields(t)
+	case kind == '{' && t.Kind == inspect.Tuple:
+		return e.tuple(t)
+	}
+	return e.scalar(token, t)
+}
+
+func (e *encoder) scalar(token jsontext.Token, t *inspect.Type) error {
+	v, err := parseScalar(token, t)
+	if err != nil {
+		return err
+	}
+	e.out, err = e.format.scalar(e.out, v)
+	return err
+}
+
+// each calls part for each element or member of what has just been opened, and reads its end.
+func (e *encoder) each(part func() error) error {
+	for next := e.in.PeekKind(); next != ']' && next != '}'; next = e.in.PeekKind() {
+		if err := part(); err != nil {
+			return err
+		}
+	}
+	_, err := e.in.ReadToken()
+	return err
+}
+
+func (e *encoder) list(t *inspect.Type) error {
+	start, count := len(e.out), 0
+	e.out = e.format.open(e.out, '[')
+	err := e.each(func() error {
+		e.out = e.format.separate(e.out, count)
+		if err := e.value(e.types.elem(t)); err != nil {
+			return within(fmt.Sprintf("[%d]", count), err)
+		}
+		count++
+		return nil
+	})
+	if err == nil && t.Size > 0 && count != t.Size {
+		return fmt.Errorf("want %d elements, got %d", t.Size, count)
+	}
+	e.out = e.format.close(e.out, start, count)
+	return err
+}
+
+func (e *encoder) entries(t *inspect.Type) error {
+	start, seen := len(e.out), make(map[string]bool)
+	e.out = e.format.open(e.out, '{')
+	err := e.each(func() error {
+		token, err := e.in.ReadToken()
+		if err != nil {
+			return err
+		}
+		name := token.String()
+		e.out = e.format.separate(e.out, len(seen))
+		keyStart := len(e.out)
+		if err := e.key(name, e.types.key(t)); err != nil {
+			return within(" (a key)", err)
+		}
+		key := string(e.out[keyStart:]) // the same for each spelling of it
+		if seen[key] {
+			return fmt.Errorf("%.100q appears twice", name)
+		}
+		seen[key] = true
+		e.out = e.format.endKey(e.out, keyStart)
+		if err := e.value(e.types.elem(t)); err != nil {
+			return within("."+name, err)
+		}
+		return nil
+	})
+	e.out = e.format.close(e.out, start, len(seen))
+	return err
+}
+
+// key writes the key of a map's entry. Unless JSON writes its type as a string,
+// the entry's name holds the key's JSON.
+func (e *encoder) key(name string, t *inspect.Type) error {
+	quoted := t.Kind == inspect.String || t.Kind == inspect.Bytes || t.Kind == inspect.Time || t.Kind == inspect.Any
+	if quoted || !jsontext.Value(name).IsValid() {
+		return e.scalar(jsontext.String(name), t)
+	}
+	outer := e.in
+	defer func() { e.in = outer }()
+	e.in = newDecoder([]byte(name))
+	return e.value(t)
+}
+
+// eachField calls write for each field that the object in hand sets, when its value
+// is next. A field that is null stays zero, as a missing one does.
+func (e *encoder) eachField(t *inspect.Type, write func(index int, t *inspect.Type) error) error {
+	seen := make([]bool, len(t.Fields))
+	return e.each(func() error {
+		token, err := e.in.ReadToken()
+		if err != nil {
+			return err
+		}
+		name := token.String()
+		index := fieldIndex(t, name)
+		if index < 0 {
+			return unknownField(t, name)
+		}
+		if seen[index] {
+			return fmt.Errorf("%.100q appears twice", name)
+		}
+		seen[index] = true
+		fieldType := &e.types[t.Fields[index].Type]
+		if e.in.PeekKind() == 'n' && fieldType.Kind != inspect.Any {
+			return e.in.SkipValue()
+		}
+		if err := write(index, fieldType); err != nil {
+			return within("."+name, err)
+		}
+		return nil
+	})
+}
+
+func unknownField(t *inspect.Type, name string) error {
+	if len(t.Fields) == 0 {
+		return fmt.Errorf("no field %.100q; want {}", name)
+	}
+	var names []string
+	for _, f := range t.Fields {
+		names = append(names, f.Name)
+	}
+	return fmt.Errorf("no field %.100q; the fields are %s", name, strings.Join(names, ", "))
+}
+
+func (e *encoder) fields(t *inspect.Type) error {
+	start, count := len(e.out), 0
+	e.out = e.format.open(e.out, '{')
+	err := e.eachField(t, func(index int, fieldType *inspect.Type) error {
+		e.out = e.format.separate(e.out, count)
+		count++
+		keyStart := len(e.out)
+		e.out, _ = e.format.scalar(e.out, fieldKey(t.Fields[index])) // each format has strings and integers
+		e.out = e.format.endKey(e.out, keyStart)
+		return e.value(fieldType)
+	})
+	e.out = e.format.close(e.out, start, count)
+	return err
+}
+
+// fieldKey returns the key of a field on the wire.
+func fieldKey(f inspect.Field) any {
+	if f.Numbered {
+		if n, err := strconv.ParseInt(f.Name, 10, 64); err == nil {
+			return n
+		}
+	}
+	return f.Name
+}
+
+// tuple writes a struct that travels as a list, in the order of its fields.
+func (e *encoder) tuple(t *inspect.Type) error {
+	start, values := len(e.out), make([][]byte, len(t.Fields))
+	err := e.eachField(t, func(index int, fieldType *inspect.Type) error {
+		err := e.value(fieldType)
+		values[index] = bytes.Clone(e.out[start:])
+		e.out = e.out[:start]
+		return err
+	})
+	e.out = e.format.open(e.out, '[')
+	for i, value := range values {
+		e.out = append(e.format.separate(e.out, i), value...)
+		if value == nil {
+			e.out, _ = e.format.scalar(e.out, nil) // each format has null
+		}
+	}
+	e.out = e.format.close(e.out, start, len(values))
+	return err
+}
