@@ -203,7 +203,7 @@ func wanted(t *inspect.Type) string {
 	}
 	return map[inspect.Kind]string{
 		inspect.Bool: "true or false", inspect.Int: "an integer", inspect.Uint: "an integer", inspect.Float: "a number",
-		inspect.String: "a string", inspect.Bytes: "a base64 string", inspect.Time: `a time such as "2030-01-31T12:00:00Z", with its zone`,
+		inspect.String: "a string", inspect.Bytes: "a base64 string", inspect.Time: `a time such as "2030-01-31T12:00:00Z", with its zone as Z or +01:00`,
 		inspect.List: "an array", inspect.Map: "an object", inspect.Struct: "an object", inspect.Tuple: "an object",
 	}[t.Kind]
 }
