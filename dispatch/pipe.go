@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/stagecoach/stagecoach/codec"
@@ -20,6 +21,7 @@ const (
 // Deliver, Emitted and End, and may ask for its Footprint.
 type Pipe struct {
 	ctx    context.Context // this end's life
+	life   streamLife      // what the transport watches in its place, if that is set
 	items  chan item       // the receiver's; nil if this end takes none
 	inlet  chan item       // the feeder's: items, or a wider queue that follows it
 	grants chan grant      // holds the sum of the credit not yet taken
@@ -63,7 +65,7 @@ func (p *Pipe) join(ctx context.Context, receives bool, opened chan struct{}) *P
 }
 
 // Context returns the context that bounds the stream.
-func (p *Pipe) Context() context.Context { return p.ctx }
+func (p *Pipe) Context() context.Context { return cmp.Or(p.life.ctx, p.ctx) }
 
 // Attach connects the pipe to the stream id of a connection.
 func (p *Pipe) Attach(out Outlet, id uint64) { p.out, p.id, p.peer = out, id, nil }
@@ -105,7 +107,7 @@ func (p *Pipe) Emitted(f *codec.Frame) { p.room += int(f.Bytes) }
 // End follows the last item. A nil err is a clean end. Only the first counts.
 func (p *Pipe) End(err *Error) {
 	if !isClosed(p.done) {
-		p.err = err
+		p.err = p.life.end(err)
 		close(p.done)
 	}
 }
