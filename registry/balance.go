@@ -1,8 +1,13 @@
 package registry
 
 import (
+	"errors"
+	"hash/fnv"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/dispatch"
 )
 
 // Balance is a way to choose among providers.
@@ -11,7 +16,7 @@ type Balance uint8
 const (
 	// LessLoaded draws two providers, and takes the one that has fewer of this
 	// proxy's calls in flight.
-	LessLoaded Balance = iota
+	LessLoaded Balance = iota + 1
 	// Random draws one.
 	Random
 	// RoundRobin takes them in turn.
@@ -20,7 +25,40 @@ const (
 	// process. When a provider comes or goes, only its own keys move. Calls without
 	// a key go as by LessLoaded.
 	ByKey
+	// Sticky sends all calls to one provider, until that fails or says that it is
+	// Unavailable, and then to the next. It is for an active server and its standbys.
+	Sticky
 )
+
+// defaultBalance is Sticky for a list of Hadoop or HBase servers, since such a list
+// has one active server, and its standbys may answer with old data.
+func defaultBalance(source Source, wire conn.Wire) Balance {
+	_, isJava := wire.(javaWire)
+	switch source.(type) {
+	case fixed, DNS, *DNS:
+		if isJava {
+			return Sticky
+		}
+	}
+	return LessLoaded
+}
+
+func (b Balance) routesByKey(call *dispatch.Call) bool { return b == ByKey && call.Key != "" }
+
+// errRetriable is how a Hadoop server that is active asks for the call again later.
+const errRetriable = dispatch.Kind("org.apache.hadoop.ipc.RetriableException")
+
+// stays reports whether call must not leave a provider that has failed it with err.
+func (b Balance) stays(call *dispatch.Call, err *dispatch.Error) bool {
+	switch {
+	case b == Sticky:
+		return err.Code == dispatch.Overloaded || errors.Is(err, errRetriable)
+	case b.routesByKey(call):
+		// After an Unknown from a live provider, the next attempt shows whether it is stopping.
+		return err.Code == dispatch.Overloaded || initFailed(err) || err.Outcome == dispatch.Unknown && !isLocal(err)
+	}
+	return false
+}
 
 // pick chooses one of providers that is not in tried, or returns nil.
 func (b Balance) pick(providers, tried []*provider, key string, turn uint) *provider {
@@ -31,7 +69,7 @@ func (b Balance) pick(providers, tried []*provider, key string, turn uint) *prov
 	switch {
 	case n == 0:
 		return nil
-	case n == 1:
+	case n == 1, b == Sticky:
 		return providers[0]
 	case b == Random:
 		return providers[rand.N(n)]
@@ -48,7 +86,7 @@ func (b Balance) pick(providers, tried []*provider, key string, turn uint) *prov
 	return one
 }
 
-// rendezvous returns the provider that scores highest for a key.
+// rendezvous returns the provider that scores highest for a key, or nil if there is none.
 func rendezvous(providers []*provider, key uint64) (best *provider) {
 	var highest uint64
 	for _, p := range providers {
@@ -61,11 +99,9 @@ func rendezvous(providers []*provider, key uint64) (best *provider) {
 
 // hash is 64-bit FNV-1a, mixed. Consumers must agree on it, so it cannot change.
 func hash(s string) uint64 {
-	h := uint64(14695981039346656037)
-	for i := range len(s) {
-		h = (h ^ uint64(s[i])) * 1099511628211
-	}
-	return mix(h)
+	h := fnv.New64a()
+	h.Write([]byte(s))
+	return mix(h.Sum64())
 }
 
 // mix is the last step of SplitMix64.

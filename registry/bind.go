@@ -8,8 +8,10 @@ import (
 	"fmt"
 
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/internal/chans"
+	"github.com/stagecoach/stagecoach/internal/retry"
 	"github.com/stagecoach/stagecoach/registry/internal/naming"
-	"github.com/stagecoach/stagecoach/registry/internal/wait"
+	"github.com/stagecoach/stagecoach/registry/internal/timeout"
 )
 
 // Binding keeps one provider in a registry, and puts it back whenever the registry
@@ -49,7 +51,7 @@ func bind(ctx context.Context, parent actor.Parent, reg Registry, lease Lease) (
 	if err := naming.CheckBinding(lease.Name, lease.Address); err != nil {
 		return nil, err
 	}
-	ctx, cancel := wait.Bounded(ctx)
+	ctx, cancel := timeout.Default(ctx)
 	defer cancel()
 	lease.ID = rand.Text()
 	h := &holder{reg: reg, lease: lease, attempts: make(chan error, 1), bound: make(chan struct{})}
@@ -79,11 +81,11 @@ func (h *holder) await(ctx context.Context, self actor.Handle) error {
 		case <-h.bound:
 			return nil
 		case last = <-h.attempts:
-			if lasting(last) {
+			if isPermanent(last) {
 				return last
 			}
 		case <-self.Done():
-			if wait.Poll(h.bound) {
+			if chans.IsClosed(h.bound) {
 				return nil
 			}
 			return cmp.Or(self.Err(), actor.ErrStopped)
@@ -97,9 +99,9 @@ func (h *holder) start(c *actor.Context[struct{}]) (func(context.Context) error,
 	return func(ctx context.Context) error {
 		for failures := 0; ; failures++ {
 			lease, granted := h.lease, make(chan struct{})
-			lease.Replace = lease.Replace && !wait.Poll(h.bound) // to restore a binding displaces nobody
+			lease.Replace = lease.Replace && !chans.IsClosed(h.bound) // to restore a binding displaces nobody
 			err := h.reg.Hold(ctx, lease, func() {
-				if close(granted); !wait.Poll(h.bound) {
+				if close(granted); !chans.IsClosed(h.bound) {
 					close(h.bound)
 				}
 			})
@@ -109,14 +111,14 @@ func (h *holder) start(c *actor.Context[struct{}]) (func(context.Context) error,
 			case errors.Is(err, ErrUnbound):
 				c.Log().Warn().Msg("the name was unbound or rebound; this provider has left it")
 				return nil
-			case wait.Poll(granted):
+			case chans.IsClosed(granted):
 				c.Log().Warn().Err(err).Msg("lost the binding; restoring it")
 				failures = 0
-			case wait.Poll(h.bound) && lasting(err) && failures%60 == 0:
+			case chans.IsClosed(h.bound) && isPermanent(err) && failures%60 == 0:
 				c.Log().Warn().Err(err).Msg("cannot restore the binding")
 			}
-			wait.Offer(h.attempts, err)
-			if !wait.Sleep(ctx, wait.Backoff(failures)) {
+			chans.Offer(h.attempts, err)
+			if !chans.Sleep(ctx, retry.Backoff(failures)) {
 				return nil
 			}
 		}

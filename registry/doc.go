@@ -24,6 +24,10 @@
 // A proxy:
 //
 //	proxy.go                Lookup
-//	roster.go health.go     its actor, which owns the providers and their health
-//	failover.go balance.go  one call, on its caller's goroutine
+//	failover.go errors.go   one call, on its caller's goroutine
+//	view.go balance.go      what a caller knows of the providers, and how it picks one
+//	proxy_actor.go          the actor that makes the views, and owns the following
+//	providers.go health.go  the providers, their clients and their health
+//	backlog.go              unwritten sends, on their way from a failed provider to another
+//	streams.go              open streams, which end when their keys move
 package registry

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/registry/internal/naming"
-	"github.com/stagecoach/stagecoach/registry/internal/wait"
+	"github.com/stagecoach/stagecoach/registry/internal/timeout"
 )
 
 // The embedded registry's protocol. A lease lasts as long as its stream, so the
@@ -64,7 +64,7 @@ func (e embedded) Hold(ctx context.Context, lease Lease, granted func()) error {
 	if _, err = held.Recv(ctx); ctx.Err() == nil {
 		return err
 	}
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), wait.Release)
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), timeout.Release)
 	defer cancel()
 	_, unreleased := releaseMethod.Call(ctx, e.target, lease)
 	return errors.Join(err, unreleased)

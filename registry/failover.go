@@ -3,185 +3,208 @@ package registry
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
-	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/dispatch"
-	"github.com/stagecoach/stagecoach/registry/internal/wait"
+	"github.com/stagecoach/stagecoach/internal/retry"
 )
 
-const (
-	// maxRound is how many providers a call tries before it pauses.
-	maxRound = 16
-	// Retries after an overload are kept to one for every retryPrice successes, after
-	// a reserve, so that they cannot multiply it.
-	retryReserve, retryPrice = 100, 10
+// maxRound is how many providers a call tries before it pauses.
+const maxRound = 16
+
+var (
+	errRerouting     = errors.New("earlier sends are still moving from a provider that failed")
+	errCannotConnect = errors.New("cannot connect")
 )
 
-// journey is what one call has met so far.
-type journey struct {
-	last    *dispatch.Error
-	unknown bool // an attempt may have run
-	spent   int  // attempts that count against the limit
-	rounds  int
-	since   time.Time // of its first pause
+// attempts is what one call has met so far. A round is its attempts between two pauses.
+type attempts struct {
+	accepted   bool // it is a send whose sender has gone on, so no overload may shed it
+	last       *dispatch.Error
+	doubt      retry.Doubt
+	counted    int // attempts that count against the limit
+	rounds     int
+	firstPause time.Time
 
 	// Of this round.
 	tried      []*provider
-	unfit      int // of those, how many cannot serve it as they are set up
+	unfit      int  // of those, how many cannot serve it as they are set up
+	stays      bool // it must go to the same provider again, so the round is over
 	retryAfter time.Duration
 }
 
 // Do implements dispatch.Target.
 func (p *Proxy) Do(ctx context.Context, call *dispatch.Call) error {
-	var j journey
-	for {
-		v, to, err := p.pick(ctx, call, j.tried)
-		switch {
-		case err != nil:
-		case to == nil:
-			err = p.pause(ctx, v, &j)
-		default:
-			if err = p.try(ctx, to, call); err == nil {
-				return nil
-			}
-			if p.mayRepeat(call, to, err, &j) {
-				continue
-			}
-		}
-		if err == nil {
-			continue
-		}
-		if j.unknown && err.Outcome == dispatch.NotRun {
-			return err.With(dispatch.Unknown)
-		}
+	var err *dispatch.Error
+	if call.Pipe != nil && p.balance.routesByKey(call) {
+		err = p.openKeyedStream(ctx, call)
+	} else {
+		_, _, err = p.deliver(ctx, call)
+	}
+	if err != nil {
 		return err
 	}
+	return nil
 }
 
-// pick returns the current view, and a provider in it unless the round is over.
-func (p *Proxy) pick(ctx context.Context, call *dispatch.Call, tried []*provider) (*view, *provider, *dispatch.Error) {
-	t := p.ticket()
-	if t.view == nil || wait.Poll(t.view.stale) {
-		var err error
-		t.view, err = actor.Ask(ctx, p.ref, func(r actor.Reply[*view]) news { return news{ask: &r} })
-		if err != nil && ctx.Err() != nil {
-			return nil, nil, p.nobody(ctx, err)
-		} else if err != nil {
-			return nil, nil, dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "the look-up of %s: %w", p.name, err)
+// deliver returns the provider that took call, and the view in which it was picked.
+func (p *Proxy) deliver(ctx context.Context, call *dispatch.Call) (*provider, *view, *dispatch.Error) {
+	var a attempts
+	for {
+		var took *provider
+		v, turn, err := p.currentView(ctx, call)
+		switch {
+		case err != nil:
+		case v.holdsBack(p.balance, call):
+			err = p.awaitRerouting(ctx, v, &a)
+		default:
+			took, err = p.step(ctx, v, turn, call, &a)
 		}
+		if err != nil {
+			return nil, nil, a.doubt.Apply(err)
+		}
+		if took == nil {
+			continue
+		}
+		if p.balance.routesByKey(call) && !call.OneWay && (len(a.tried) > 0 || v.strayStreams) {
+			p.servedAt(ctx, call, took)
+		}
+		return took, v, nil
 	}
-	t.turn++
-	v, turn := t.view, t.turn
-	wait.Offer(p.spare, t)
+}
 
-	if len(tried) >= maxRound {
-		return v, nil, nil
+// step makes one attempt, or pauses if the round is over. It returns the provider
+// that took call, or the error that ends it, or neither if another step must follow.
+func (p *Proxy) step(ctx context.Context, v *view, turn uint, call *dispatch.Call, a *attempts) (*provider, *dispatch.Error) {
+	if a.stays || len(a.tried) >= maxRound {
+		return nil, p.pause(ctx, v, a)
 	}
-	to := p.balance.pick(v.healthy, tried, call.Key, turn)
+	to := v.pick(p.balance, a.tried, call.Key, turn)
 	if to == nil {
-		to = p.balance.pick(v.refusing, tried, call.Key, turn)
+		return nil, p.pause(ctx, v, a)
 	}
-	return v, to, nil
-}
-
-func (p *Proxy) try(ctx context.Context, to *provider, call *dispatch.Call) *dispatch.Error {
-	to.load <- struct{}{}
-	defer func() { <-to.load }()
-	err := to.client.Do(ctx, call)
+	err := to.do(ctx, call)
 	if err == nil {
-		if len(p.retries) > 0 && rand.N(retryPrice) == 0 {
-			wait.Poll(p.retries)
-		}
-		return nil
+		p.retries.Earn()
+		return to, nil
 	}
-	e, _ := errors.AsType[*dispatch.Error](err) // a client returns no other kind
-	switch {
-	case e.Outcome == dispatch.Failed:
-	case e.Code == dispatch.Unavailable:
-		// Waits for the ejection, or this caller's next call could stall at the same provider.
-		_, _ = actor.Ask(ctx, p.ref, func(r actor.Reply[*view]) news { return news{provider: to, failure: e, ask: &r} })
-	case e.Code == dispatch.DeadlineExceeded, e.Code == dispatch.Overloaded && p.balance != ByKey:
-		_ = p.ref.TrySend(news{provider: to, failure: e}) // if there is no room, the next failure tells
+	a.last, a.tried, a.stays = err, append(a.tried, to), p.balance.stays(call, err)
+	a.doubt.Record(err.Outcome)
+	if !a.stays && !initFailed(err) {
+		p.reportFailure(ctx, to, err)
 	}
-	return e
+	if p.planRepeat(call, a) {
+		return nil, nil
+	}
+	return nil, err
 }
 
-// mayRepeat records a failed attempt, and says whether another is safe and worth making.
-func (p *Proxy) mayRepeat(call *dispatch.Call, to *provider, err *dispatch.Error, j *journey) bool {
+// reportFailure tells the actor of an error that may bear on a provider's health.
+func (p *Proxy) reportFailure(ctx context.Context, at *provider, err *dispatch.Error) {
+	report := func(a *proxyActor) { a.providers.onFailure(at, err) }
+	switch {
+	case err.Outcome == dispatch.Failed:
+	case p.balance == ByKey && !isLocal(err) && err.Code != dispatch.DeadlineExceeded:
+		// A refusal may be about one key, so it must not move the others.
+	case err.Code == dispatch.Unavailable:
+		// Waits for the ejection, or this caller's next call could stall at the same provider.
+		_, _ = p.ask(ctx, report)
+	case err.Code == dispatch.DeadlineExceeded, err.Code == dispatch.Overloaded:
+		_ = p.ref.TrySend(report) // if there is no room, the next failure tells
+	}
+}
+
+// planRepeat charges the last attempt, and reports whether another is safe and worth making.
+func (p *Proxy) planRepeat(call *dispatch.Call, a *attempts) bool {
+	err := a.last
 	unknown, overloaded := err.Outcome == dispatch.Unknown, err.Code == dispatch.Overloaded
-	j.last, j.unknown, j.tried = err, j.unknown || unknown, append(j.tried, to)
 	switch {
 	case err.Outcome == dispatch.Failed, unknown && !call.Method.Idempotent:
 		return false
 	case !overloaded && err.Code != dispatch.Unavailable:
 		// A client that could not connect says when it will dial again.
 		refused := !unknown && (err.Code == dispatch.Unauthenticated || err.RetryAfter > 0)
-		j.unfit++
-		return refused || lacking(err.Code)
-	case !overloaded && !unknown:
-		return true
+		a.unfit++
+		return !a.stays && (refused || isNotOffered(err.Code))
 	}
 	// The call itself may be what overloads or kills its providers.
-	if j.spent++; j.spent >= p.attempts || overloaded && !wait.Offer(p.retries, struct{}{}) {
-		return false
-	}
-	if overloaded {
-		j.retryAfter = max(j.retryAfter, err.RetryAfter, wait.Backoff(j.rounds))
-		for p.balance == ByKey && call.Key != "" && len(j.tried) < maxRound {
-			j.tried = append(j.tried, to) // ends the round: a key does not leave a live provider
+	if unknown || !a.accepted && (overloaded || initFailed(err)) {
+		a.counted++
+		if a.counted >= p.attempts {
+			return false
 		}
+		if overloaded {
+			if allowed := p.retries.Spend(); !allowed {
+				return false
+			}
+		}
+	}
+	if overloaded || a.stays {
+		a.retryAfter = max(a.retryAfter, retry.Pause(a.rounds, err.RetryAfter))
 	}
 	return true
 }
 
 // pause ends a round in which nobody took the call. It returns nil when another
 // round may begin.
-func (p *Proxy) pause(ctx context.Context, v *view, j *journey) *dispatch.Error {
-	why, news, delay := v.why, v.stale, dispatch.DefaultTimeout
-	deadline, limited := ctx.Deadline()
+func (p *Proxy) pause(ctx context.Context, v *view, a *attempts) *dispatch.Error {
 	switch {
-	case j.retryAfter > 0:
-		why, news, delay = j.last, nil, j.retryAfter+rand.N(j.retryAfter/2+1)
-		if limited && time.Until(deadline) <= delay {
-			return j.last
+	case a.retryAfter > 0:
+		if deadline, limited := ctx.Deadline(); limited && time.Until(deadline) <= a.retryAfter {
+			return a.last
 		}
-	case len(j.tried) > 0 && j.unfit == len(j.tried) && v.ejected == 0:
-		return j.last
-	case len(j.tried) > 0:
-		why, delay = j.last, wait.Backoff(j.rounds)
-	case lasting(why):
-		return p.nobody(ctx, why)
+		return p.wait(ctx, a, nil, a.retryAfter, a.last)
+	case len(a.tried) > 0 && a.unfit == len(a.tried) && v.ejected == 0:
+		return a.last
+	case len(a.tried) > 0:
+		return p.wait(ctx, a, v.stale, retry.Backoff(a.rounds), a.last)
+	case isPermanent(v.why):
+		return p.noProvider(ctx, v.why)
 	}
-	if j.since.IsZero() {
-		j.since = time.Now()
+	return p.wait(ctx, a, v.stale, dispatch.DefaultTimeout, v.why)
+}
+
+func (p *Proxy) awaitRerouting(ctx context.Context, v *view, a *attempts) *dispatch.Error {
+	why := errRerouting
+	if !v.hasProviders() {
+		why = v.why
 	}
-	if !limited { // a send
-		left := dispatch.DefaultTimeout - time.Since(j.since)
-		if delay = min(delay, left); left <= 0 {
-			return p.nobody(ctx, why)
+	return p.wait(ctx, a, v.stale, dispatch.DefaultTimeout, why)
+}
+
+// wait begins a new round after delay, or as soon as wake is closed. If the call's
+// time runs out first, its error gives why as the reason.
+func (p *Proxy) wait(ctx context.Context, a *attempts, wake <-chan struct{}, delay time.Duration, why error) *dispatch.Error {
+	if a.firstPause.IsZero() {
+		a.firstPause = time.Now()
+	}
+	if _, limited := ctx.Deadline(); !limited { // a send
+		left := dispatch.DefaultTimeout - time.Since(a.firstPause)
+		if left <= 0 {
+			return p.noProvider(ctx, why)
 		}
+		delay = min(delay, left)
 	}
 	select {
-	case <-news:
+	case <-wake:
 	case <-time.After(delay):
 	case <-ctx.Done():
-		return p.nobody(ctx, why)
+		return p.noProvider(ctx, why)
 	}
-	j.rounds, j.tried, j.unfit, j.retryAfter = j.rounds+1, j.tried[:0], 0, 0
+	a.rounds++
+	a.tried, a.unfit, a.stays, a.retryAfter = a.tried[:0], 0, false, 0
 	return nil
 }
 
-// nobody is the error of a call that no provider took. If ctx has ended, it also
+// noProvider is the error of a call that no provider took. If ctx has ended, it also
 // matches the context's error.
-func (p *Proxy) nobody(ctx context.Context, why error) *dispatch.Error {
+func (p *Proxy) noProvider(ctx context.Context, why error) *dispatch.Error {
 	cause := dispatch.Flatten(why, dispatch.Unavailable, dispatch.NotRun)
 	err := &dispatch.Error{Code: dispatch.Unavailable, Outcome: dispatch.NotRun, Cause: ctx.Err()}
 	err.Message = "no provider of " + p.name + " is available: " + cause.Message
 	if errors.Is(ctx.Err(), context.Canceled) {
 		err.Code = dispatch.Canceled
-	} else if lasting(why) {
+	} else if isPermanent(why) {
 		err.Code = cause.Code
 	}
 	return err

@@ -2,7 +2,6 @@ package registry
 
 import (
 	"context"
-	"errors"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/conn"
@@ -78,20 +77,4 @@ func Open(parent actor.Parent, url string, cfg conn.ClientConfig, drivers ...Dri
 		return nil, err
 	}
 	return At(client), nil
-}
-
-// lasting reports an error that only a change of configuration can mend.
-func lasting(err error) bool {
-	var code dispatch.Code
-	errors.As(err, &code)
-	switch code {
-	case dispatch.Invalid, dispatch.Unauthenticated, dispatch.Denied:
-		return true
-	}
-	return lacking(code)
-}
-
-// lacking reports that a server does not offer what was asked of it.
-func lacking(code dispatch.Code) bool {
-	return code == dispatch.UnknownService || code == dispatch.UnknownMethod || code == dispatch.UnknownVersion
 }

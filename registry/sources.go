@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stagecoach/stagecoach/internal/chans"
 	"github.com/stagecoach/stagecoach/registry/internal/naming"
-	"github.com/stagecoach/stagecoach/registry/internal/wait"
 )
 
 // Fixed is a source that gives every name these addresses, in conn.Dial's form.
@@ -59,7 +59,7 @@ func (d DNS) Follow(ctx context.Context, _ string, report func(Change)) error {
 		if added, removed := naming.Diff(before, now); before == nil || len(added)+len(removed) > 0 {
 			report(Change{added, removed})
 		}
-		if before = now; !wait.Sleep(ctx, d.Refresh) {
+		if before = now; !chans.Sleep(ctx, d.Refresh) {
 			return ctx.Err()
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/internal/retry"
 	"github.com/stagecoach/stagecoach/registry/internal/naming"
-	"github.com/stagecoach/stagecoach/registry/internal/wait"
 )
 
 // comeback is how long providers get to return to a registry that has lost them:
@@ -66,7 +66,7 @@ func (w *watcher) lost(ctx context.Context, _ struct{}, err error) error {
 		w.c.Log().Warn().Err(err).Msg("cannot follow the name; keeping its last known providers")
 	}
 	w.keepWaiting()
-	w.c.After(wait.Backoff(w.failures), w.follow)
+	w.c.After(retry.Backoff(w.failures), w.follow)
 	w.inTouch = false
 	w.failures++
 	w.notify(ctx, Change{}, err)

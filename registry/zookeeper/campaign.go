@@ -10,14 +10,14 @@ import (
 
 	"github.com/stagecoach/stagecoach/registry"
 	"github.com/stagecoach/stagecoach/registry/internal/naming"
-	"github.com/stagecoach/stagecoach/registry/internal/wait"
+	"github.com/stagecoach/stagecoach/registry/internal/timeout"
 )
 
 // campaign queues for the ownership of a name. Once first in line, it calls confirm
 // again and again with a time before which no other candidate can be. It returns an
 // error when ctx ends or its place is gone.
 func (c *client) campaign(ctx context.Context, lease registry.Lease, confirm func(token int64, until time.Time)) error {
-	return c.do(ctx, wait.Release, func(s *session) error {
+	return c.do(ctx, timeout.Release, func(s *session) error {
 		return s.occupy(ctx, candidateKind, lease, func(node string) error {
 			if err := s.queue(ctx, node); err != nil {
 				return err

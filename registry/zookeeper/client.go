@@ -9,7 +9,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/dispatch"
-	"github.com/stagecoach/stagecoach/registry/internal/wait"
+	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
 // maxJobs bounds the bindings, watches and other operations of one client.
@@ -63,7 +63,7 @@ func (k *keeper) renew() error {
 }
 
 func (k *keeper) ended(_ context.Context, s *session, cause error) error {
-	if wait.Poll(s.ready) || !k.warned {
+	if chans.IsClosed(s.ready) || !k.warned {
 		k.c.Log().Warn().Err(cause).Strs("servers", s.hosts).Msg("no ZooKeeper session; starting another")
 	}
 	k.warned = true

@@ -5,7 +5,8 @@ import (
 	"net"
 	"time"
 
-	"github.com/stagecoach/stagecoach/registry/internal/wait"
+	"github.com/stagecoach/stagecoach/internal/chans"
+	"github.com/stagecoach/stagecoach/internal/retry"
 )
 
 // redialPause comes before each pass over the servers but the first.
@@ -41,7 +42,7 @@ func (d *dialer) Connected()                   { d.failures = 0 }
 // Next asks package zk for its own pause only at the end, as that is where it quits.
 func (d *dialer) Next() (server string, pause bool) {
 	if d.failures > 0 && d.failures%len(d.order) == 0 {
-		wait.Sleep(d.session, max(redialPause, wait.Backoff(d.failures/len(d.order))/2))
+		chans.Sleep(d.session, max(redialPause, retry.Backoff(d.failures/len(d.order))/2))
 	}
 	d.failures++
 	d.next++
@@ -60,5 +61,5 @@ func (d *dialer) dial(network, address string, _ time.Duration) (net.Conn, error
 	}
 	closeRaw := func() { raw.Close() }
 	inTime, forget := context.AfterFunc(ctx, closeRaw), context.AfterFunc(d.sockets, closeRaw)
-	return &socket{Conn: raw, dialer: d, forget: forget, restoring: wait.Poll(d.ready), greeted: func() { inTime(); cancel() }}, nil
+	return &socket{Conn: raw, dialer: d, forget: forget, restoring: chans.IsClosed(d.ready), greeted: func() { inTime(); cancel() }}, nil
 }

@@ -10,14 +10,14 @@ import (
 
 	"github.com/stagecoach/stagecoach/registry"
 	"github.com/stagecoach/stagecoach/registry/internal/naming"
-	"github.com/stagecoach/stagecoach/registry/internal/wait"
+	"github.com/stagecoach/stagecoach/registry/internal/timeout"
 )
 
 func (c *client) Hold(ctx context.Context, lease registry.Lease, granted func()) error {
 	if err := errors.Join(naming.CheckBinding(lease.Name, lease.Address), naming.CheckName(lease.ID)); err != nil {
 		return err
 	}
-	return c.do(ctx, wait.Release, func(s *session) error {
+	return c.do(ctx, timeout.Release, func(s *session) error {
 		return s.occupy(ctx, providerKind, lease, func(node string) error {
 			if lease.Replace {
 				if err := s.removeOlder(ctx, node, providerKind); err != nil {
@@ -39,13 +39,13 @@ func (c *client) Unbind(ctx context.Context, name string) error {
 	if err := naming.CheckName(name); err != nil {
 		return err
 	}
-	ctx, cancel := wait.Bounded(ctx)
+	ctx, cancel := timeout.Default(ctx)
 	defer cancel()
 	return c.do(ctx, 0, func(s *session) error { return s.removeAll(ctx, s.dir(name), providerKind) })
 }
 
 func (c *client) List(ctx context.Context) (map[string][]string, error) {
-	ctx, cancel := wait.Bounded(ctx)
+	ctx, cancel := timeout.Default(ctx)
 	defer cancel()
 	all := make(map[string][]string)
 	err := c.do(ctx, 0, func(s *session) error {

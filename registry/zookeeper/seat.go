@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/internal/retry"
 	"github.com/stagecoach/stagecoach/registry"
-	"github.com/stagecoach/stagecoach/registry/internal/wait"
 )
 
 // stance is what Stand was given. It outlives a restart.
@@ -68,7 +68,7 @@ func (s *seat) campaign() {
 		if s.failures == 0 && !errors.Is(err, context.Canceled) {
 			s.c.Log().Warn().Err(err).Msg("lost the place in the election; standing again")
 		}
-		s.c.After(wait.Backoff(s.failures), func(context.Context) error { s.campaign(); return nil })
+		s.c.After(retry.Backoff(s.failures), func(context.Context) error { s.campaign(); return nil })
 		s.failures++
 	})
 }

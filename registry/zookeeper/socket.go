@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stagecoach/stagecoach/registry/internal/wait"
+	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
 // The operations that a socket tells apart.
@@ -63,7 +63,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	if missing := size - len(s.greeting); missing > 0 {
 		if s.greeting = append(s.greeting, p[:min(n, missing)]...); len(s.greeting) == size {
 			s.greeted()
-			wait.Offer(s.dialer.granted, time.Duration(binary.BigEndian.Uint32(s.greeting[8:]))*time.Millisecond)
+			chans.Offer(s.dialer.granted, time.Duration(binary.BigEndian.Uint32(s.greeting[8:]))*time.Millisecond)
 		}
 	}
 	return n, err

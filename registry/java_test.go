@@ -1,0 +1,121 @@
+package registry_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/stagecoach/stagecoach/codec/protobuf"
+	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/conn/hadoop"
+	"github.com/stagecoach/stagecoach/conn/hbase"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/registry"
+)
+
+type text = *wrapperspb.StringValue
+
+// A standby serves status, and refuses mkdir. Both answer with the server's address.
+var (
+	nameNode = dispatch.Protocol{Name: "NameNode", Version: 1, Codec: protobuf.Codec}
+	status   = dispatch.NewMethod[text, text](nameNode, "status")
+	mkdir    = dispatch.NewMethod[text, text](nameNode, "mkdir")
+)
+
+func onJavaWires(t *testing.T, test func(*world)) {
+	for name, wire := range map[string]conn.Wire{"hadoop": hadoop.Wire{}, "hbase": hbase.Wire{Service: nameNode.Name}} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.client.Wire = wire
+				test(w)
+			})
+		})
+	}
+}
+
+// serveNameNodes starts three servers, of which the one that active names serves mkdir.
+func (w *world) serveNameNodes(active *atomic.Value, interceptors ...dispatch.Interceptor) {
+	for _, address := range three {
+		standBy := func(ctx context.Context, info dispatch.Info, next func(context.Context) error) error {
+			if info.Method == mkdir.Signature() && active.Load() != address {
+				return dispatch.Unavailable
+			}
+			return next(ctx)
+		}
+		answer := func(context.Context, text) (text, error) { return wrapperspb.String(address), nil }
+		service := must(dispatch.Pool(w.sys, dispatch.Spec{Interceptors: append(interceptors, standBy)}, status.Handle(answer), mkdir.Handle(answer)))
+		must(conn.Serve(w.sys, w.network(address).Listen(address), conn.ServerConfig{Wires: []conn.Wire{w.client.Wire}}, service))
+	}
+}
+
+// statuses calls for ten seconds, and counts the answers by server and the failures under "".
+func (w *world) statuses(proxy dispatch.Target) map[string]int {
+	counts := make(map[string]int)
+	for range 100 {
+		from, _ := status.Call(within(w.T, 100*time.Millisecond), proxy, wrapperspb.String(""))
+		counts[from.GetValue()]++
+		time.Sleep(100 * time.Millisecond)
+	}
+	return counts
+}
+
+func TestFrozenJavaServerIsEjectedAndProbedBackIn(t *testing.T) {
+	onJavaWires(t, func(w *world) {
+		w.serveNameNodes(new(atomic.Value))
+		proxy := w.fixed(registry.RoundRobin, "a:1", "b:1")
+		require.Len(w, w.statuses(proxy), 2)
+		w.network("a:1").Silence()
+		assert.Positive(w, w.statuses(proxy)[""])
+		for range 3 {
+			assert.Equal(w, map[string]int{"b:1": 100}, w.statuses(proxy))
+		}
+		w.network("a:1").Cut()
+		w.network("a:1").Heal()
+		time.Sleep(10 * time.Second)
+		assert.Equal(w, map[string]int{"a:1": 50, "b:1": 50}, w.statuses(proxy))
+	})
+}
+
+func TestListOfJavaServersStaysWithTheActiveOne(t *testing.T) {
+	onJavaWires(t, func(w *world) {
+		var active atomic.Value
+		w.serveNameNodes(&active)
+		proxy := w.fixed(0, "b:1", "a:1", "c:1")
+		assert.Equal(w, map[string]int{"b:1": 100}, w.statuses(proxy), "the first of the list")
+		for _, address := range []string{"a:1", "c:1", "b:1", "a:1"} {
+			active.Store(address)
+			assert.Equal(w, address, must(mkdir.Call(w.Context(), proxy, wrapperspb.String(""))).Value)
+			assert.Equal(w, map[string]int{address: 100}, w.statuses(proxy))
+		}
+
+		w.network("a:1").Silence()
+		w.statuses(proxy)
+		assert.Equal(w, map[string]int{"b:1": 100}, w.statuses(proxy), "a frozen server is left")
+		w.network("a:1").Cut()
+		w.network("a:1").Heal()
+		assert.Equal(w, map[string]int{"b:1": 100}, w.statuses(proxy), "and gets no calls by returning")
+
+		assert.Len(w, w.statuses(w.fixed(registry.LessLoaded, three...)), 3, "another balance can be chosen")
+	})
+}
+
+func TestActiveNameNodeThatAsksForARetryIsNotLeft(t *testing.T) {
+	for _, refusal := range []error{hadoop.ErrRetriable, dispatch.Overloaded} {
+		inWorld(t, func(w *world) {
+			w.client.Wire = hadoop.Wire{}
+			var calls atomic.Int64
+			w.serveNameNodes(new(atomic.Value), func(ctx context.Context, _ dispatch.Info, next func(context.Context) error) error {
+				if calls.Add(1) <= 2 {
+					return refusal
+				}
+				return next(ctx)
+			})
+			assert.Equal(w, "a:1", must(status.Call(w.Context(), w.fixed(0, three...), wrapperspb.String(""))).Value)
+		})
+	}
+}
