@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+
+	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
 // Reply is where the answer to one question goes. It may be kept, passed on and
 // used from any goroutine. The first answer counts, and none waits for the
-// asker. The zero Reply discards.
+// asker. The zero Reply discards. To pass one to another actor, use Forward.
 type Reply[T any] struct {
 	to *question[T]
 }
@@ -16,7 +18,7 @@ type Reply[T any] struct {
 // ReplyTo returns a Reply that passes every answer to f, for code that carries
 // answers somewhere else than to an Ask. f must ignore all but the first.
 func ReplyTo[T any](f func(T, error)) Reply[T] {
-	return Reply[T]{&question[T]{forward: f}}
+	return Reply[T]{&question[T]{callback: f}}
 }
 
 // Send answers with v.
@@ -39,21 +41,37 @@ func Ask[M, T any](ctx context.Context, to Ref[M], build func(Reply[T]) M) (T, e
 	if to.node != nil && turnOf(ctx) == to.node {
 		return zero, ErrSelf
 	}
-	q := &question[T]{answers: make(chan result[T], 1)}
-	q.tag.asker = q
+	q := newQuestion[T]()
 	if err := to.send(ctx, envelope[M]{build(Reply[T]{q}), &q.tag}); err != nil {
 		return zero, err
 	}
-	var r result[T]
-	select {
-	case r = <-q.answers:
-	case <-ctx.Done():
-		r = q.lastLook(ctx.Err())
-	case <-to.node.done:
-		r = q.lastLook(to.node.stopped())
+	r, answered := q.wait(to.node, ctx.Done())
+	if !answered {
+		return zero, ctx.Err()
 	}
-	q.answer(result[T]{}) // a full channel marks the question as settled
 	return r.value, r.err
+}
+
+// Forward passes a question on to another actor. It sends the message that build
+// makes around a fresh Reply, as Send does, and does not wait for the answer. That
+// goes to reply, and so does ErrCrashed or ErrStopped if the other actor crashes or
+// ends without one. After an error from Forward, reply is still to be answered.
+func Forward[M, T any](ctx context.Context, to Ref[M], reply Reply[T], build func(Reply[T]) M) error {
+	if reply.to == nil {
+		return to.Send(ctx, build(reply))
+	}
+	q := newQuestion[T]()
+	if err := to.send(ctx, envelope[M]{build(Reply[T]{q}), &q.tag}); err != nil {
+		return err
+	}
+	go protect(func() {
+		if r, answered := q.wait(to.node, reply.to.over); answered {
+			reply.to.answer(r)
+		}
+	}, func(p *PanicError) {
+		to.node.logger().Error().Bytes("stack", p.Stack).Err(p).Msg("passing on an answer panicked")
+	})
+	return nil
 }
 
 type result[T any] struct {
@@ -63,32 +81,47 @@ type result[T any] struct {
 
 // question is used once, so a late answer cannot reach a later Ask.
 type question[T any] struct {
-	tag     tag
-	answers chan result[T]
-	forward func(T, error)
+	tag      tag
+	answers  chan result[T] // holds the first
+	over     chan struct{}  // closed when the asker waits no more
+	callback func(T, error) // of ReplyTo, in place of the rest
+}
+
+func newQuestion[T any]() *question[T] {
+	q := &question[T]{answers: make(chan result[T], 1), over: make(chan struct{})}
+	q.tag.asker = q
+	return q
+}
+
+// wait returns the first answer, or the end of the actor that was asked. It reports
+// false if giveUp is closed first.
+func (q *question[T]) wait(asked *node, giveUp <-chan struct{}) (result[T], bool) {
+	defer close(q.over)
+	select {
+	case r := <-q.answers:
+		return r, true
+	case <-giveUp:
+		return chans.Poll(q.answers)
+	case <-asked.done:
+		if r, answered := chans.Poll(q.answers); answered {
+			return r, true
+		}
+		return result[T]{err: asked.stopped()}, true
+	}
 }
 
 func (q *question[T]) answer(r result[T]) {
 	switch {
 	case q == nil:
-	case q.forward != nil:
-		q.forward(r.value, r.err)
+	case q.callback != nil:
+		q.callback(r.value, r.err)
 	default:
-		offer(q.answers, r)
-	}
-}
-
-func (q *question[T]) lastLook(otherwise error) result[T] {
-	select {
-	case r := <-q.answers:
-		return r
-	default:
-		return result[T]{err: otherwise}
+		chans.Offer(q.answers, r)
 	}
 }
 
 func (q *question[T]) fail(err error) { q.answer(result[T]{err: err}) }
-func (q *question[T]) settled() bool  { return len(q.answers) > 0 }
+func (q *question[T]) settled() bool  { return chans.IsClosed(q.over) }
 
 // asker is a question with its answer's type erased.
 type asker interface {

@@ -1,14 +1,19 @@
 package actor
 
-import "fmt"
+import (
+	"fmt"
 
-// Context is one life of an actor that takes messages of type M, from its init
-// to its crash or end. Only that actor may use it, except where Scope says so.
+	"github.com/stagecoach/stagecoach/internal/chans"
+)
+
+// Context is one incarnation of an actor that takes messages of type M: its time
+// from an init to a crash or its end. Only that actor may use it, except where
+// Scope says so.
 type Context[M any] struct {
 	*Scope
 	box mailbox[M]
 
-	hand    *tag          // the tag of the message being handled
+	current *tag          // the tag of the message being handled
 	stash   []envelope[M] // set aside by Stash
 	replay  []envelope[M] // released by Unstash; they come before the mailbox
 	stashed bool          // the clean-up for both is registered
@@ -29,45 +34,81 @@ func (c *Context[M]) Next() (M, bool) { return c.next(true) }
 func (c *Context[M]) TryNext() (M, bool) { return c.next(false) }
 
 func (c *Context[M]) next(wait bool) (m M, ok bool) {
-	s := c.Scope
-	s.yielding = false
+	in := &c.incarnation
+	hibernation := &in.hibernation
+	hibernation.returning = false
 	for {
-		if s.idle != nil {
-			s.idle.rest(s)
+		if in.idle != nil {
+			in.idle.noteActivity(c.Scope)
 		}
-		if len(s.signals) > 0 {
-			s.obey(<-s.signals)
+		mayWait := wait && !in.draining
+		e, cmd, found := c.receive(mayWait && !hibernation.wanted && !hibernation.announced)
+		switch {
+		case found && hibernation.announced:
+			hibernation.withdraw(in.node)
+		case found:
+		case in.over || !mayWait:
+			return m, false
+		case !hibernation.wanted: // a Loop has changed its mind
+			hibernation.withdraw(in.node)
+			continue
+		case hibernation.announced:
+			hibernation.returning = true
+			return m, false
+		default:
+			hibernation.announce(in)
 			continue
 		}
 
-		var e envelope[M]
-		switch {
-		case s.over:
-			return m, false
-		case len(c.replay) > 0:
-			e, c.replay[0] = c.replay[0], e
-			c.replay = c.replay[1:]
-		case wait && !s.draining && !s.hibernates:
-			e = <-c.box
-		default:
-			select {
-			case e = <-c.box:
-			default:
-				s.yielding = wait && !s.draining
-				return m, false
-			}
+		if cmd != noCommand {
+			in.obey(cmd)
+			continue
 		}
-
+		if e.tag == interruption {
+			continue
+		}
+		in.taken++
+		if hibernation.wanted && !in.node.ownLoop {
+			hibernation.stayAwake(in)
+		}
+		if !e.isMessage() {
+			in.finishTask(e.tag.task)
+			continue
+		}
 		if e.tag != nil {
-			if e.tag.asker == nil {
-				s.finish(e.tag.task)
-				continue
-			}
-			s.askers.add(e.tag.asker)
+			in.askers.add(e.tag.asker)
 		}
-		c.hand, s.busy = e.tag, true
+		c.current, in.busy = e.tag, true
 		return e.msg, true
 	}
+}
+
+// receive takes a command if there is one, and otherwise an envelope.
+func (c *Context[M]) receive(wait bool) (e envelope[M], cmd command, found bool) {
+	select {
+	case cmd = <-c.commands:
+		return e, cmd, true
+	default:
+	}
+	switch {
+	case c.over:
+		return e, cmd, false
+	case len(c.replay) > 0:
+		e, c.replay[0] = c.replay[0], e
+		c.replay = c.replay[1:]
+		return e, cmd, true
+	case wait && !c.node.exactMailbox:
+		return <-c.box, cmd, true
+	}
+	e, found = chans.Poll(c.box)
+	if found || !wait {
+		return e, cmd, found
+	}
+	select {
+	case e = <-c.box:
+	case cmd = <-c.commands:
+	}
+	return e, cmd, true
 }
 
 // Stash sets the message in hand aside until Unstash. The stash holds as many
@@ -79,9 +120,9 @@ func (c *Context[M]) Stash(m M) error {
 	}
 	if !c.stashed {
 		c.stashed = true
-		c.Defer(c.buryStash)
+		c.Defer(c.discardStash)
 	}
-	c.stash = append(c.stash, envelope[M]{m, c.hand})
+	c.stash = append(c.stash, envelope[M]{m, c.current})
 	return nil
 }
 
@@ -90,12 +131,12 @@ func (c *Context[M]) Unstash() {
 	c.replay, c.stash = append(c.stash, c.replay...), nil
 }
 
-func (c *Context[M]) buryStash() {
+func (c *Context[M]) discardStash() {
 	c.Unstash()
 	cause := c.unanswered()
 	var letters []any
 	for _, e := range c.replay {
-		letters = e.bury(letters, cause)
+		letters = e.discard(letters, cause)
 	}
 	c.DeadLetters(cause, letters...)
 }

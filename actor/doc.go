@@ -28,15 +28,18 @@
 //
 // What runs on an actor's goroutine:
 //
-//	life.go hibernate.go          one life, from init to clean-up
+//	incarnation.go hibernate.go   one run of an actor, from init to clean-up
 //	context.go mailbox.go         taking messages; the stash; dead letters
 //	scope.go task.go idle.go      hooks, timers, tasks and watches
 //	turn.go                       the mark by which a wait for oneself is refused
 //
-// What runs on the keeper, the one goroutine that does the work of all supervisors:
+// What runs on the supervisor loop, the one goroutine that does the work of all supervisors:
 //
-//	keeper.go node.go family.go   its loop, and the tree that it owns
-//	start.go budget.go            starting, restarting and escalating
-//	stop.go settle.go             going down, and what comes after
-//	journal.go                    handing events to the logger and the observer
+//	supervisor_loop.go            taking requests
+//	tree.go node.go children.go   the tree that it owns
+//	start.go restart_history.go   starting, restarting and escalating
+//	stop.go end.go                going down, and what comes after
+//	probe.go                      asking an actor whether it is busy, or idle
+//	event_log.go backlog.go       queueing for the logger and the observer
+//	logger.go                     how an actor's lines reach that queue
 package actor

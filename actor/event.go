@@ -13,9 +13,9 @@ type EventKind string
 
 const (
 	Started    EventKind = "started"     // at first, or by a restart
-	Crashed    EventKind = "crashed"     // a life ended with an error or a panic
+	Crashed    EventKind = "crashed"     // an incarnation ended with an error or a panic
 	Escalated  EventKind = "escalated"   // a parent failed because of a child
-	Stuck      EventKind = "stuck"       // an actor outlasted its StopTimeout and was abandoned
+	Stuck      EventKind = "stuck"       // an actor outlasted its StopTimeout
 	Stopped    EventKind = "stopped"     // it ended for good
 	DeadLetter EventKind = "dead letter" // a message was accepted and never handled
 )

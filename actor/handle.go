@@ -3,6 +3,8 @@ package actor
 import (
 	"context"
 	"errors"
+
+	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
 // Handle controls one member of the tree and all below it. Refs, supervisors,
@@ -22,7 +24,7 @@ func (h Handle) Done() <-chan struct{} { return h.node.done }
 // Err returns why the member failed. It is nil until Done is closed, and after
 // a normal end.
 func (h Handle) Err() error {
-	if !isClosed(h.node.done) {
+	if !chans.IsClosed(h.node.done) {
 		return nil
 	}
 	return h.node.err
@@ -48,21 +50,21 @@ func (h Handle) Shutdown(ctx context.Context) error {
 	return h.end(ctx, drain)
 }
 
-func (h Handle) end(ctx context.Context, how order) error {
+func (h Handle) end(ctx context.Context, how command) error {
 	n := h.node
 	if n == nil {
 		return errZeroRef
 	}
-	k := n.keeper
 	if turnOf(ctx).within(n) {
-		k.do(func() { k.haltUnattended(n, how) })
+		n.loop.do(func(t *tree) { t.haltUnattended(n, how) })
 		return nil
 	}
-	k.do(func() { k.halt(n, how) })
+	n.loop.do(func(t *tree) { t.halt(n, how) })
 	select {
 	case <-n.done:
 	case <-ctx.Done():
-		if running := query(k, func() []string { return k.abort(n) }); len(running) > 0 {
+		running := query(n.loop, func(t *tree) []string { return t.abort(n) })
+		if len(running) > 0 {
 			return &StuckError{Paths: running, Cause: ctx.Err()}
 		}
 	}

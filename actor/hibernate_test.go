@@ -15,8 +15,8 @@ import (
 	"github.com/stagecoach/stagecoach/actor/actortest"
 )
 
-// sleeper starts a hibernating Loop that runs each of its messages.
-func sleeper(t *testing.T, parent actor.Parent, init func(*actor.Scope)) actor.Ref[func()] {
+// hibernatingLoop starts a hibernating Loop that runs each of its messages.
+func hibernatingLoop(t *testing.T, parent actor.Parent, init func(*actor.Scope)) actor.Ref[func()] {
 	ref, err := actor.Loop(parent, actor.Spec{Mailbox: 2}, func(c *actor.Context[func()]) (func(context.Context) error, error) {
 		c.Hibernate(true)
 		init(c.Scope)
@@ -50,7 +50,7 @@ func TestHibernatingActorsHoldNoGoroutineAndWakeForEverything(t *testing.T) {
 		defer end()
 		var refs []actor.Ref[func()]
 		for range actors {
-			refs = append(refs, sleeper(t, sys, func(s *actor.Scope) {
+			refs = append(refs, hibernatingLoop(t, sys, func(s *actor.Scope) {
 				s.After(time.Second, tell("timer"))
 				s.Watch(watched, func(ctx context.Context, _ actor.Ended) error { return tell("task")(ctx) })
 				s.Defer(func() { events <- "clean-up" })
@@ -74,14 +74,14 @@ func TestHibernatingActorsHoldNoGoroutineAndWakeForEverything(t *testing.T) {
 }
 
 func TestCrashAfterHibernationRestartsTheActor(t *testing.T) {
-	inWorld(t, func(w *world) {
-		lives := 0
-		ref := sleeper(t, w.sys, func(*actor.Scope) { lives++ })
+	withFixture(t, func(fx *fixture) {
+		starts := 0
+		ref := hibernatingLoop(t, fx.sys, func(*actor.Scope) { starts++ })
 		synctest.Wait()
-		w.NoError(ref.TrySend(func() { panic("boom") }))
+		fx.NoError(ref.TrySend(func() { panic("boom") }))
 		seen := make(chan int)
-		w.NoError(ref.TrySend(func() { seen <- lives }))
-		w.Equal(2, <-seen)
+		fx.NoError(ref.TrySend(func() { seen <- starts }))
+		fx.Equal(2, <-seen)
 	})
 }
 
@@ -89,7 +89,7 @@ func TestCrashAfterHibernationRestartsTheActor(t *testing.T) {
 func TestNoMessageIsLeftWithAHibernatingActor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const senders, each = 3, 10_000
-		ref := sleeper(t, actortest.NewSystem(t), func(*actor.Scope) {})
+		ref := hibernatingLoop(t, actortest.NewSystem(t), func(*actor.Scope) {})
 		total := 0
 		var wg sync.WaitGroup
 		for range senders {
@@ -107,22 +107,57 @@ func TestNoMessageIsLeftWithAHibernatingActor(t *testing.T) {
 }
 
 func TestLoopGivenUpAsStuckOnItsWayToHibernateStillCleansUp(t *testing.T) {
-	inWorld(t, func(w *world) {
+	withFixture(t, func(fx *fixture) {
 		cleaned := make(chan struct{}, 1)
-		ref, err := actor.Loop(w.sys, actor.Spec{StopTimeout: time.Second}, func(c *actor.Context[int]) (func(context.Context) error, error) {
+		ref, err := actor.Loop(fx.sys, actor.Spec{StopTimeout: time.Second}, func(c *actor.Context[int]) (func(context.Context) error, error) {
 			c.Hibernate(true)
 			c.Defer(func() { cleaned <- struct{}{} })
 			return func(context.Context) error {
-				if c.Next(); c.Hibernating() {
+				c.Next()
+				if c.Hibernating() {
 					time.Sleep(time.Minute)
 				}
 				return nil
 			}, nil
 		})
-		w.NoError(err)
+		fx.NoError(err)
 		synctest.Wait()
-		w.ErrorAs(ref.Stop(w.ctx), new(*actor.StuckError))
+		fx.ErrorAs(ref.Stop(fx.ctx), new(*actor.StuckError))
 		time.Sleep(time.Hour)
-		w.Len(cleaned, 1)
+		fx.Len(cleaned, 1)
+	})
+}
+
+func TestIdleActorsGiveUpTheirGoroutinesAndKeepTheirState(t *testing.T) {
+	for _, mailbox := range []int{0, 1} {
+		withFixture(t, func(fx *fixture) {
+			const actors = 200
+			var refs []ref
+			for range actors {
+				refs = append(refs, fx.spawn(fx.sys, actor.Spec{Mailbox: mailbox}))
+			}
+			for range 3 {
+				for _, a := range refs {
+					_, err := ask(fx.ctx, a, one)
+					fx.NoError(err)
+				}
+				fx.Greater(runtime.NumGoroutine(), actors)
+				time.Sleep(5 * time.Second)
+				actor.Survey(fx.sys)
+				synctest.Wait()
+				fx.Less(runtime.NumGoroutine(), actors/2)
+			}
+			fx.Len(fx.trace.take(), actors, "each has started once")
+		})
+	}
+}
+
+func TestIdleCheckTakesNoSlotOfAMailboxWhoseSizeWasSet(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		a := fx.spawn(fx.sys, actor.Spec{Name: "a", Mailbox: 1})
+		fx.send(a, untilStop)
+		time.Sleep(time.Minute)
+		fx.Equal(58*time.Second, fx.info("/a").Busy)
+		fx.NoError(a.TrySend(nothing))
 	})
 }

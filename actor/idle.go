@@ -26,8 +26,8 @@ type idleTimer struct {
 	cancel func() // nil while no timer runs
 }
 
-// rest notes that the actor is between messages.
-func (t *idleTimer) rest(s *Scope) {
+// noteActivity notes that the actor is between messages.
+func (t *idleTimer) noteActivity(s *Scope) {
 	if !s.busy {
 		return
 	}
@@ -38,7 +38,7 @@ func (t *idleTimer) rest(s *Scope) {
 }
 
 func (t *idleTimer) arm(s *Scope, d time.Duration) {
-	t.cancel = s.After(d, func(ctx context.Context) error {
+	t.cancel = s.schedule(d, &task{background: true}, func(ctx context.Context) error {
 		if left := t.limit - time.Since(t.since); left > 0 {
 			t.arm(s, left)
 			return nil

@@ -1,5 +1,7 @@
 package actor
 
+import "github.com/stagecoach/stagecoach/internal/chans"
+
 // mailbox is never closed: any sender may be about to use it.
 type mailbox[M any] chan envelope[M]
 
@@ -14,29 +16,32 @@ type tag struct {
 	task  *task // set when a timer is due or a task has its result
 }
 
-// nudge wakes an actor that waits on its mailbox, so that it sees its signals.
+// interruption ends an actor's wait on its mailbox, so that it sees its commands.
 // That lets the wait be a plain receive, which is far cheaper than a select.
-var nudge = new(tag)
+var interruption = new(tag)
 
-// Parcel is a message that stands for other work and must settle that work if
-// it is never handled. Undelivered runs on a goroutine of the system's, and
-// what it returns is reported as dead letters in the parcel's place.
-type Parcel interface {
+// carrier is a message of the library's own that stands for other work, and must
+// settle that work if it is never handled. Undelivered runs on a goroutine of the
+// system's, and what it returns is reported as dead letters in the carrier's place.
+type carrier interface {
 	Undelivered() []any
 }
 
 // inbox is a mailbox with its message type erased.
 type inbox interface {
 	depth() int
-	wake()
+	interrupt() bool
 	post(t *tag, giveUp <-chan struct{})
-	sweep(cause error) []any
+	leftovers() leftovers
 }
+
+// leftovers empties a mailbox, fails its askers and returns its dead letters.
+type leftovers func(cause error) []any
 
 func (b mailbox[M]) depth() int { return len(b) }
 
-// wake may find the mailbox full, but then the actor is not waiting.
-func (b mailbox[M]) wake() { offer(b, envelope[M]{tag: nudge}) }
+// interrupt may find the mailbox full, but then the actor is not waiting.
+func (b mailbox[M]) interrupt() bool { return chans.Offer(b, envelope[M]{tag: interruption}) }
 
 func (b mailbox[M]) post(t *tag, giveUp <-chan struct{}) {
 	select {
@@ -45,48 +50,37 @@ func (b mailbox[M]) post(t *tag, giveUp <-chan struct{}) {
 	}
 }
 
-// sweep empties the mailbox and returns the dead letters.
-func (b mailbox[M]) sweep(cause error) (letters []any) {
-	for {
-		select {
-		case e := <-b:
-			letters = e.bury(letters, cause)
-		default:
-			return letters
+// leftovers returns nil if the mailbox holds no message. It runs no user code.
+func (b mailbox[M]) leftovers() leftovers {
+	for e, ok := chans.Poll(b); ok; e, ok = chans.Poll(b) {
+		if e.isMessage() {
+			return b.leftoversFrom(e)
 		}
+	}
+	return nil
+}
+
+func (b mailbox[M]) leftoversFrom(first envelope[M]) leftovers {
+	return func(cause error) (letters []any) {
+		for e, ok := first, true; ok; e, ok = chans.Poll(b) {
+			letters = e.discard(letters, cause)
+		}
+		return letters
 	}
 }
 
-// bury fails the envelope's asker and appends its message to letters.
-func (e envelope[M]) bury(letters []any, cause error) []any {
+func (e envelope[M]) isMessage() bool { return e.tag == nil || e.tag.asker != nil }
+
+// discard fails the envelope's asker and appends its message to letters.
+func (e envelope[M]) discard(letters []any, cause error) []any {
+	if !e.isMessage() {
+		return letters
+	}
 	if e.tag != nil {
-		if e.tag.asker == nil {
-			return letters
-		}
 		e.tag.asker.fail(cause)
 	}
-	if parcel, ok := any(e.msg).(Parcel); ok {
-		return append(letters, parcel.Undelivered()...)
+	if c, ok := any(e.msg).(carrier); ok {
+		return append(letters, c.Undelivered()...)
 	}
 	return append(letters, e.msg)
-}
-
-// isClosed polls a channel that is only ever closed.
-func isClosed(signal <-chan struct{}) bool {
-	select {
-	case <-signal:
-		return true
-	default:
-		return false
-	}
-}
-
-// offer sends v if that needs no wait.
-func offer[T any](ch chan<- T, v T) bool {
-	select {
-	case ch <- v:
-		return true
-	default:
-		return false
-	}
 }

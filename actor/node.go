@@ -1,68 +1,83 @@
 package actor
 
 import (
+	"container/list"
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
-// order is what a node has been told to do. A later one overrides an earlier.
-type order uint8
+// command is what the supervisor loop tells a node to do.
+type command uint8
 
 const (
-	carryOn order = iota
-	pause         // stop now, and wait to be restarted
-	drain         // end after the accepted messages
-	stop          // end now
+	noCommand command = iota
+
+	// Ways to go down. A later one in this list overrides an earlier.
+	pause // stop now, and wait to be restarted
+	drain // end after the accepted messages
+	stop  // end now
+
+	// Probes, which an actor answers before its next message.
+	checkIn
+	checkIdle // and hibernate, if nothing has come since the last one
+
+	commandKinds
 )
 
-// ending is how a life ended.
-type ending struct {
+// outcome is how an incarnation ended.
+type outcome struct {
 	cause       error // nil if it ended normally
 	failedStart bool
+	tookNothing bool // it took no message, timer or task result
 }
 
-// initFunc builds the state of one life, and returns its loop.
+// initFunc builds the state of one incarnation, and returns its loop.
 type initFunc func(*Scope) (func(context.Context) error, error)
 
 // node is a member of the tree: an actor, or a supervisor, which has no mailbox
 // and no goroutine.
 type node struct {
 	// Fixed before the node first starts.
-	keeper  *keeper
-	parent  *node
-	spec    Spec
-	path    string
-	box     inbox
-	init    initFunc
-	ownLoop bool
-	sleeper chan *Scope // a Loop's life while it hibernates, for whoever rouses it
+	loop         *supervisorLoop
+	parent       *node
+	spec         Spec
+	path         string
+	box          inbox
+	init         initFunc
+	hibernating  chan *incarnation // holds one that has no goroutine, for whoever wakes it
+	ownLoop      bool              // it was made by Loop
+	exactMailbox bool              // probes may not borrow a slot, so the actor waits on its commands too
 
 	closing chan struct{} // closed when the mailbox takes no more
 	done    chan struct{} // closed at the end, after err is set
 	err     error
 
-	// Only the keeper touches the rest.
-	ending
+	// Only the supervisor loop touches the rest.
+	outcome
 	state      State
-	order      order
-	life       *Scope
+	current    *incarnation
 	firstStart chan<- error // Spawn waits on it; nil once the node has started
-	manual     bool         // it manages its own shutdown
-	drained    bool         // its latest life was told to drain, or finished unasked
-	sweeping   bool
-	stuck      []string // abandoned actors: itself, or those below
-	timer      *time.Timer
-	limit      *time.Timer // on a drain that nobody waits for
-	budget     budget
+	stuck      []string     // abandoned actors: itself, or those below
+	timer      *time.Timer  // its back-off, or its StopTimeout
+	drainLimit *time.Timer  // on a drain that nobody waits for
+	history    restartHistory
 	restarts   int
 	lastCrash  error
-	family     *family
+	children   *childSet
+	position   *list.Element // among its siblings
 	attached   any
 
-	prev, next *node // siblings, in start order
-	awaited    bool  // the parent waits for it to start or stop
-	due        bool  // it is part of a group restart
+	command     command
+	ownShutdown bool // it has called OnShutdown
+	drained     bool // its latest incarnation was told to drain, or finished unasked
+	sweeping    bool
+	awaited     bool // the parent waits for it to start or stop
+	inGroup     bool // it is part of a group restart
+	overdue     bool // it has outlasted its StopTimeout, and restarts if it ever returns
+	crashLoop   bool // the log has said that it keeps crashing
 }
 
 // newNode returns a usable node even if spec is wrong.
@@ -80,27 +95,55 @@ func (n *node) within(ancestor *node) bool {
 	return false
 }
 
+// neverGivesUp reports whether n is a system with no restart limit, which no
+// child's failure may end.
+func (n *node) neverGivesUp() bool { return n.parent == nil && n.spec.Children.MaxRestarts < 0 }
+
+func (n *node) restartable() bool { return n.firstStart == nil && n.spec.Restart != Temporary }
+
+func (n *node) closeMailbox() {
+	if !chans.IsClosed(n.closing) {
+		close(n.closing)
+	}
+}
+
 func (n *node) stopped() error {
-	if isClosed(n.done) && n.err != nil {
+	if chans.IsClosed(n.done) && n.err != nil {
 		return fmt.Errorf("%w: %s: %w", ErrStopped, n.path, n.err)
 	}
 	return fmt.Errorf("%w: %s", ErrStopped, n.path)
 }
 
-// sent follows each send, which may have raced with the last sweep.
-func (n *node) sent() {
-	if n.rouse(); isClosed(n.done) {
-		go n.sweep()
+// afterSend follows each send, which may have come after the last sweep.
+func (n *node) afterSend() {
+	n.wake()
+	if chans.IsClosed(n.done) {
+		n.sweepLate()
 	}
 }
 
-func (n *node) sweep() {
-	cause := n.stopped()
-	n.report(n.box.sweep(cause), cause)
+// sweepLate reports what has reached the mailbox of a node that has ended.
+func (n *node) sweepLate() {
+	if rest := n.box.leftovers(); rest != nil {
+		go n.sweep(rest)
+	}
 }
 
-func (n *node) report(letters []any, cause error) {
-	if k := n.keeper; len(letters) > 0 && !k.do(func() { k.deadLetters(n, letters, cause) }) {
-		k.log.Warn().Str("actor", n.path).Int("count", len(letters)).Msg("dead letters after the system ended")
+// sweep may run a message's own code, so it needs a goroutine of its own.
+func (n *node) sweep(rest leftovers) {
+	cause := n.stopped()
+	n.reportDeadLetters(rest(cause), cause)
+}
+
+func (n *node) reportDeadLetters(letters []any, cause error) {
+	if len(letters) == 0 {
+		return
+	}
+	counted := n.loop.do(func(t *tree) {
+		t.deadLetters += uint64(len(letters))
+		t.loop.log.deadLetters(n.path, letters, cause)
+	})
+	if !counted {
+		n.logger().Warn().Int("count", len(letters)).Msg("dead letters after the system ended")
 	}
 }

@@ -3,6 +3,8 @@ package actor
 import (
 	"context"
 	"fmt"
+
+	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
 // Ref is the address of an actor that takes messages of type M. It stays good
@@ -23,19 +25,19 @@ func (r Ref[M]) TrySend(m M) error {
 	return r.trySend(envelope[M]{msg: m})
 }
 
-// Len returns how many messages wait in the mailbox.
+// Len returns how many messages wait in the mailbox, counting timers that are due.
 func (r Ref[M]) Len() int { return len(r.box) }
 
 func (r Ref[M]) trySend(e envelope[M]) error {
 	switch {
 	case r.node == nil:
 		return errZeroRef
-	case isClosed(r.node.closing):
+	case chans.IsClosed(r.node.closing):
 		return r.node.stopped()
 	}
 	select {
 	case r.box <- e:
-		r.node.sent()
+		r.node.afterSend()
 		return nil
 	default:
 		return ErrFull
@@ -54,7 +56,7 @@ func (r Ref[M]) send(ctx context.Context, e envelope[M]) error {
 	}
 	select {
 	case r.box <- e:
-		r.node.sent()
+		r.node.afterSend()
 		return nil
 	case <-r.node.closing:
 		return r.node.stopped()

@@ -30,31 +30,31 @@ func TestManyDynamicChildrenStartAndStop(t *testing.T) {
 
 func TestKeptRefHoldsNoStateArgumentsOrMessages(t *testing.T) {
 	type big [1 << 16]byte
-	inWorld(t, func(w *world) {
-		var held tape[weak.Pointer[big]]
+	withFixture(t, func(fx *fixture) {
+		var held recorder[weak.Pointer[big]]
 		track := func() *big {
 			b := new(big)
 			held.add(weak.Make(b))
 			return b
 		}
 		argument := track()
-		a, err := actor.Spawn(w.sys, actor.Spec{}, func(c self) (actor.Receive[job], error) {
+		a, err := actor.Spawn(fx.sys, actor.Spec{}, func(c self) (actor.Receive[job], error) {
 			state := track()
 			c.Defer(func() { state[0] = argument[0] })
 			c.Every(1e12, func(context.Context) error { state[0]++; return nil })
 			return runJobs(c)
 		})
-		w.NoError(err)
+		fx.NoError(err)
 		message := track()
-		w.send(a, crash, untilStop, with(func(self) { message[0]++ }))
-		w.NoError(a.Stop(w.ctx))
-		w.Equal(1, w.dead())
-		w.events.take()
+		fx.send(a, crash, untilStop, with(func(self) { message[0]++ }))
+		fx.NoError(a.Stop(fx.ctx))
+		fx.Equal(1, fx.deadLetters())
+		fx.events.take()
 
 		runtime.GC()
 		runtime.GC()
 		for i, p := range held.take() {
-			w.True(p.Value() == nil, "allocation %d is still held", i)
+			fx.True(p.Value() == nil, "allocation %d is still held", i)
 		}
 		runtime.KeepAlive(a)
 	})

@@ -6,6 +6,7 @@ import (
 	"net"
 	"runtime"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -19,168 +20,177 @@ func with(f func(self)) job {
 	return func(_ context.Context, c self) error { f(c); return nil }
 }
 
-func TestTimersFireUntilCancelledAndDieWithTheLife(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.named(w.sys, "a")
-		w.send(a, with(func(c self) {
-			c.After(3*time.Second, w.tick("once"))
-			c.Every(2*time.Second, w.tick("tick"))
-			c.After(time.Second, w.tick("cancelled"))()
+func TestTimersFireUntilCancelledAndEndAtACrash(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		a := fx.named(fx.sys, "a")
+		fx.send(a, with(func(c self) {
+			c.After(3*time.Second, fx.tick("once"))
+			c.Every(2*time.Second, fx.tick("tick"))
+			c.After(time.Second, fx.tick("cancelled"))()
 			c.After(5*time.Second, func(context.Context) error { return errBoom })
 		}))
 		time.Sleep(time.Minute)
-		w.saw("+a tick once tick -a +a")
+		fx.expectTrace("+a tick once tick -a +a")
 	})
 }
 
 func TestTimerThatIsAlreadyDueCanBeCancelled(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.send(w.named(w.sys, "a"), with(func(c self) {
-			cancel := c.After(time.Second, w.tick("cancelled"))
-			c.Every(time.Second, w.tick("tick"))
+	withFixture(t, func(fx *fixture) {
+		fx.send(fx.named(fx.sys, "a"), with(func(c self) {
+			cancel := c.After(time.Second, fx.tick("cancelled"))
+			c.Every(time.Second, fx.tick("tick"))
 			time.Sleep(time.Minute)
 			cancel()
 		}))
 		time.Sleep(time.Minute)
-		w.saw("+a tick") // and ticks did not pile up
+		fx.expectTrace("+a tick") // and ticks did not pile up
 	})
 }
 
 func TestTooManyTimersCrashTheActor(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.send(w.named(w.sys, "a"), with(func(c self) {
+	withFixture(t, func(fx *fixture) {
+		fx.send(fx.named(fx.sys, "a"), with(func(c self) {
 			for range 1<<17 + 1 {
 				c.After(time.Hour, nil)
 			}
 		}))
-		w.ErrorIs(w.info("/a").LastCrash, actor.ErrFull)
+		fx.ErrorIs(fx.info("/a").LastCrash, actor.ErrFull)
 	})
 }
 
 func TestIdleFiresOnceInEachQuietSpell(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.named(w.sys, "a", func(c self) error {
-			c.WhenIdle(10*time.Second, w.tick("idle"))
+	withFixture(t, func(fx *fixture) {
+		a := fx.named(fx.sys, "a", func(c self) error {
+			c.WhenIdle(10*time.Second, fx.tick("idle"))
 			c.Every(time.Second, func(context.Context) error { return nil })
 			return nil
 		})
 		time.Sleep(9 * time.Second)
-		w.send(a, nothing)
+		fx.send(a, nothing)
 		time.Sleep(9 * time.Second)
-		w.saw("+a")
+		fx.expectTrace("+a")
 		time.Sleep(time.Second)
-		w.saw("idle")
+		fx.expectTrace("idle")
 		time.Sleep(time.Minute)
-		w.saw("")
-		w.send(a, nothing)
+		fx.expectTrace("")
+		fx.send(a, nothing)
 		time.Sleep(10 * time.Second)
-		w.saw("idle")
-		w.send(a, with(func(c self) { c.WhenIdle(0, nil) }))
+		fx.expectTrace("idle")
+		fx.send(a, with(func(c self) { c.WhenIdle(0, nil) }))
 		time.Sleep(time.Minute)
-		w.saw("")
+		fx.expectTrace("")
 	})
 }
 
 func TestStashIsBoundedReplaysFirstAndIsAccountedFor(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.spawn(w.sys, actor.Spec{Name: "a", Mailbox: 2})
+	withFixture(t, func(fx *fixture) {
+		a := fx.spawn(fx.sys, actor.Spec{Name: "a", Mailbox: 2})
 		stash := func(text string) job {
 			return with(func(c self) {
-				if err := c.Stash(w.note(text)); err != nil {
-					w.ErrorIs(err, actor.ErrFull)
-					w.trace.add("full")
+				if err := c.Stash(fx.note(text)); err != nil {
+					fx.ErrorIs(err, actor.ErrFull)
+					fx.trace.add("full")
 				}
 			})
 		}
-		w.send(a, stash("1"), stash("2"), stash("3"), with(self.Unstash), w.note("4"))
-		w.saw("+a full 1 2 4")
-		w.send(a, stash("lost"), crash, with(self.Unstash))
-		w.saw("-a +a")
-		w.Equal(1, w.dead())
+		fx.send(a, stash("1"), stash("2"), stash("3"), with(self.Unstash), fx.note("4"))
+		fx.expectTrace("+a full 1 2 4")
+		fx.send(a, stash("lost"), crash, with(self.Unstash))
+		fx.expectTrace("-a +a")
+		fx.Equal(1, fx.deadLetters())
 	})
 }
 
-func TestGoWorksOffTheTurnAndEndsWithTheLife(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.named(w.sys, "a")
-		then := func(ctx context.Context, n int, err error) error { return w.tick(fmt.Sprint(n, ":", err))(ctx) }
+func TestGoWorksOffTheTurnAndEndsAtACrash(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		a := fx.named(fx.sys, "a")
+		then := func(ctx context.Context, n int, err error) error { return fx.tick(fmt.Sprint(n, ":", err))(ctx) }
 		slow := func(ctx context.Context) (int, error) {
 			select {
 			case <-time.After(time.Second):
 				return 7, errBoom
 			case <-ctx.Done():
-				w.trace.add("cancelled")
+				fx.trace.add("cancelled")
 				return 0, nil
 			}
 		}
 		start := with(func(c self) { actor.Go(c.Scope, slow, then) })
-		w.send(a, start, w.note("meanwhile"))
+		fx.send(a, start, fx.note("meanwhile"))
 		time.Sleep(time.Second)
-		w.saw("+a meanwhile 7:boom")
-		w.send(a, with(func(c self) { actor.Go(c.Scope, slow, then)() }))
-		w.saw("cancelled")
-		w.send(a, start, crash)
-		w.saw("cancelled -a +a")
+		fx.expectTrace("+a meanwhile 7:boom")
+		fx.send(a, with(func(c self) { actor.Go(c.Scope, slow, then)() }))
+		fx.expectTrace("cancelled")
+		fx.send(a, start, crash)
+		fx.expectTrace("cancelled -a +a")
 		for _, die := range []func(){func() { panic(errBoom) }, runtime.Goexit} {
-			w.send(a, with(func(c self) { actor.Go(c.Scope, func(context.Context) (int, error) { die(); return 0, nil }, then) }))
+			fx.send(a, with(func(c self) { actor.Go(c.Scope, func(context.Context) (int, error) { die(); return 0, nil }, then) }))
 			time.Sleep(time.Second)
-			w.saw("-a +a")
+			fx.expectTrace("-a +a")
 		}
 	})
 }
 
 func TestWatchGivesOneNoticeAfterTheLastMessage(t *testing.T) {
-	inWorld(t, func(w *world) {
+	withFixture(t, func(fx *fixture) {
 		want := "+watcher"
-		watcher := w.named(w.sys, "watcher")
-		watched, err := actor.Spawn(w.sys, actor.Spec{}, runJobs)
-		w.NoError(err)
+		watcher := fx.named(fx.sys, "watcher")
+		watched, err := actor.Spawn(fx.sys, actor.Spec{}, runJobs)
+		fx.NoError(err)
 		watch := with(func(c self) {
 			notice := func(_ context.Context, e actor.Ended) error {
-				w.trace.add(fmt.Sprint(e.Who == watched, ":", e.Err))
+				fx.trace.add(fmt.Sprint(e.Who == watched, ":", e.Err))
 				return nil
 			}
 			c.Watch(watched, notice)
 			c.Watch(watched, notice)()
 		})
-		w.send(watcher, watch)
-		w.send(watched, crash) // a restart is not an end
+		fx.send(watcher, watch)
+		fx.send(watched, crash) // a restart is not an end
 		for i := range 1000 {
 			want += fmt.Sprint(" ", i)
-			w.NoError(watched.Send(w.ctx, func(ctx context.Context, _ self) error { return watcher.Send(ctx, w.note(fmt.Sprint(i))) }))
+			fx.NoError(watched.Send(fx.ctx, func(ctx context.Context, _ self) error { return watcher.Send(ctx, fx.note(fmt.Sprint(i))) }))
 		}
-		w.send(watched, finish)
-		w.saw(want + " true:<nil>")
-		w.send(watcher, watch)
-		w.saw("true:<nil>")
+		// The watcher is held while the last messages and the notice all wait for it.
+		gate := make(chan struct{})
+		synctest.Wait()
+		fx.send(watcher, until(gate))
+		for i := range 20 {
+			want += fmt.Sprint(" last", i)
+			fx.send(watched, func(ctx context.Context, _ self) error { return watcher.Send(ctx, fx.note(fmt.Sprint("last", i))) })
+		}
+		fx.send(watched, finish)
+		close(gate)
+		fx.expectTrace(want + " true:<nil>")
+		fx.send(watcher, watch)
+		fx.expectTrace("true:<nil>")
 	})
 }
 
 func TestCleanUpFollowsChildrenInReverseAndSurvivesPanics(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.named(w.sys, "a", func(c self) error {
-			c.Defer(func() { w.trace.add("last") })
+	withFixture(t, func(fx *fixture) {
+		a := fx.named(fx.sys, "a", func(c self) error {
+			c.Defer(func() { fx.trace.add("last") })
 			c.Defer(func() { panic("ouch") })
 			c.Defer(runtime.Goexit)
-			w.named(c, "x")
-			w.named(c, "y")
+			fx.named(c, "x")
+			fx.named(c, "y")
 			return nil
 		})
-		w.send(a, crash)
-		w.saw("+x +y +a -y -x -a last +x +y +a")
-		w.Contains(fmt.Sprint(w.logs.take()), `panic: ouch","message":"clean-up panicked`)
+		fx.send(a, crash)
+		fx.expectTrace("+x +y +a -y -x -a last +x +y +a")
+		fx.Contains(fmt.Sprint(fx.logs.take()), `panic: ouch","message":"clean-up panicked`)
 	})
 }
 
 func TestOnShutdownKeepsTheMailboxOpenUntilDone(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.named(w.sys, "a", func(c self) error { c.OnShutdown(w.tick("begin")); return nil })
-		down := w.begin(a.Shutdown)
-		w.send(a, w.note("late"))
-		w.Empty(down)
-		w.send(a, finish)
-		w.NoError(<-down)
-		w.saw("+a begin late -a")
+	withFixture(t, func(fx *fixture) {
+		a := fx.named(fx.sys, "a", func(c self) error { c.OnShutdown(fx.tick("begin")); return nil })
+		down := fx.begin(a.Shutdown)
+		fx.send(a, fx.note("late"))
+		fx.Empty(down)
+		fx.send(a, finish)
+		fx.NoError(<-down)
+		fx.expectTrace("+a begin late -a")
 	})
 }
 
@@ -217,24 +227,63 @@ func TestInterruptBreaksALoopOutOfASocketRead(t *testing.T) {
 }
 
 func TestTryNextLetsALoopTakeABatch(t *testing.T) {
-	inWorld(t, func(w *world) {
+	withFixture(t, func(fx *fixture) {
 		gate := make(chan struct{})
-		a, err := actor.Loop(w.sys, actor.Spec{}, func(c *actor.Context[string]) (func(context.Context) error, error) {
+		a, err := actor.Loop(fx.sys, actor.Spec{}, func(c *actor.Context[string]) (func(context.Context) error, error) {
 			return func(context.Context) error {
 				<-gate
 				for batch, ok := c.Next(); ok; batch, ok = c.Next() {
 					for m, more := c.TryNext(); more; m, more = c.TryNext() {
 						batch += m
 					}
-					w.trace.add(batch)
+					fx.trace.add(batch)
 				}
 				return nil
 			}, nil
 		})
-		w.NoError(err)
-		w.NoError(a.TrySend("a"))
-		w.NoError(a.TrySend("b"))
+		fx.NoError(err)
+		fx.NoError(a.TrySend("a"))
+		fx.NoError(a.TrySend("b"))
 		close(gate)
-		w.saw("ab")
+		fx.expectTrace("ab")
+	})
+}
+
+func TestPendingCountsOneShotTimersAndTasks(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		a := fx.named(fx.sys, "a", func(c self) error {
+			idle := func(context.Context) error { return nil }
+			c.Every(time.Hour, idle)
+			c.WhenIdle(time.Hour, idle)
+			c.Watch(fx.sys, func(context.Context, actor.Ended) error { return nil })
+			c.After(time.Second, idle)
+			cancel := c.After(time.Second, idle)
+			cancel()
+			cancel()
+			work := func(context.Context) (int, error) { time.Sleep(time.Minute); return 0, nil }
+			actor.Go(c.Scope, work, func(context.Context, int, error) error { return nil })
+			for _, name := range []string{"outer", "inner"} {
+				c.WrapTasks(func(ctx context.Context, run func(context.Context) error) error {
+					defer func() { fx.trace.add(fmt.Sprint(name, c.Pending())) }()
+					return run(ctx)
+				})
+			}
+			return nil
+		})
+		fx.send(a, with(func(c self) { fx.trace.add(fmt.Sprint(c.Pending())) }))
+		time.Sleep(time.Minute)
+		fx.expectTrace("+a 2 inner1 outer1 inner0 outer0")
+	})
+}
+
+func TestScopeContextEndsAtACrashAndDoesNotMarkTheTurn(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		a, contexts := fx.named(fx.sys, "a"), make(chan context.Context, 1)
+		fx.send(a, with(func(c self) { contexts <- c.Context() }))
+		ctx := <-contexts
+		_, err := ask(ctx, a, one)
+		fx.NoError(err)
+		fx.send(a, crash)
+		fx.Error(ctx.Err())
 	})
 }

@@ -16,42 +16,42 @@ import (
 )
 
 func TestFullMailboxRefusesTrySendAndThenGoesQuiet(t *testing.T) {
-	inWorld(t, func(w *world) {
+	withFixture(t, func(fx *fixture) {
 		gate := make(chan struct{})
-		a := w.spawn(w.sys, actor.Spec{Name: "a", Mailbox: 10})
-		w.send(a, until(gate))
+		a := fx.spawn(fx.sys, actor.Spec{Name: "a", Mailbox: 10})
+		fx.send(a, until(gate))
 		for range 10 {
-			w.NoError(a.TrySend(w.note("m")))
+			fx.NoError(a.TrySend(fx.note("m")))
 		}
-		w.ErrorIs(a.TrySend(w.note("refused")), actor.ErrFull)
-		w.Equal(10, a.Len())
+		fx.ErrorIs(a.TrySend(fx.note("refused")), actor.ErrFull)
+		fx.Equal(10, a.Len())
 		close(gate)
-		w.saw("+a" + strings.Repeat(" m", 10)) // returns only once every goroutine is blocked
-		w.Zero(w.dead())
+		fx.expectTrace("+a" + strings.Repeat(" m", 10)) // returns only once every goroutine is blocked
+		fx.Zero(fx.deadLetters())
 	})
 }
 
 func TestSendWaitsForRoomOrItsContextOrTheEnd(t *testing.T) {
-	inWorld(t, func(w *world) {
+	withFixture(t, func(fx *fixture) {
 		gate := make(chan struct{})
-		a := w.spawn(w.sys, actor.Spec{Mailbox: 1})
-		w.send(a, until(gate), untilStop)
+		a := fx.spawn(fx.sys, actor.Spec{Mailbox: 1})
+		fx.send(a, until(gate), untilStop)
 		send := func(ctx context.Context) error { return a.Send(ctx, nothing) }
 
-		ctx, cancel := context.WithTimeout(w.ctx, time.Second)
+		ctx, cancel := context.WithTimeout(fx.ctx, time.Second)
 		defer cancel()
-		w.ErrorIs(send(ctx), context.DeadlineExceeded)
+		fx.ErrorIs(send(ctx), context.DeadlineExceeded)
 
-		waiting := w.begin(send)
-		w.Empty(waiting)
+		waiting := fx.begin(send)
+		fx.Empty(waiting)
 		close(gate)
-		w.NoError(<-waiting)
+		fx.NoError(<-waiting)
 
-		waiting = w.begin(send)
-		w.NoError(a.Stop(w.ctx))
-		w.ErrorIs(<-waiting, actor.ErrStopped)
-		w.ErrorIs(a.TrySend(nothing), actor.ErrStopped)
-		w.Equal(1, w.dead())
+		waiting = fx.begin(send)
+		fx.NoError(a.Stop(fx.ctx))
+		fx.ErrorIs(<-waiting, actor.ErrStopped)
+		fx.ErrorIs(a.TrySend(nothing), actor.ErrStopped)
+		fx.Equal(1, fx.deadLetters())
 	})
 }
 
@@ -65,15 +65,15 @@ func TestZeroRefIsRefusedAndZeroReplyDiscards(t *testing.T) {
 }
 
 func TestAskTakesTheFirstAnswer(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.named(w.sys, "a")
-		_, err := ask(w.ctx, a, func(r actor.Reply[int]) error { r.Fail(errBoom); r.Send(2); return nil })
-		w.Equal(errBoom, err)
-		_, err = ask(w.ctx, a, func(r actor.Reply[int]) error { r.Fail(nil); return nil })
-		w.ErrorContains(err, "nil error")
-		n, err := ask(w.ctx, a, func(r actor.Reply[int]) error { r.Send(1); r.Send(2); return actor.Done })
-		w.NoError(err)
-		w.Equal(1, n)
+	withFixture(t, func(fx *fixture) {
+		a := fx.named(fx.sys, "a")
+		_, err := ask(fx.ctx, a, func(r actor.Reply[int]) error { r.Fail(errBoom); r.Send(2); return nil })
+		fx.Equal(errBoom, err)
+		_, err = ask(fx.ctx, a, func(r actor.Reply[int]) error { r.Fail(nil); return nil })
+		fx.ErrorContains(err, "nil error")
+		n, err := ask(fx.ctx, a, func(r actor.Reply[int]) error { r.Send(1); r.Send(2); return actor.Done })
+		fx.NoError(err)
+		fx.Equal(1, n)
 	})
 }
 
@@ -84,145 +84,145 @@ func TestCrashFailsTheAskerAndKeptRepliesButNotQueuedOnes(t *testing.T) {
 		"runtime.Goexit": func() error { runtime.Goexit(); return nil },
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(w *world) {
-				a, gate := w.named(w.sys, "a"), make(chan struct{})
+			withFixture(t, func(fx *fixture) {
+				a, gate := fx.named(fx.sys, "a"), make(chan struct{})
 				asking := func(f func(actor.Reply[int]) error) <-chan error {
-					return w.begin(func(ctx context.Context) error { _, err := ask(ctx, a, f); return err })
+					return fx.begin(func(ctx context.Context) error { _, err := ask(ctx, a, f); return err })
 				}
 				var failing []<-chan error
 				for range 20 {
 					failing = append(failing, asking(func(actor.Reply[int]) error { return nil }))
-					w.NoError(<-asking(one))
+					fx.NoError(<-asking(one))
 				}
 				failing = append(failing, asking(func(actor.Reply[int]) error { <-gate; return die() }))
 				queued := asking(one)
 				close(gate)
 				for _, result := range failing {
 					err := <-result
-					w.ErrorIs(err, actor.ErrCrashed)
-					w.ErrorContains(err, name)
+					fx.ErrorIs(err, actor.ErrCrashed)
+					fx.ErrorContains(err, name)
 				}
-				w.NoError(<-queued)
-				w.saw("+a -a +a")
+				fx.NoError(<-queued)
+				fx.expectTrace("+a -a +a")
 			})
 		})
 	}
 }
 
 func TestEndFailsKeptAndQueuedAsks(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.named(w.sys, "a")
+	withFixture(t, func(fx *fixture) {
+		a := fx.named(fx.sys, "a")
 		mute := func(ctx context.Context) error {
 			_, err := ask(ctx, a, func(actor.Reply[int]) error { return nil })
 			return err
 		}
-		kept := w.begin(mute)
-		w.send(a, untilStop)
-		queued := w.begin(mute)
-		w.NoError(a.Stop(w.ctx))
-		w.ErrorIs(<-kept, actor.ErrStopped)
-		w.ErrorIs(<-queued, actor.ErrStopped)
+		kept := fx.begin(mute)
+		fx.send(a, untilStop)
+		queued := fx.begin(mute)
+		fx.NoError(a.Stop(fx.ctx))
+		fx.ErrorIs(<-kept, actor.ErrStopped)
+		fx.ErrorIs(<-queued, actor.ErrStopped)
 	})
 }
 
 func TestLateAnswerNeverReachesALaterAsk(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.named(w.sys, "a")
+	withFixture(t, func(fx *fixture) {
+		a := fx.named(fx.sys, "a")
 		var kept actor.Reply[int]
-		ctx, cancel := context.WithTimeout(w.ctx, time.Second)
+		ctx, cancel := context.WithTimeout(fx.ctx, time.Second)
 		defer cancel()
 		_, err := ask(ctx, a, func(r actor.Reply[int]) error { kept = r; return nil })
-		w.ErrorIs(err, context.DeadlineExceeded)
-		n, err := ask(w.ctx, a, func(r actor.Reply[int]) error { kept.Send(99); return one(r) })
-		w.NoError(err)
-		w.Equal(1, n)
+		fx.ErrorIs(err, context.DeadlineExceeded)
+		n, err := ask(fx.ctx, a, func(r actor.Reply[int]) error { kept.Send(99); return one(r) })
+		fx.NoError(err)
+		fx.Equal(1, n)
 	})
 }
 
 func TestActorNeverWaitsForItself(t *testing.T) {
-	inWorld(t, func(w *world) {
+	withFixture(t, func(fx *fixture) {
 		var asked, sent, stopped error
-		a := w.spawn(w.sys, actor.Spec{Mailbox: 1})
-		w.send(a, func(ctx context.Context, c self) error {
+		a := fx.spawn(fx.sys, actor.Spec{Mailbox: 1})
+		fx.send(a, func(ctx context.Context, c self) error {
 			derived, cancel := context.WithTimeout(ctx, time.Hour)
 			defer cancel()
 			_, asked = ask(derived, c.Self(), one)
 			_ = c.Self().TrySend(nothing)
 			sent = c.Self().Send(ctx, nothing)
-			stopped = w.sys.Stop(ctx)
+			stopped = fx.sys.Stop(ctx)
 			return nil
 		})
-		w.True(ended(w.sys))
-		w.ErrorIs(asked, actor.ErrSelf)
-		w.ErrorIs(sent, actor.ErrSelf)
-		w.NoError(stopped)
+		fx.True(ended(fx.sys))
+		fx.ErrorIs(asked, actor.ErrSelf)
+		fx.ErrorIs(sent, actor.ErrSelf)
+		fx.NoError(stopped)
 	})
 }
 
-type parcel []any
+type bundle []any
 
-func (p parcel) Undelivered() []any { return p }
+func (p bundle) Undelivered() []any { return p }
 
 func TestDeadLettersAreCountedObservedAndLogged(t *testing.T) {
-	inWorld(t, func(w *world) {
+	withFixture(t, func(fx *fixture) {
 		gate := make(chan struct{})
-		a, err := actor.Spawn(w.sys, actor.Spec{Name: "a"}, func(c *actor.Context[any]) (actor.Receive[any], error) {
+		a, err := actor.Spawn(fx.sys, actor.Spec{Name: "a"}, func(c *actor.Context[any]) (actor.Receive[any], error) {
 			c.Defer(func() { c.DeadLetters(errBoom, "own") })
 			return func(context.Context, any) error { <-gate; return actor.Done }, nil
 		})
-		w.NoError(err)
-		for _, m := range []any{"handled", "plain", parcel{1, 2}} {
-			w.NoError(a.Send(w.ctx, m))
+		fx.NoError(err)
+		for _, m := range []any{"handled", "plain", bundle{1, 2}} {
+			fx.NoError(a.Send(fx.ctx, m))
 		}
 		close(gate)
-		w.Equal(4, w.dead())
+		fx.Equal(4, fx.deadLetters())
 		var letters []any
-		for _, e := range w.events.take() {
+		for _, e := range fx.events.take() {
 			if e.Kind == actor.DeadLetter {
-				w.Equal("/a", e.Path)
+				fx.Equal("/a", e.Path)
 				letters = append(letters, e.Message)
 			}
 		}
-		w.Equal([]any{"own", "plain", 1, 2}, letters)
-		w.Contains(w.logs.take()[1], `"actor":"/a","error":"actor: stopped: /a","count":3`)
-		w.NoError(w.sys.Stop(w.ctx))
-		w.Equal(4, w.dead())
+		fx.Equal([]any{"own", "plain", 1, 2}, letters)
+		fx.Contains(fx.logs.take()[1], `"actor":"/a","error":"actor: stopped: /a","count":3`)
+		fx.NoError(fx.sys.Stop(fx.ctx))
+		fx.Equal(4, fx.deadLetters())
 	})
 }
 
-func TestEventsAndLogsTellALifeByItsPath(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.named(w.supervise(w.sys, actor.Temporary, actor.Policy{MaxRestarts: 1}), "a")
-		w.send(a, nothing)
-		w.Empty(w.logs.take())
-		w.send(a, func(context.Context, self) error { panic("ouch") })
-		w.Regexp(`"actor":"/sup/a","stack":".*send_test.go.*"error":"panic: ouch"`, w.logs.take()[0])
-		w.send(a, crash)
-		w.Regexp(`"actor":"/sup",.*restart limit.*escalated`, w.logs.take()[1])
+func TestEventsAndLogsNameAnActorByItsPath(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		a := fx.named(fx.supervise(fx.sys, actor.Temporary, actor.Policy{MaxRestarts: 1}), "a")
+		fx.send(a, nothing)
+		fx.Empty(fx.logs.take())
+		fx.send(a, func(context.Context, self) error { panic("ouch") })
+		fx.Regexp(`"actor":"/sup/a","stack":".*send_test.go.*"error":"panic: ouch"`, fx.logs.take()[0])
+		fx.send(a, crash)
+		fx.Regexp(`"actor":"/sup",.*restart limit.*escalated`, fx.logs.take()[1])
 		var story []string
-		for _, e := range w.events.take() {
+		for _, e := range fx.events.take() {
 			story = append(story, string(e.Kind)+" "+e.Path)
 		}
-		w.Equal([]string{"started /sup", "started /sup/a", "crashed /sup/a", "started /sup/a",
+		fx.Equal([]string{"started /sup", "started /sup/a", "crashed /sup/a", "started /sup/a",
 			"crashed /sup/a", "escalated /sup", "stopped /sup/a", "stopped /sup"}, story)
 	})
 }
 
 func TestSlowObserverLosesCountedEventsAndHoldsUpNoActor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, gate, seen := &world{Assertions: require.New(t), ctx: t.Context()}, make(chan struct{}), 0
-		log := zerolog.New(w)
-		w.sys = actor.NewSystem(actor.Config{Logger: &log, Observe: func(actor.Event) { <-gate; seen++ }})
-		w.send(w.named(w.sys, "a"), func(_ context.Context, c self) error {
+		fx, gate, seen := &fixture{Assertions: require.New(t), ctx: t.Context()}, make(chan struct{}), 0
+		log := zerolog.New(fx)
+		fx.sys = actor.NewSystem(actor.Config{Logger: &log, Observe: func(actor.Event) { <-gate; seen++ }})
+		fx.send(fx.named(fx.sys, "a"), func(_ context.Context, c self) error {
 			c.DeadLetters(errBoom, make([]any, 70_000)...)
 			return nil
 		})
-		w.Equal(70_000, w.dead())
+		fx.Equal(70_000, fx.deadLetters())
 		close(gate)
 		synctest.Wait()
-		w.InDelta(1<<16, seen, 2)
-		w.Regexp(`"count":446\d,"message":"events dropped`, strings.Join(w.logs.take(), ""))
-		w.NoError(w.sys.Stop(w.ctx))
+		fx.InDelta(1<<16, seen, 2)
+		fx.Regexp(`"count":446\d,"message":"events dropped`, strings.Join(fx.logs.take(), ""))
+		fx.NoError(fx.sys.Stop(fx.ctx))
 	})
 }
 
@@ -243,4 +243,84 @@ func TestReplyToForwardsAnswers(t *testing.T) {
 	r.Send(1)
 	r.Fail(errBoom)
 	require.Equal(t, []any{1, nil, 0, errBoom}, got)
+}
+
+// pausingContext runs pause when a Send that has found the mailbox full is about to wait.
+type pausingContext struct {
+	context.Context
+	pause func()
+}
+
+func (c pausingContext) Done() <-chan struct{} {
+	c.pause()
+	return nil
+}
+
+// Such a Send finds both room and a closed mailbox, and picks one at random.
+func TestSendAcceptedAfterTheLastSweepIsADeadLetter(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		const rounds = 64
+		accepted := 0
+		for range rounds {
+			a := fx.spawn(fx.sys, actor.Spec{Mailbox: 1})
+			fx.send(a, untilStop, nothing)
+			end := func() {
+				fx.NoError(a.Stop(fx.ctx))
+				synctest.Wait()
+			}
+			if err := a.Send(pausingContext{fx.ctx, end}, nothing); err == nil {
+				accepted++
+			}
+		}
+		fx.Positive(accepted)
+		fx.Equal(rounds+accepted, fx.deadLetters())
+	})
+}
+
+// forward is a job that passes r on to worker, as a job that runs f.
+func forward(worker ref, r actor.Reply[int], f func(actor.Reply[int]) error) error {
+	return actor.Forward(context.Background(), worker, r, func(r actor.Reply[int]) job {
+		return func(context.Context, self) error { return f(r) }
+	})
+}
+
+func TestAskerHearsWhatBecomesOfAForwardedQuestion(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		router, middle, worker := fx.named(fx.sys, "router"), fx.named(fx.sys, "middle"), fx.named(fx.sys, "worker")
+		asking := func(f func(actor.Reply[int]) error) <-chan error {
+			return fx.begin(func(ctx context.Context) error {
+				_, err := ask(ctx, router, func(r actor.Reply[int]) error {
+					return forward(middle, r, func(r actor.Reply[int]) error { return forward(worker, r, f) })
+				})
+				return err
+			})
+		}
+		fx.NoError(<-asking(one))
+		err := <-asking(func(actor.Reply[int]) error { return errBoom })
+		fx.ErrorIs(err, actor.ErrCrashed)
+		fx.ErrorContains(err, "/worker")
+
+		gate := make(chan struct{})
+		defer close(gate)
+		stuck := asking(func(actor.Reply[int]) error { <-gate; return nil })
+		queued := asking(one)
+		fx.ErrorAs(worker.Stop(fx.ctx), new(*actor.StuckError))
+		fx.ErrorIs(<-stuck, actor.ErrStopped)
+		fx.ErrorIs(<-queued, actor.ErrStopped)
+		fx.Zero(fx.info("/router").Restarts)
+	})
+}
+
+func TestForwardTakesAnyReplyAndLeavesItUnansweredAfterAnError(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		worker, heard := fx.named(fx.sys, "worker"), make(chan error, 2)
+		reply := actor.ReplyTo(func(_ int, err error) { heard <- err })
+		fx.NoError(forward(worker, actor.Reply[int]{}, one))
+		fx.NoError(forward(worker, reply, func(actor.Reply[int]) error { return actor.Done }))
+		fx.ErrorIs(<-heard, actor.ErrStopped)
+		fx.True(ended(worker))
+		fx.ErrorIs(forward(worker, reply, one), actor.ErrStopped)
+		synctest.Wait()
+		fx.Empty(heard)
+	})
 }

@@ -1,6 +1,10 @@
 package actor
 
-import "time"
+import (
+	"time"
+
+	"github.com/stagecoach/stagecoach/internal/chans"
+)
 
 // State is where a member of the tree is in its life.
 type State string
@@ -39,110 +43,94 @@ type Info struct {
 
 // Snapshot describes the tree. It waits for no actor, so it works while one is
 // stuck. Once the system has ended, only DeadLetters is set.
-func (s *System) Snapshot() Snapshot { return s.node.keeper.snapshot(false) }
+func (s *System) Snapshot() Snapshot { return s.node.loop.snapshot(false) }
 
 // Survey is Snapshot for the system that member is in. It also asks the actors
 // made by Spawn to check in before their next message, and later snapshots report
 // those that have not as Busy. To ask an actor with an empty mailbox it must wake
-// it, which takes a mailbox slot as a timer does, so it leaves out mailboxes of one
-// slot, and in a large system asks a different few thousand each time.
+// it, so in a large system it asks a different few thousand of those each time.
 // It panics if member is nil.
 func Survey(member Parent) Snapshot {
 	n, _ := placeOf(member)
 	if n == nil {
 		panic(errNoParent)
 	}
-	return n.keeper.snapshot(true)
+	return n.loop.snapshot(true)
 }
 
 // Attach makes snapshots carry v with the member, so that a tool can find what the
 // member stands for, such as a service or a server.
 func Attach(member Handle, v any) {
 	n := member.node
-	n.keeper.do(func() { n.attached = v })
+	n.loop.do(func(*tree) { n.attached = v })
 }
 
 // maxWakes is about how many idle actors one survey wakes.
 const maxWakes = 4096
 
-// probe is a carryOn order that an actor has yet to take. The actor looks for
-// orders before each message anyway, so probes add nothing to that path.
-type probe struct {
-	sent   time.Time
-	nudged bool // a nudge is in the mailbox
-	halted bool // the order is to stop, and a snapshot first saw it then
-}
-
-func (k *keeper) snapshot(survey bool) Snapshot {
-	snap := query(k, func() Snapshot {
-		size := k.root.size()
-		c := census{list: make([]Info, 0, size), now: time.Now()}
+func (l *supervisorLoop) snapshot(survey bool) Snapshot {
+	snap := query(l, func(t *tree) Snapshot {
+		size := l.root.size()
+		w := treeWalk{list: make([]Info, 0, size), now: time.Now()}
 		if survey {
-			k.surveys++
-			c.stride, c.offset = size/maxWakes+1, k.surveys
+			t.surveys++
+			w.stride, w.offset = size/maxWakes+1, t.surveys
 		}
-		c.visit(k.root, 0)
-		return Snapshot{c.list, k.dead}
+		w.visit(l.root, 0)
+		return Snapshot{Actors: w.list, DeadLetters: t.deadLetters}
 	})
-	if snap.Actors == nil && isClosed(k.root.done) {
-		snap.DeadLetters = k.dead
+	if snap.Actors == nil && chans.IsClosed(l.root.done) {
+		snap.DeadLetters = l.deadLetters
 	}
 	return snap
 }
 
 func (n *node) size() int {
 	size := 1
-	for c := range n.children() {
-		size += c.size()
+	for child := range n.children.all() {
+		size += child.size()
 	}
 	return size
 }
 
-// census is one walk of the tree, on the keeper.
-type census struct {
+// treeWalk builds one snapshot, on the supervisor loop.
+type treeWalk struct {
 	list           []Info
 	now            time.Time
 	stride, offset int // which idle actors to wake; a stride of 0 sends no probe
 }
 
-func (c *census) visit(n *node, depth int) {
+func (w *treeWalk) visit(n *node, depth int) {
 	info := Info{Path: n.path, Depth: depth, Spec: n.spec, State: n.state, Restarts: n.restarts, LastCrash: n.lastCrash}
-	inLoop := n.state != Starting && n.life != nil && n.life.parked == nil
+	inLoop := n.state != Starting && n.inLoop()
 	if n.box == nil || inLoop {
 		info.Attached = n.attached
 	}
 	if n.box != nil {
 		info.Actor, info.Mailbox = true, n.box.depth()
-		if n.state == Running && !n.ownLoop {
-			c.examine(n, &info)
-		} else if inLoop && (n.order == stop || n.order == pause) {
-			if p := n.life.probe; p == nil || !p.halted {
-				n.life.probe = &probe{sent: c.now, halted: true}
-			}
-			info.Busy = c.now.Sub(n.life.probe.sent)
-		}
 	}
-	c.list = append(c.list, info)
-	for child := range n.children() {
-		c.visit(child, depth+1)
+	if inLoop {
+		w.examine(n, &info)
+	}
+	w.list = append(w.list, info)
+	for child := range n.children.all() {
+		w.visit(child, depth+1)
 	}
 }
 
-func (c *census) examine(n *node, info *Info) {
-	s := n.life
-	if s.probe != nil && len(s.signals) > 0 {
-		if info.Busy = c.now.Sub(s.probe.sent); s.probe.nudged {
-			info.Mailbox = max(info.Mailbox-1, 0)
-		}
+// examine reports how long an actor has left a probe or a stop unanswered, and
+// probes it if none is.
+func (w *treeWalk) examine(n *node, info *Info) {
+	in := n.current
+	if in.probes == nil && (n.command == stop || n.command == pause) {
+		in.probes = &probes{since: w.now, unanswered: 1}
+	}
+	if in.probes != nil {
+		info.Busy = w.now.Sub(in.probes.since)
+		info.Mailbox = max(info.Mailbox-in.probes.slots, 0)
 		return
 	}
-	s.probe = nil
-	empty := info.Mailbox == 0
-	if c.stride == 0 || len(s.signals) > 0 || empty && (n.spec.Mailbox == 1 || (len(c.list)+c.offset)%c.stride != 0) {
-		return
-	}
-	s.probe = &probe{sent: c.now, nudged: empty}
-	if s.signals <- carryOn; empty {
-		n.box.wake()
+	if w.stride > 0 && !n.ownLoop && (info.Mailbox > 0 || (len(w.list)+w.offset)%w.stride == 0) {
+		n.probe(in, checkIn)
 	}
 }

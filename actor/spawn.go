@@ -13,6 +13,9 @@ type Receive[M any] func(ctx context.Context, m M) error
 // Spawn starts an actor under parent and waits for init, which builds its state
 // and runs again on each restart. If that first run fails, Spawn returns the
 // cause and leaves nothing behind.
+//
+// The actor gives up its goroutine after a few idle seconds, and gets another for
+// its next message. One that must stay on one thread should be a Loop.
 func Spawn[M any](parent Parent, spec Spec, init func(*Context[M]) (Receive[M], error)) (Ref[M], error) {
 	if init == nil {
 		return Ref[M]{}, errNoInit
@@ -54,28 +57,28 @@ func spawn[M any](parent Parent, spec Spec, ownLoop bool, init initFunc) (Ref[M]
 		return Ref[M]{}, err
 	}
 	box := make(mailbox[M], n.spec.Mailbox)
-	if n.box, n.init, n.ownLoop = box, init, ownLoop; ownLoop {
-		n.sleeper = make(chan *Scope, 1)
-	}
-	if err := n.plant(parent); err != nil {
+	n.box, n.init, n.ownLoop = box, init, ownLoop
+	n.exactMailbox = !ownLoop && spec.Mailbox != 0
+	n.hibernating = make(chan *incarnation, 1)
+	if err := n.joinTree(parent); err != nil {
 		return Ref[M]{}, err
 	}
 	return Ref[M]{Handle{n}, box}, nil
 }
 
-// plant adds n to the tree and waits for its first start.
-func (n *node) plant(parent Parent) (err error) {
-	above, life := placeOf(parent)
+// joinTree adds n to the tree and waits for its first start.
+func (n *node) joinTree(parent Parent) (err error) {
+	above, asker := placeOf(parent)
 	if above == nil {
 		return errNoParent
 	}
-	k, started := above.keeper, make(chan error, 1)
-	n.keeper, n.parent, n.firstStart = k, above, started
-	k.do(func() { k.adopt(n, life) })
+	loop, started := above.loop, make(chan error, 1)
+	n.loop, n.parent, n.firstStart = loop, above, started
+	loop.do(func(t *tree) { t.adopt(n, asker) })
 	select {
 	case err = <-started:
-	case <-k.gone:
-		err = k.root.stopped()
+	case <-loop.gone:
+		err = loop.root.stopped()
 	}
 	if err != nil {
 		return fmt.Errorf("starting %q under %s: %w", n.spec.Name, above.path, err)

@@ -19,14 +19,15 @@ type Spec struct {
 	// empty or ends in "#" gets a number, which makes it unique.
 	Name string
 	// Mailbox is how many messages may wait, and how many the stash holds.
-	// The default is 60. Its memory is spent whether it is used or not.
+	// The default is 60. Its memory is spent whether it is used or not. If it is
+	// left at zero, the system may borrow a slot to see whether the actor is idle.
 	Mailbox int
 	// Restart says which endings lead to a restart.
 	Restart Restart
 	// Significant makes the parent end when this child ends for good.
 	Significant bool
 	// StopTimeout is how long the actor may run on after its context is
-	// cancelled before it is reported as stuck and abandoned. The default is
+	// cancelled before it is reported as stuck. The default is
 	// 5 s; a negative value waits without limit.
 	StopTimeout time.Duration
 	// Children is how this actor or supervisor restarts its own children.
@@ -52,11 +53,14 @@ const (
 	Dynamic                    // only that child; children have no order, and stop all at once
 )
 
+func (s Strategy) restartsSiblings() bool { return s == OneForAll || s == RestForOne }
+
 // Policy is how a parent treats its children's crashes. The zero value works.
 type Policy struct {
 	Strategy Strategy
 	// MaxRestarts is how often any one child may restart within Window. One more
-	// crash fails the parent. The default is 10; a negative value sets no limit.
+	// crash fails the parent. The default is 10, except for a system; a negative
+	// value sets no limit.
 	MaxRestarts int
 	// Window is 10 s by default.
 	Window time.Duration

@@ -7,135 +7,135 @@ import (
 	"time"
 )
 
-// This file holds the keeper's rules for starting and restarting.
+// This file holds the rules for starting and restarting.
 
-// adopt adds n below its parent, provided the life that asked is still going.
-func (k *keeper) adopt(n *node, asker *Scope) {
+// adopt adds n below its parent, provided the incarnation that asked is still going.
+func (t *tree) adopt(n *node, asker *incarnation) {
 	p := n.parent
-	if p.life != asker || p.state == ended || p.state == Restarting ||
-		asker == nil && p.state == Stopping || asker != nil && asker.parked != nil {
+	if p.current != asker || p.state == ended || p.state == Restarting ||
+		asker == nil && p.state == Stopping || asker != nil && asker.leftLoop() {
 		n.firstStart <- p.stopped()
 		return
 	}
-	if p.family == nil {
-		p.family = new(family)
+	if p.children == nil {
+		p.children = new(childSet)
 	}
-	f, name, number := p.family, n.spec.Name, make([]byte, 0, 20)
-	if strings.HasSuffix(name, "#") {
-		k.serial++
-		number = strconv.AppendUint(number, k.serial, 10)
-	} else {
-		if _, taken := f.names[name]; taken {
-			n.firstStart <- fmt.Errorf("%w; end the name with # to have it numbered", ErrNameTaken)
-			return
-		}
-		if f.names == nil {
-			f.names = make(map[string]struct{})
-		}
-		f.names[name] = struct{}{}
+	number := make([]byte, 0, 20)
+	if strings.HasSuffix(n.spec.Name, "#") {
+		t.serial++
+		number = strconv.AppendUint(number, t.serial, 10)
+	} else if free := p.children.claim(n.spec.Name); !free {
+		n.firstStart <- fmt.Errorf("%w; end the name with # to have it numbered", ErrNameTaken)
+		return
 	}
-	n.path = strings.TrimSuffix(p.path, "/") + "/" + name + string(number)
-	f.add(n)
-	k.start(n)
+	n.path = strings.TrimSuffix(p.path, "/") + "/" + n.spec.Name + string(number)
+	p.children.add(n)
+	t.start(n)
 }
 
-func (k *keeper) start(n *node) {
-	n.state, n.ending, n.drained, n.stuck = Starting, ending{}, false, nil
-	if n.family != nil {
-		n.family.dismissed = false
+func (t *tree) start(n *node) {
+	n.state, n.outcome, n.stuck = Starting, outcome{}, nil
+	n.drained, n.overdue = false, false
+	if n.children != nil {
+		n.children.parentDown = false
 	}
 	if n.box != nil {
-		n.life = newScope(n)
-		go n.life.live(n.init, n.firstStart)
+		s := newScope(n)
+		n.current = &s.incarnation
+		go s.begin(n.init, n.firstStart)
 		return
 	}
 	if n.firstStart != nil {
 		n.firstStart <- nil
 	}
-	for c := range n.children() {
-		c.budget, c.due = nil, true
-		n.family.toStart = append(n.family.toStart, c)
+	for child := range n.children.all() {
+		child.history, child.inGroup = nil, true
+		n.children.toStart = append(n.children.toStart, child)
 	}
-	k.touch(n)
+	t.touch(n)
 }
 
-func (k *keeper) restart(n *node) {
+func (t *tree) restart(n *node) {
 	n.restarts++
-	n.order, n.due = carryOn, false
+	n.command, n.inGroup = noCommand, false
 	disarm(&n.timer)
-	k.start(n)
+	t.start(n)
 }
 
-func (k *keeper) started(n *node, life *Scope, manual bool) {
-	if n.life != life {
+func (t *tree) started(n *node, in *incarnation, ownShutdown bool) {
+	if n.current != in {
 		return
 	}
-	n.firstStart, n.manual = nil, manual
-	k.record(Event{Kind: Started, Path: n.path})
+	n.firstStart, n.ownShutdown = nil, ownShutdown
+	t.loop.log.record(Event{Kind: Started, Path: n.path})
 	if n.state == Starting {
 		n.state = Running
-		k.release(n)
+		t.notifyParent(n)
 	}
 }
 
-// revive deals with a child that went down unasked and wants a restart.
-func (k *keeper) revive(n *node) {
+// scheduleRestart deals with a child that went down unasked and wants a restart.
+func (t *tree) scheduleRestart(n *node) {
 	p := n.parent
 	n.state = Restarting
-	k.release(n)
-	policy, draining := p.spec.Children, p.family.draining()
+	t.notifyParent(n)
+	policy, draining := p.spec.Children, p.children.draining()
 	if draining {
 		policy.Strategy = OneForOne
-	} else if p.family.dismissed {
+	} else if p.children.parentDown {
 		return
 	}
-	delay, ok := n.budget.spend(policy, time.Now(), n.failedStart)
+	delay, allowed := n.history.record(policy, time.Now(), n.failedStart)
+	crashLoop := p.neverGivesUp() && n.history.atLongestPause()
+	if crashLoop && !n.crashLoop {
+		t.loop.log.crashLoop(n.path, n.cause, delay)
+	}
+	n.crashLoop = crashLoop
+
 	switch {
-	case !ok && draining:
-		k.halt(n, stop)
-	case !ok:
+	case !allowed && draining:
+		t.halt(n, stop)
+	case !allowed:
 		err := fmt.Errorf("%w: %s restarted %d times in %v", ErrRestartLimit, n.path, policy.MaxRestarts, policy.Window)
 		if n.cause != nil {
 			err = fmt.Errorf("%w: %w", err, n.cause)
 		}
-		k.escalate(p, err)
-	case policy.Strategy == OneForAll:
-		k.regroup(p, p.family.first, delay)
-	case policy.Strategy == RestForOne:
-		k.regroup(p, n, delay)
+		t.escalate(p, err)
+	case policy.Strategy.restartsSiblings():
+		t.restartGroup(n, delay)
 	case delay > 0:
-		k.arm(&n.timer, delay, func() { k.restart(n) })
+		t.loop.arm(&n.timer, delay, func() { t.restart(n) })
 	default:
-		k.restart(n)
+		t.restart(n)
 	}
 }
 
-// regroup restarts from and its younger siblings, along with any that an
-// unfinished restart had yet to start.
-func (k *keeper) regroup(p, from *node, delay time.Duration) {
-	f := p.family
-	f.replan(pause)
-	for c := from; c != nil; c = c.next {
-		c.due = true
-	}
-	for c := range p.children() {
-		if c.due {
-			f.toStop, f.toStart = append(f.toStop, c), append(f.toStart, c)
+// restartGroup restarts crashed and the siblings that its parent's strategy names,
+// along with any that an unfinished restart had yet to start.
+func (t *tree) restartGroup(crashed *node, delay time.Duration) {
+	p, set := crashed.parent, crashed.parent.children
+	set.replan(pause)
+	included := p.spec.Children.Strategy == OneForAll
+	for child := range set.all() {
+		included = included || child == crashed
+		if included || child.inGroup {
+			child.inGroup = true
+			set.toStop, set.toStart = append(set.toStop, child), append(set.toStart, child)
 		}
 	}
 	if delay > 0 {
-		k.arm(&f.backoff, delay, func() { k.touch(p) })
+		t.loop.arm(&set.backoff, delay, func() { t.touch(p) })
 	}
-	k.touch(p)
+	t.touch(p)
 }
 
 // escalate makes p fail because of a child.
-func (k *keeper) escalate(p *node, cause error) {
-	k.record(Event{Kind: Escalated, Path: p.path, Err: cause})
+func (t *tree) escalate(p *node, cause error) {
+	t.loop.log.record(Event{Kind: Escalated, Path: p.path, Err: cause})
 	p.cause, p.state = cause, Stopping
-	if p.life != nil {
-		k.signal(p, stop)
+	if p.current != nil {
+		t.signal(p, stop)
 	} else {
-		k.dismiss(p)
+		t.stopChildren(p)
 	}
 }

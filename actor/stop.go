@@ -1,172 +1,186 @@
 package actor
 
-import "fmt"
+import (
+	"fmt"
 
-// This file holds the keeper's rules for stopping. A node goes down in steps: its
-// loop returns, its children end, its clean-up runs, and settle says what next.
+	"github.com/stagecoach/stagecoach/internal/chans"
+)
 
-// halt gives n an order.
-func (k *keeper) halt(n *node, o order) {
-	if o == pause && n.spec.Restart == Temporary {
-		o = stop
+// This file holds the rules for stopping. A node goes down in steps: its loop
+// returns, its children end, its clean-up runs, and restartOrEnd says what next.
+
+// halt tells n to go down.
+func (t *tree) halt(n *node, c command) {
+	if c == pause && n.spec.Restart == Temporary {
+		c = stop
 	}
-	if n.state == ended || n.order >= o {
+	if n.state == ended || n.command >= c {
 		return
 	}
-	if o == drain && n.order == carryOn && n.life != nil && n.life.parked == nil {
+	if c == drain && n.command == noCommand && n.inLoop() {
 		n.drained = true
 	}
-	n.order = o
-	if o == stop || o == drain && !n.manual {
-		refuse(n)
+	n.command = c
+	if c == stop || c == drain && !n.ownShutdown {
+		n.closeMailbox()
 	}
 	if n.state == Restarting {
-		if disarm(&n.timer); o == pause {
+		disarm(&n.timer)
+		if c == pause {
 			return
 		}
 	}
-	if n.state = Stopping; n.life != nil {
-		k.signal(n, o)
+	n.state = Stopping
+	if n.inLoop() {
+		t.signal(n, c)
+	} else {
+		t.stopChildren(n)
 	}
-	if n.life == nil || n.life.parked != nil {
-		k.dismiss(n)
+	if n.overdue && n.current != nil {
+		t.armStopTimeout(n)
 	}
 }
 
 // haltUnattended is halt when no caller's context bounds the drain.
-func (k *keeper) haltUnattended(n *node, o order) {
-	k.halt(n, o)
-	k.limitDrain(n)
+func (t *tree) haltUnattended(n *node, c command) {
+	t.halt(n, c)
+	t.limitDrain(n)
 }
 
-func (k *keeper) limitDrain(n *node) {
-	if n.limit == nil && n.state != ended {
-		k.arm(&n.limit, defaultDrainLimit, func() { k.abort(n) })
+func (t *tree) limitDrain(n *node) {
+	if n.drainLimit == nil && n.state != ended {
+		t.loop.arm(&n.drainLimit, defaultDrainLimit, func() { t.abort(n) })
 	}
 }
 
 // abort stops all of a subtree at once, and returns the actors still running.
-func (k *keeper) abort(n *node) (running []string) {
-	if n.life != nil {
+func (t *tree) abort(n *node) (running []string) {
+	if n.current != nil {
 		running = append(running, n.path)
 	}
-	k.halt(n, stop)
-	for c := range n.children() {
-		running = append(running, k.abort(c)...)
+	t.halt(n, stop)
+	for child := range n.children.all() {
+		running = append(running, t.abort(child)...)
 	}
 	return running
 }
 
-func refuse(n *node) {
-	if !isClosed(n.closing) {
-		close(n.closing)
-	}
-}
+// inLoop reports whether n is an actor that is in its init or its loop.
+func (n *node) inLoop() bool { return n.current != nil && !n.current.leftLoop() }
 
-func (k *keeper) signal(n *node, o order) {
-	if n.life.parked != nil {
+// signal passes a command to n's running incarnation.
+func (t *tree) signal(n *node, c command) {
+	if !n.inLoop() {
 		return
 	}
-	offer(n.life.signals, o)
-	n.box.wake()
-	n.rouse()
-	if o != drain || n.ownLoop && !n.manual {
-		n.life.cancel()
+	chans.Offer(n.current.commands, c)
+	n.interrupt()
+	if c != drain || n.ownLoop && !n.ownShutdown {
+		n.current.cancel()
 	}
-	if o != drain {
-		k.armStopTimeout(n)
+	if c != drain {
+		t.armStopTimeout(n)
 	}
 }
 
-func (k *keeper) armStopTimeout(n *node) {
-	if n.timer != nil || n.spec.StopTimeout < 0 {
+func (t *tree) armStopTimeout(n *node) {
+	if n.timer == nil && n.spec.StopTimeout >= 0 {
+		t.loop.arm(&n.timer, n.spec.StopTimeout, func() { t.stopTimedOut(n) })
+	}
+}
+
+// stopTimedOut deals with a stuck actor. Its goroutine may yet go on, so no second
+// one may start on its mailbox: it is abandoned, or else waited for without limit.
+func (t *tree) stopTimedOut(n *node) {
+	p := n.parent
+	t.loop.log.record(Event{Kind: Stuck, Path: n.path, Err: &StuckError{Paths: []string{n.path}}})
+	wantsRestart := n.command <= pause && n.restartable() && !p.children.parentDown
+	if wantsRestart && p.neverGivesUp() && !p.spec.Children.Strategy.restartsSiblings() {
+		n.overdue = true
 		return
 	}
-	k.arm(&n.timer, n.spec.StopTimeout, func() {
-		k.record(Event{Kind: Stuck, Path: n.path, Err: &StuckError{Paths: []string{n.path}}})
-		n.life, n.stuck = nil, append(n.stuck, n.path)
-		// Its goroutine may wake, so no second one may start on its mailbox.
-		wanted := n.order <= pause && n.restartable()
-		n.order = stop
-		refuse(n)
-		k.dismiss(n)
-		if wanted && !n.parent.family.dismissed {
-			k.escalate(n.parent, fmt.Errorf("%s cannot restart: it did not stop in %v", n.path, n.spec.StopTimeout))
-		}
-	})
+	n.current, n.stuck = nil, append(n.stuck, n.path)
+	n.command = stop
+	n.closeMailbox()
+	t.stopChildren(n)
+	if wantsRestart && !p.neverGivesUp() {
+		t.escalate(p, fmt.Errorf("%s cannot restart: it did not stop in %v", n.path, n.spec.StopTimeout))
+	}
 }
 
-// park ends n's children while its goroutine waits to run its clean-up.
-func (k *keeper) park(n *node, life *Scope, e ending, childless chan struct{}) {
-	if n.life != life {
+// beforeCleanUp ends n's children while its goroutine waits to run its clean-up.
+func (t *tree) beforeCleanUp(n *node, in *incarnation, o outcome, childless chan struct{}) {
+	if n.current != in {
 		close(childless)
 		return
 	}
-	life.parked = childless
-	k.leftLoop(n, e)
+	in.childless = childless
+	t.loopReturned(n, o)
 }
 
-func (k *keeper) exited(n *node, life *Scope, e ending) {
-	if n.life != life {
+func (t *tree) exited(n *node, in *incarnation, o outcome) {
+	if n.current != in {
 		return
 	}
-	if n.life = nil; life.parked == nil {
-		k.leftLoop(n, e)
+	n.current = nil
+	if !in.leftLoop() {
+		t.loopReturned(n, o)
 		return
 	}
 	disarm(&n.timer)
-	k.touch(n)
+	t.touch(n)
 }
 
-func (k *keeper) leftLoop(n *node, e ending) {
+func (t *tree) loopReturned(n *node, o outcome) {
 	disarm(&n.timer)
-	if e.cause != nil {
-		n.ending = e
-		k.record(Event{Kind: Crashed, Path: n.path, Err: e.cause})
+	n.overdue = false
+	if o.cause != nil {
+		n.outcome = o
+		t.loop.log.record(Event{Kind: Crashed, Path: n.path, Err: o.cause})
 	}
 	n.state = Stopping
-	k.dismiss(n)
+	t.stopChildren(n)
 	if n.cause != nil {
 		return
 	}
-	if n.order == carryOn && n.spec.Restart != Permanent { // no later order may bring it back
-		n.order, n.drained = drain, true
+	if n.command == noCommand && n.spec.Restart != Permanent { // no later command may bring it back
+		n.command, n.drained = drain, true
 	}
 	if n.drained {
-		refuse(n) // or its children could wait for room while it waits for them
+		n.closeMailbox() // or its children could wait for room while it waits for them
 	}
 }
 
-// dismiss plans to take down all of n's children. A supervisor's wait to see
+// stopChildren plans to take down all of n's children. A supervisor's wait to see
 // whether it restarts; an actor's end, since its init spawns new ones.
-func (k *keeper) dismiss(n *node) {
-	k.touch(n)
-	f := n.family
-	if f == nil {
+func (t *tree) stopChildren(n *node) {
+	t.touch(n)
+	set := n.children
+	if set == nil {
 		return
 	}
-	o := n.order
+	c := n.command
 	switch {
 	case n.box == nil:
-		o = max(o, pause)
-	case n.cause != nil || o == pause:
-		o = stop
-	case o == carryOn:
-		o = drain
-		k.limitDrain(n)
+		c = max(c, pause)
+	case n.cause != nil || c == pause:
+		c = stop
+	case c == noCommand:
+		c = drain
+		t.limitDrain(n)
 	}
-	f.replan(o)
-	f.dismissed = true
-	for c := range n.children() {
-		f.toStop = append(f.toStop, c)
-		k.unpause(c)
+	set.replan(c)
+	set.parentDown = true
+	for child := range set.all() {
+		set.toStop = append(set.toStop, child)
+		t.unpause(child)
 	}
 }
 
 // unpause restarts a child whose group restart was overtaken by a drain. One
 // with a timer has its own restart coming.
-func (k *keeper) unpause(n *node) {
-	if n.state == Restarting && n.timer == nil && n.parent.family.draining() {
-		k.restart(n)
+func (t *tree) unpause(n *node) {
+	if n.state == Restarting && n.timer == nil && n.parent.children.draining() {
+		t.restart(n)
 	}
 }

@@ -15,17 +15,17 @@ import (
 var strategies = []actor.Strategy{actor.OneForOne, actor.OneForAll, actor.RestForOne, actor.Dynamic}
 
 func TestEmptySupervisorStartsAndStops(t *testing.T) {
-	inWorld(t, func(w *world) {
-		sup := w.supervise(w.sys, actor.Permanent, actor.Policy{})
-		w.Equal(actor.Running, w.info("/sup").State)
-		w.NoError(sup.Shutdown(w.ctx))
-		w.NoError(sup.Stop(w.ctx))
-		w.Empty(w.paths())
+	withFixture(t, func(fx *fixture) {
+		sup := fx.supervise(fx.sys, actor.Permanent, actor.Policy{})
+		fx.Equal(actor.Running, fx.info("/sup").State)
+		fx.NoError(sup.Shutdown(fx.ctx))
+		fx.NoError(sup.Stop(fx.ctx))
+		fx.Empty(fx.paths())
 	})
 }
 
 func TestFailedFirstStartLeavesNothingBehind(t *testing.T) {
-	inWorld(t, func(w *world) {
+	withFixture(t, func(fx *fixture) {
 		for want, fail := range map[string]func() error{
 			"boom":        func() error { return errBoom },
 			"done":        func() error { return actor.Done },
@@ -34,45 +34,45 @@ func TestFailedFirstStartLeavesNothingBehind(t *testing.T) {
 			"Goexit":      func() error { runtime.Goexit(); return nil },
 		} {
 			spec := actor.Spec{Name: "a", Restart: actor.Permanent, Significant: true}
-			_, err := actor.Spawn(w.sys, spec, func(c self) (actor.Receive[job], error) {
-				c.Defer(func() { w.trace.add("cleaned") })
-				w.named(c, "child")
+			_, err := actor.Spawn(fx.sys, spec, func(c self) (actor.Receive[job], error) {
+				c.Defer(func() { fx.trace.add("cleaned") })
+				fx.named(c, "child")
 				return nil, fail()
 			})
-			w.ErrorContains(err, want)
-			w.saw("+child -child cleaned")
-			w.Empty(w.paths())
+			fx.ErrorContains(err, want)
+			fx.expectTrace("+child -child cleaned")
+			fx.Empty(fx.paths())
 		}
 	})
 }
 
 func TestBadSpecsAreRefusedAndDefaultsCanBeReadBack(t *testing.T) {
-	inWorld(t, func(w *world) {
+	withFixture(t, func(fx *fixture) {
 		for want, spec := range map[string]actor.Spec{
 			"Mailbox is -1": {Mailbox: -1},
 			"Restart is 9":  {Restart: 9},
 			"Strategy is 9": {Children: actor.Policy{Strategy: 9}},
 			"Window is -1s": {Children: actor.Policy{Window: -time.Second}},
 		} {
-			_, err := actor.Spawn(w.sys, spec, runJobs)
-			w.ErrorContains(err, want)
-			_, err = actor.Supervise(w.sys, spec)
-			w.ErrorContains(err, want)
+			_, err := actor.Spawn(fx.sys, spec, runJobs)
+			fx.ErrorContains(err, want)
+			_, err = actor.Supervise(fx.sys, spec)
+			fx.ErrorContains(err, want)
 		}
 		for _, none := range []actor.Parent{nil, (*actor.System)(nil), new(actor.System), (*actor.Supervisor)(nil), (*actor.Scope)(nil), self(nil)} {
 			_, err := actor.Spawn(none, actor.Spec{}, runJobs)
-			w.ErrorContains(err, "parent is nil")
-			w.PanicsWithError(err.Error(), func() { actor.Survey(none) })
+			fx.ErrorContains(err, "parent is nil")
+			fx.PanicsWithError(err.Error(), func() { actor.Survey(none) })
 			_, err = actor.Supervise(none, actor.Spec{})
-			w.ErrorContains(err, "parent is nil")
+			fx.ErrorContains(err, "parent is nil")
 		}
-		_, err := actor.Loop[int](w.sys, actor.Spec{}, nil)
-		w.ErrorContains(err, "init function is nil")
+		_, err := actor.Loop[int](fx.sys, actor.Spec{}, nil)
+		fx.ErrorContains(err, "init function is nil")
 
-		w.named(w.sys, "a")
-		w.Equal(actor.Spec{Name: "a", Mailbox: 60, StopTimeout: 5 * time.Second, Children: actor.Policy{
+		fx.named(fx.sys, "a")
+		fx.Equal(actor.Spec{Name: "a", Mailbox: 60, StopTimeout: 5 * time.Second, Children: actor.Policy{
 			MaxRestarts: 10, Window: 10 * time.Second, Backoff: 10 * time.Millisecond,
-		}}, w.info("/a").Spec)
+		}}, fx.info("/a").Spec)
 	})
 }
 
@@ -84,16 +84,16 @@ func TestMisconfiguredSystemHasAlreadyEnded(t *testing.T) {
 }
 
 func TestNameIsUniqueAmongLivingSiblings(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.named(w.sys, "a")
-		_, err := actor.Spawn(w.sys, actor.Spec{Name: "a"}, runJobs)
-		w.ErrorIs(err, actor.ErrNameTaken)
-		w.named(w.supervise(w.sys, actor.Transient, actor.Policy{}), "a")
-		w.NoError(a.Stop(w.ctx))
+	withFixture(t, func(fx *fixture) {
+		a := fx.named(fx.sys, "a")
+		_, err := actor.Spawn(fx.sys, actor.Spec{Name: "a"}, runJobs)
+		fx.ErrorIs(err, actor.ErrNameTaken)
+		fx.named(fx.supervise(fx.sys, actor.Transient, actor.Policy{}), "a")
+		fx.NoError(a.Stop(fx.ctx))
 		for _, name := range []string{"a", "n#", "n#", ""} {
-			w.named(w.sys, name)
+			fx.named(fx.sys, name)
 		}
-		w.Equal([]string{"/sup", "/sup/a", "/a", "/n#1", "/n#2", "/#3"}, w.paths())
+		fx.Equal([]string{"/sup", "/sup/a", "/a", "/n#1", "/n#2", "/#3"}, fx.paths())
 	})
 }
 
@@ -106,13 +106,13 @@ func TestRestartKindDecidesWhichEndingsRestart(t *testing.T) {
 	} {
 		stop := func(ctx context.Context, c self) error { return c.Self().Stop(ctx) }
 		for i, ending := range []job{crash, finish, stop} {
-			inWorld(t, func(w *world) {
-				a := w.spawn(w.sys, actor.Spec{Name: "a", Restart: restart})
-				w.send(a, ending)
-				w.saw(want[i])
-				w.Equal(want[i] == gone, ended(a))
-				w.Equal(want[i] == gone, len(w.paths()) == 0)
-				w.Equal(restart == actor.Temporary && i == 0, a.Err() != nil)
+			withFixture(t, func(fx *fixture) {
+				a := fx.spawn(fx.sys, actor.Spec{Name: "a", Restart: restart})
+				fx.send(a, ending)
+				fx.expectTrace(want[i])
+				fx.Equal(want[i] == gone, ended(a))
+				fx.Equal(want[i] == gone, len(fx.paths()) == 0)
+				fx.Equal(restart == actor.Temporary && i == 0, a.Err() != nil)
 			})
 		}
 	}
@@ -120,48 +120,48 @@ func TestRestartKindDecidesWhichEndingsRestart(t *testing.T) {
 
 func TestEachStrategyRestartsTheRightSetInOrder(t *testing.T) {
 	for i, want := range []string{"-b +b", "-b -c -a +a +b +c", "-b -c +b +c", "-b +b"} {
-		inWorld(t, func(w *world) {
-			_, _, b, _ := w.trio(actor.Policy{Strategy: strategies[i]})
-			w.send(b, crash, w.note("kept"))
-			w.Equal([]string{"/sup", "/sup/a", "/sup/b", "/sup/c"}, w.paths())
-			var lives []string
-			for _, step := range w.trace.take() {
+		withFixture(t, func(fx *fixture) {
+			_, _, b, _ := fx.threeChildren(actor.Policy{Strategy: strategies[i]})
+			fx.send(b, crash, fx.note("kept"))
+			fx.Equal([]string{"/sup", "/sup/a", "/sup/b", "/sup/c"}, fx.paths())
+			var starts []string
+			for _, step := range fx.trace.take() {
 				if step != "kept" {
-					lives = append(lives, step)
+					starts = append(starts, step)
 				}
 			}
-			w.Equal("["+want+"]", fmt.Sprint(lives))
-			w.Zero(w.dead() + b.Len())
+			fx.Equal("["+want+"]", fmt.Sprint(starts))
+			fx.Zero(fx.deadLetters() + b.Len())
 		})
 	}
 }
 
 func TestEachStrategyEscalatesPastItsLimitAndStopsSiblingsOnce(t *testing.T) {
 	for _, strategy := range strategies {
-		inWorld(t, func(w *world) {
-			sup, a, b, _ := w.trio(actor.Policy{Strategy: strategy, MaxRestarts: 1})
-			w.send(b, crash)
-			w.trace.take()
-			w.send(b, crash)
+		withFixture(t, func(fx *fixture) {
+			sup, a, b, _ := fx.threeChildren(actor.Policy{Strategy: strategy, MaxRestarts: 1})
+			fx.send(b, crash)
+			fx.trace.take()
+			fx.send(b, crash)
 			if strategy == actor.Dynamic {
-				w.ElementsMatch([]string{"-a", "-b", "-c"}, w.trace.take())
+				fx.ElementsMatch([]string{"-a", "-b", "-c"}, fx.trace.take())
 			} else {
-				w.saw("-b -c -a")
+				fx.expectTrace("-b -c -a")
 			}
-			w.ErrorIs(sup.Err(), actor.ErrRestartLimit)
-			w.ErrorIs(sup.Err(), errBoom)
-			w.ErrorIs(a.TrySend(nothing), actor.ErrRestartLimit)
+			fx.ErrorIs(sup.Err(), actor.ErrRestartLimit)
+			fx.ErrorIs(sup.Err(), errBoom)
+			fx.ErrorIs(a.TrySend(nothing), actor.ErrRestartLimit)
 		})
 	}
 }
 
 func TestTemporarySiblingIsNotRevivedByAGroupRestart(t *testing.T) {
-	inWorld(t, func(w *world) {
-		sup := w.supervise(w.sys, actor.Transient, actor.Policy{Strategy: actor.OneForAll})
-		a, temp := w.named(sup, "a"), w.spawn(sup, actor.Spec{Name: "t", Restart: actor.Temporary})
-		w.send(a, crash)
-		w.saw("+a +t -a -t +a")
-		w.True(ended(temp))
+	withFixture(t, func(fx *fixture) {
+		sup := fx.supervise(fx.sys, actor.Transient, actor.Policy{Strategy: actor.OneForAll})
+		a, temp := fx.named(sup, "a"), fx.spawn(sup, actor.Spec{Name: "t", Restart: actor.Temporary})
+		fx.send(a, crash)
+		fx.expectTrace("+a +t -a -t +a")
+		fx.True(ended(temp))
 	})
 }
 
@@ -170,133 +170,133 @@ func TestGroupRestartsAgainWhenASiblingFailsToStart(t *testing.T) {
 		actor.OneForAll:  "+a +b +c -a -c -b +a -a +a +b +c",
 		actor.RestForOne: "+a +b +c -a -c -b +a +b +c",
 	} {
-		inWorld(t, func(w *world) {
-			sup := w.supervise(w.sys, actor.Transient, actor.Policy{Strategy: strategy})
-			a := w.named(sup, "a")
-			w.named(sup, "b", failOn(func(start int) bool { return start == 2 }))
-			w.named(sup, "c")
-			w.send(a, crash)
-			w.saw(want)
+		withFixture(t, func(fx *fixture) {
+			sup := fx.supervise(fx.sys, actor.Transient, actor.Policy{Strategy: strategy})
+			a := fx.named(sup, "a")
+			fx.named(sup, "b", failOn(func(start int) bool { return start == 2 }))
+			fx.named(sup, "c")
+			fx.send(a, crash)
+			fx.expectTrace(want)
 		})
 	}
 }
 
 func TestOnlyRestartsWithinTheWindowCount(t *testing.T) {
-	inWorld(t, func(w *world) {
-		sup, a, _, _ := w.trio(actor.Policy{MaxRestarts: 2, Window: 10 * time.Second})
+	withFixture(t, func(fx *fixture) {
+		sup, a, _, _ := fx.threeChildren(actor.Policy{MaxRestarts: 2, Window: 10 * time.Second})
 		for range 20 {
 			time.Sleep(6 * time.Second)
-			w.send(a, crash)
+			fx.send(a, crash)
 		}
 		time.Sleep(time.Second)
-		w.Equal(20, w.info("/sup/a").Restarts)
-		w.send(a, crash)
-		w.ErrorIs(sup.Err(), actor.ErrRestartLimit)
+		fx.Equal(20, fx.info("/sup/a").Restarts)
+		fx.send(a, crash)
+		fx.ErrorIs(sup.Err(), actor.ErrRestartLimit)
 	})
 }
 
-func TestRestartStormBacksOffAndEndsTheSystemAtItsLimit(t *testing.T) {
-	inWorld(t, func(w *world) {
+func TestRestartStormBacksOffAndEndsTheSystemAtAnExplicitLimit(t *testing.T) {
+	withConfig(t, actor.Config{Children: actor.Policy{MaxRestarts: 10}}, func(fx *fixture) {
 		var pauses []int64
 		last := time.Now()
-		w.send(w.named(w.sys, "a", func(self) error {
+		fx.send(fx.named(fx.sys, "a", func(self) error {
 			pauses, last = append(pauses, time.Since(last).Milliseconds()), time.Now()
 			return nil
 		}, failOn(restarts)), crash)
-		<-w.sys.Done()
-		w.Equal([]int64{0, 0, 10, 20, 40, 80, 160, 320, 640, 1000, 1000}, pauses)
-		w.ErrorIs(w.sys.Err(), actor.ErrRestartLimit)
+		<-fx.sys.Done()
+		fx.Equal([]int64{0, 0, 10, 20, 40, 80, 160, 320, 640, 1000, 1000}, pauses)
+		fx.ErrorIs(fx.sys.Err(), actor.ErrRestartLimit)
 	})
 }
 
 func TestSupervisorAnswersAndStopsDuringARestartStorm(t *testing.T) {
 	for _, strategy := range strategies {
 		for _, end := range []func(actor.Handle, context.Context) error{actor.Handle.Stop, actor.Handle.Shutdown} {
-			inWorld(t, func(w *world) {
-				sup := w.supervise(w.sys, actor.Transient, actor.Policy{Strategy: strategy, MaxRestarts: -1, Backoff: -1})
-				w.send(w.named(sup, "a", failOn(restarts)), crash, nothing)
+			withFixture(t, func(fx *fixture) {
+				sup := fx.supervise(fx.sys, actor.Transient, actor.Policy{Strategy: strategy, MaxRestarts: -1, Backoff: -1})
+				fx.send(fx.named(sup, "a", failOn(restarts)), crash, nothing)
 				time.Sleep(time.Minute)
-				w.Equal(actor.Restarting, w.info("/sup/a").State)
-				w.named(sup, "b")
-				w.Len(w.paths(), 3)
+				fx.Equal(actor.Restarting, fx.info("/sup/a").State)
+				fx.named(sup, "b")
+				fx.Len(fx.paths(), 3)
 				before := time.Now()
-				w.NoError(end(sup.Handle, w.ctx))
-				w.Zero(time.Since(before))
-				w.Equal(1, w.dead())
+				fx.NoError(end(sup.Handle, fx.ctx))
+				fx.Zero(time.Since(before))
+				fx.Equal(1, fx.deadLetters())
 			})
 		}
 	}
 }
 
 func TestNestedTreeRecoversAndItsRefsStayGood(t *testing.T) {
-	inWorld(t, func(w *world) {
-		inner := w.supervise(w.supervise(w.sys, actor.Transient, actor.Policy{}), actor.Transient, actor.Policy{MaxRestarts: 1})
-		a, b := w.named(inner, "a"), w.named(inner, "b")
-		w.send(a, crash, crash)
-		w.send(b, w.note("served"))
-		w.saw("+a +b -a +a -a -b +a +b served")
-		w.Equal(1, w.info("/sup/sup").Restarts)
-		w.Zero(w.info("/sup").Restarts)
+	withFixture(t, func(fx *fixture) {
+		inner := fx.supervise(fx.supervise(fx.sys, actor.Transient, actor.Policy{}), actor.Transient, actor.Policy{MaxRestarts: 1})
+		a, b := fx.named(inner, "a"), fx.named(inner, "b")
+		fx.send(a, crash, crash)
+		fx.send(b, fx.note("served"))
+		fx.expectTrace("+a +b -a +a -a -b +a +b served")
+		fx.Equal(1, fx.info("/sup/sup").Restarts)
+		fx.Zero(fx.info("/sup").Restarts)
 	})
 }
 
 func TestActorRestartsWithFreshChildrenWhenOneEscalates(t *testing.T) {
-	inWorld(t, func(w *world) {
+	withFixture(t, func(fx *fixture) {
 		children := make(chan ref, 2)
-		w.spawn(w.sys, actor.Spec{Name: "p", Children: actor.Policy{MaxRestarts: 1}}, func(c self) error {
-			children <- w.named(c, "x")
+		fx.spawn(fx.sys, actor.Spec{Name: "p", Children: actor.Policy{MaxRestarts: 1}}, func(c self) error {
+			children <- fx.named(c, "x")
 			return nil
 		})
 		old := <-children
-		w.send(old, crash, crash)
-		w.saw("+x +p -x +x -x -p +x +p")
-		w.True(ended(old))
-		w.False(ended(<-children))
+		fx.send(old, crash, crash)
+		fx.expectTrace("+x +p -x +x -x -p +x +p")
+		fx.True(ended(old))
+		fx.False(ended(<-children))
 	})
 }
 
 func TestSignificantChildEndsItsParent(t *testing.T) {
 	for i, ending := range []job{finish, crash} {
-		inWorld(t, func(w *world) {
-			sup := w.supervise(w.sys, actor.Permanent, actor.Policy{})
-			w.named(sup, "a")
-			w.send(w.spawn(sup, actor.Spec{Name: "s", Significant: true, Restart: actor.Temporary}), ending)
-			w.saw("+a +s -s -a")
-			w.True(ended(sup))
-			w.Equal(i == 1, sup.Err() != nil)
+		withFixture(t, func(fx *fixture) {
+			sup := fx.supervise(fx.sys, actor.Permanent, actor.Policy{})
+			fx.named(sup, "a")
+			fx.send(fx.spawn(sup, actor.Spec{Name: "s", Significant: true, Restart: actor.Temporary}), ending)
+			fx.expectTrace("+a +s -s -a")
+			fx.True(ended(sup))
+			fx.Equal(i == 1, sup.Err() != nil)
 		})
 	}
 }
 
 func TestSupervisorDoesNotRestartWithoutItsSignificantChild(t *testing.T) {
-	inWorld(t, func(w *world) {
-		sup, gate := w.supervise(w.sys, actor.Transient, actor.Policy{MaxRestarts: 1}), make(chan struct{})
-		vital, slow := w.spawn(sup, actor.Spec{Significant: true}), w.named(sup, "slow")
-		w.send(slow, until(gate))
-		w.send(w.named(sup, "a"), crash, crash)
-		w.send(vital, finish)
+	withFixture(t, func(fx *fixture) {
+		sup, gate := fx.supervise(fx.sys, actor.Transient, actor.Policy{MaxRestarts: 1}), make(chan struct{})
+		vital, slow := fx.spawn(sup, actor.Spec{Significant: true}), fx.named(sup, "slow")
+		fx.send(slow, until(gate))
+		fx.send(fx.named(sup, "a"), crash, crash)
+		fx.send(vital, finish)
 		close(gate)
-		w.True(ended(sup))
+		fx.True(ended(sup))
 	})
 }
 
 func TestSpawnIsRefusedByAParentThatIsGoingDown(t *testing.T) {
-	inWorld(t, func(w *world) {
+	withFixture(t, func(fx *fixture) {
 		refused := func(parent actor.Parent) {
 			_, err := actor.Spawn(parent, actor.Spec{}, runJobs)
-			w.ErrorIs(err, actor.ErrStopped)
+			fx.ErrorIs(err, actor.ErrStopped)
 		}
-		sup, a, _, _ := w.trio(actor.Policy{})
-		var earlierLife self
-		w.send(a, with(func(c self) { earlierLife = c }), crash)
-		refused(earlierLife)
+		sup, a, _, _ := fx.threeChildren(actor.Policy{})
+		var earlier self
+		fx.send(a, with(func(c self) { earlier = c }), crash)
+		refused(earlier)
 
 		gate := make(chan struct{})
-		w.send(a, until(gate))
-		stopped := w.begin(w.sys.Stop)
+		fx.send(a, until(gate))
+		stopped := fx.begin(fx.sys.Stop)
 		refused(sup)
 		close(gate)
-		w.NoError(<-stopped)
-		refused(w.sys)
+		fx.NoError(<-stopped)
+		refused(fx.sys)
 	})
 }

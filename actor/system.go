@@ -10,26 +10,29 @@ import (
 // Config describes a system. The zero value works.
 type Config struct {
 	// Logger gets crashes and warnings, each with the actor's path. By default
-	// they go to standard error.
+	// they go to standard error. It is called, hooks and all, on a goroutine of the
+	// system's. If it falls 65,536 lines or 32 MiB behind, later lines are dropped and
+	// the log says how many. An ending system waits up to 5 s for the last ones.
 	Logger *zerolog.Logger
 	// Observe sees every Event, one at a time and in order, on a goroutine of the
 	// system's. If it falls 65,536 events behind, later ones are dropped and the
-	// log says how many.
+	// log says how many. Its panic is logged.
 	Observe func(Event)
-	// Children is how the system restarts its children. If one of them passes
-	// its restart limit, the system ends, and Err says why.
+	// Children is how the system restarts its children. Unless MaxRestarts or Window
+	// is set, it never gives up on one. With a limit, a child that passes it ends the
+	// system, and Err says why.
 	Children Policy
 }
 
 // Parent is a place in the tree: a *System, a *Supervisor, or the Scope or
 // Context of a running actor.
 type Parent interface {
-	place() (*node, *Scope)
+	place() (*node, *incarnation)
 }
 
-// placeOf returns a nil node for a parent that is nil or zero, and a life only
-// for an actor.
-func placeOf(parent Parent) (n *node, life *Scope) {
+// placeOf returns a nil node for a parent that is nil or zero, and an incarnation
+// only for an actor.
+func placeOf(parent Parent) (n *node, in *incarnation) {
 	if parent == nil || reflect.ValueOf(parent).IsZero() {
 		return nil, nil
 	}
@@ -48,19 +51,31 @@ func NewSystem(cfg Config) *System {
 	if cfg.Logger != nil {
 		log = *cfg.Logger
 	}
-	k := newKeeper(log, cfg.Observe)
+	if cfg.Children.MaxRestarts == 0 && cfg.Children.Window == 0 {
+		cfg.Children.MaxRestarts = -1
+	}
 	root, err := newNode(Spec{Restart: Temporary, Children: cfg.Children})
-	root.keeper, root.path, root.state, k.root = k, "/", Running, root
 	if err != nil {
-		root.cause, k.observe = err, nil
-		k.halt(root, stop)
+		cfg.Observe = nil
+	}
+	loop := &supervisorLoop{
+		root:     root,
+		log:      newEventLog(log, cfg.Observe),
+		requests: make(chan func(*tree), 256),
+		gone:     make(chan struct{}),
+	}
+	root.loop, root.path, root.state = loop, "/", Running
+	t := &tree{loop: loop}
+	if err != nil {
+		root.cause = err
+		t.halt(root, stop)
 		defer func() { <-root.done }()
 	}
-	go k.run()
+	go loop.run(t)
 	return &System{Handle{root}}
 }
 
-func (s *System) place() (*node, *Scope) { return s.node, nil } //nolint:unparam // Parent sets the signature.
+func (s *System) place() (*node, *incarnation) { return s.node, nil } //nolint:unparam // Parent sets the signature.
 
 // Supervisor groups children under one Policy. When it fails and its own parent
 // restarts it, its children restart with it and their refs stay good.
@@ -72,7 +87,7 @@ type Supervisor struct {
 func Supervise(parent Parent, spec Spec) (*Supervisor, error) {
 	n, err := newNode(spec)
 	if err == nil {
-		err = n.plant(parent)
+		err = n.joinTree(parent)
 	}
 	if err != nil {
 		return nil, err
@@ -80,4 +95,4 @@ func Supervise(parent Parent, spec Spec) (*Supervisor, error) {
 	return &Supervisor{Handle{n}}, nil
 }
 
-func (s *Supervisor) place() (*node, *Scope) { return s.node, nil } //nolint:unparam // Parent sets the signature.
+func (s *Supervisor) place() (*node, *incarnation) { return s.node, nil } //nolint:unparam // Parent sets the signature.

@@ -12,8 +12,9 @@ const maxTasks = 1 << 17
 // task is a timer, or work off the actor's turn. Either ends by posting its tag
 // to the mailbox, so it keeps its place among the messages.
 type task struct {
-	tag  tag
-	then func(context.Context) error // runs on the actor's turn
+	tag        tag
+	then       func(context.Context) error // runs on the actor's turn
+	background bool                        // it does not count as pending
 
 	timer  *time.Timer
 	period time.Duration // of a repeating timer
@@ -22,41 +23,69 @@ type task struct {
 	ended  chan struct{}
 }
 
-// begin registers a task. Passing the limit is a crash, and returns nil.
-func (s *Scope) begin(then func(context.Context) error) *task {
-	if len(s.tasks) >= maxTasks {
-		s.over = true
-		s.err = fmt.Errorf("%w: %s has %d timers, tasks and watches; cancel those it no longer needs", ErrFull, s.node.path, maxTasks)
-	}
-	if s.over {
-		return nil
-	}
-	if s.tasks == nil {
-		s.tasks = make(map[*task]struct{})
-	}
-	t := &task{then: then}
-	t.tag.task = t
-	s.tasks[t] = struct{}{}
-	return t
+// taskSet holds the tasks of one incarnation that have yet to be finished.
+type taskSet struct {
+	live    map[*task]struct{}
+	pending int // those that are not in the background
+	wrap    func(context.Context, func(context.Context) error) error
 }
 
-func (s *Scope) post(t *task) {
-	s.node.box.post(&t.tag, s.ctx.Done())
-	s.node.rouse()
+func (s *taskSet) add(t *task) {
+	if s.live == nil {
+		s.live = make(map[*task]struct{})
+	}
+	s.live[t] = struct{}{}
+	if !t.background {
+		s.pending++
+	}
 }
 
-// finish takes a task from the mailbox. One that was cancelled, or that belongs
-// to an earlier life, is not in the set.
-func (s *Scope) finish(t *task) {
-	if _, live := s.tasks[t]; !live {
+func (s *taskSet) has(t *task) bool {
+	_, found := s.live[t]
+	return found
+}
+
+func (s *taskSet) remove(t *task) {
+	if s.has(t) && !t.background {
+		s.pending--
+	}
+	delete(s.live, t)
+}
+
+// addTask reports false if the actor is ending. Passing the limit is a crash.
+func (in *incarnation) addTask(t *task, then func(context.Context) error) bool {
+	if len(in.tasks.live) >= maxTasks {
+		in.fail(fmt.Errorf("%w: %s has %d timers, tasks and watches; cancel those it no longer needs", ErrFull, in.node.path, maxTasks))
+	}
+	if in.over {
+		return false
+	}
+	t.tag.task, t.then = t, then
+	in.tasks.add(t)
+	return true
+}
+
+func (in *incarnation) postTask(t *task) {
+	in.node.box.post(&t.tag, in.turn.Done())
+	in.node.wake()
+}
+
+// finishTask takes a task from the mailbox. One that was cancelled, or that belongs
+// to an earlier incarnation, is not in the set.
+func (in *incarnation) finishTask(t *task) {
+	if !in.tasks.has(t) {
 		return
 	}
 	if t.period > 0 {
 		t.timer.Reset(t.period)
 	} else {
-		delete(s.tasks, t)
+		in.tasks.remove(t)
 	}
-	s.run(t.then)
+	if in.tasks.wrap == nil {
+		in.run(t.then)
+		return
+	}
+	in.run(func(ctx context.Context) error { return in.tasks.wrap(ctx, t.then) })
 }
 
 func (t *task) abandon() {
@@ -69,11 +98,29 @@ func (t *task) abandon() {
 	<-t.ended
 }
 
+// Pending returns how many timers from After, and tasks from Go, have yet to finish.
+// It leaves out Every, WhenIdle and Watch, which may go on for ever.
+func (s *Scope) Pending() int { return s.tasks.pending }
+
+// WrapTasks makes each timer, task result and notice go through wrap, which must
+// call run. It is for code that has something to do after every turn. An earlier
+// wrap runs around a later one.
+func (s *Scope) WrapTasks(wrap func(ctx context.Context, run func(context.Context) error) error) {
+	outer := s.tasks.wrap
+	if outer == nil {
+		s.tasks.wrap = wrap
+		return
+	}
+	s.tasks.wrap = func(ctx context.Context, run func(context.Context) error) error {
+		return outer(ctx, func(ctx context.Context) error { return wrap(ctx, run) })
+	}
+}
+
 // After runs f on the actor's turn once d has passed, unless the actor calls
 // cancel first. An actor may have 131,072 timers, tasks and watches at a time;
 // one more crashes it with ErrFull.
 func (s *Scope) After(d time.Duration, f func(context.Context) error) (cancel func()) {
-	return s.schedule(d, 0, f)
+	return s.schedule(d, new(task), f)
 }
 
 // Every is After, repeated. Each period starts when f does, so ticks never pile
@@ -82,47 +129,49 @@ func (s *Scope) Every(period time.Duration, f func(context.Context) error) (canc
 	if period <= 0 {
 		panic("actor: Every needs a positive period")
 	}
-	return s.schedule(period, period, f)
+	return s.schedule(period, &task{period: period, background: true}, f)
 }
 
-func (s *Scope) schedule(d, period time.Duration, f func(context.Context) error) (cancel func()) {
-	t := s.begin(f)
-	if t == nil {
+func (s *Scope) schedule(d time.Duration, t *task, f func(context.Context) error) (cancel func()) {
+	if added := s.addTask(t, f); !added {
 		return func() {}
 	}
-	t.period = period
-	t.timer = time.AfterFunc(d, func() { s.post(t) })
+	t.timer = time.AfterFunc(d, func() { s.postTask(t) })
 	return func() {
 		t.timer.Stop()
-		delete(s.tasks, t)
+		s.tasks.remove(t)
 	}
 }
 
 // Go runs work off the actor's turn, then passes its result to then, on the
 // actor's turn and in its place among the messages. work must not touch the
-// actor's state; its panic crashes the actor. Calling cancel, or the end of the
-// actor's life, cancels work's context and drops its result.
+// actor's state; its panic crashes the actor. Calling cancel, or the actor's
+// crash or end, cancels work's context and drops its result.
 func Go[T any](s *Scope, work func(context.Context) (T, error), then func(context.Context, T, error) error) (cancel func()) {
+	return runTask(s, new(task), work, then)
+}
+
+func runTask[T any](s *Scope, t *task, work func(context.Context) (T, error), then func(context.Context, T, error) error) (cancel func()) {
 	var (
 		result    result[T]
 		panicked  error
 		cancelled bool
 	)
-	t := s.begin(func(ctx context.Context) error {
+	added := s.addTask(t, func(ctx context.Context) error {
 		if panicked != nil || cancelled {
 			return panicked
 		}
 		return then(ctx, result.value, result.err)
 	})
-	if t == nil {
+	if !added {
 		return func() {}
 	}
 	var ctx context.Context
-	ctx, t.cancel = context.WithCancel(s.ctx)
+	ctx, t.cancel = context.WithCancel(s.Context())
 	t.ended = make(chan struct{})
 	go func() {
 		defer close(t.ended)
-		defer s.post(t)
+		defer s.postTask(t)
 		defer t.cancel()
 		protect(func() { result.value, result.err = work(ctx) }, func(p *PanicError) { panicked = p })
 	}()
@@ -148,7 +197,7 @@ type Ended struct {
 // Watch runs notice on the actor's turn, once, when who has ended for good, and
 // after every message that who sent to this actor.
 func (s *Scope) Watch(who Watchable, notice func(context.Context, Ended) error) (cancel func()) {
-	return Go(s, func(ctx context.Context) (Ended, error) {
+	return runTask(s, &task{background: true}, func(ctx context.Context) (Ended, error) {
 		select {
 		case <-who.Done():
 			return Ended{who, who.Err()}, nil

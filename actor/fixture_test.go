@@ -38,88 +38,99 @@ func runJobs(c self) (actor.Receive[job], error) {
 	return func(ctx context.Context, j job) error { return j(ctx, c) }, nil
 }
 
-// tape collects values from any goroutine.
-type tape[T any] struct {
+// recorder collects values from any goroutine.
+type recorder[T any] struct {
 	mu    sync.Mutex
 	items []T
 }
 
-func (p *tape[T]) add(v T) {
+func (p *recorder[T]) add(v T) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.items = append(p.items, v)
 }
 
-func (p *tape[T]) take() (items []T) {
+func (p *recorder[T]) take() (items []T) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	items, p.items = p.items, nil
 	return items
 }
 
-// world is a system on fake time. Its bubble fails a test that leaves a goroutine.
-type world struct {
+// fixture is a system on fake time. Its bubble fails a test that leaves a goroutine.
+type fixture struct {
 	*require.Assertions
 	ctx    context.Context
 	sys    *actor.System
-	trace  tape[string]
-	logs   tape[string]
-	events tape[actor.Event]
+	trace  recorder[string]
+	logs   recorder[string]
+	events recorder[actor.Event]
 }
 
-func (w *world) Write(line []byte) (int, error) {
-	w.logs.add(string(line))
+func (fx *fixture) Write(line []byte) (int, error) {
+	fx.logs.add(string(line))
 	return len(line), nil
 }
 
-func inWorld(t *testing.T, test func(*world)) {
+func withFixture(t *testing.T, test func(*fixture)) {
+	t.Helper()
+	withConfig(t, actor.Config{}, test)
+}
+
+// withConfig records the log and the events, unless cfg takes them.
+func withConfig(t *testing.T, cfg actor.Config, test func(*fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{Assertions: require.New(t), ctx: t.Context()}
-		log := zerolog.New(w)
-		w.sys = actor.NewSystem(actor.Config{Logger: &log, Observe: w.events.add})
-		defer func() { w.NoError(w.sys.Stop(w.ctx)) }()
-		test(w)
+		fx := &fixture{Assertions: require.New(t), ctx: t.Context()}
+		if cfg.Logger == nil {
+			cfg.Logger = new(zerolog.New(fx))
+		}
+		if cfg.Observe == nil {
+			cfg.Observe = fx.events.add
+		}
+		fx.sys = actor.NewSystem(cfg)
+		defer func() { fx.NoError(fx.sys.Stop(fx.ctx)) }()
+		test(fx)
 	})
 }
 
 // spawn starts an actor that traces each start as +name and each clean-up as -name.
-func (w *world) spawn(parent actor.Parent, spec actor.Spec, inits ...func(self) error) ref {
+func (fx *fixture) spawn(parent actor.Parent, spec actor.Spec, inits ...func(self) error) ref {
 	r, err := actor.Spawn(parent, spec, func(c self) (actor.Receive[job], error) {
 		for _, init := range inits {
 			if err := init(c); err != nil {
 				return nil, err
 			}
 		}
-		w.trace.add("+" + spec.Name)
-		c.Defer(func() { w.trace.add("-" + spec.Name) })
+		fx.trace.add("+" + spec.Name)
+		c.Defer(func() { fx.trace.add("-" + spec.Name) })
 		return runJobs(c)
 	})
-	w.NoError(err)
+	fx.NoError(err)
 	return r
 }
 
-func (w *world) named(parent actor.Parent, name string, inits ...func(self) error) ref {
-	return w.spawn(parent, actor.Spec{Name: name}, inits...)
+func (fx *fixture) named(parent actor.Parent, name string, inits ...func(self) error) ref {
+	return fx.spawn(parent, actor.Spec{Name: name}, inits...)
 }
 
-func (w *world) supervise(parent actor.Parent, restart actor.Restart, p actor.Policy) *actor.Supervisor {
+func (fx *fixture) supervise(parent actor.Parent, restart actor.Restart, p actor.Policy) *actor.Supervisor {
 	s, err := actor.Supervise(parent, actor.Spec{Name: "sup", Restart: restart, Children: p})
-	w.NoError(err)
+	fx.NoError(err)
 	return s
 }
 
-// trio starts a, b and c under a supervisor that is never restarted.
-func (w *world) trio(p actor.Policy) (sup *actor.Supervisor, a, b, c ref) {
-	sup = w.supervise(w.sys, actor.Temporary, p)
-	defer w.trace.take()
-	return sup, w.named(sup, "a"), w.named(sup, "b"), w.named(sup, "c")
+// threeChildren starts a, b and c under a supervisor that is never restarted.
+func (fx *fixture) threeChildren(p actor.Policy) (sup *actor.Supervisor, a, b, c ref) {
+	sup = fx.supervise(fx.sys, actor.Temporary, p)
+	defer fx.trace.take()
+	return sup, fx.named(sup, "a"), fx.named(sup, "b"), fx.named(sup, "c")
 }
 
 // send sends jobs, and waits until nothing more happens without time passing.
-func (w *world) send(to ref, jobs ...job) {
+func (fx *fixture) send(to ref, jobs ...job) {
 	for _, j := range jobs {
-		w.NoError(to.Send(w.ctx, j))
+		fx.NoError(to.Send(fx.ctx, j))
 	}
 	synctest.Wait()
 }
@@ -133,45 +144,45 @@ func ask(ctx context.Context, to ref, f func(actor.Reply[int]) error) (int, erro
 
 func one(r actor.Reply[int]) error { r.Send(1); return nil }
 
-func (w *world) note(text string) job {
-	return func(context.Context, self) error { w.trace.add(text); return nil }
+func (fx *fixture) note(text string) job {
+	return func(context.Context, self) error { fx.trace.add(text); return nil }
 }
 
-func (w *world) tick(text string) func(context.Context) error {
-	return func(context.Context) error { w.trace.add(text); return nil }
+func (fx *fixture) tick(text string) func(context.Context) error {
+	return func(context.Context) error { fx.trace.add(text); return nil }
 }
 
-// saw checks the trace since the last look.
-func (w *world) saw(want string) {
+// expectTrace checks the trace since the last look.
+func (fx *fixture) expectTrace(want string) {
 	synctest.Wait()
-	w.Equal(want, strings.Join(w.trace.take(), " "))
+	fx.Equal(want, strings.Join(fx.trace.take(), " "))
 }
 
-func (w *world) info(path string) actor.Info {
+func (fx *fixture) info(path string) actor.Info {
 	synctest.Wait()
-	all := w.sys.Snapshot().Actors
+	all := fx.sys.Snapshot().Actors
 	i := slices.IndexFunc(all, func(i actor.Info) bool { return i.Path == path })
-	w.NotEqual(-1, i, "%s is not in the tree", path)
+	fx.NotEqual(-1, i, "%s is not in the tree", path)
 	return all[i]
 }
 
-func (w *world) paths() (paths []string) {
+func (fx *fixture) paths() (paths []string) {
 	synctest.Wait()
-	for _, i := range w.sys.Snapshot().Actors[1:] {
+	for _, i := range fx.sys.Snapshot().Actors[1:] {
 		paths = append(paths, i.Path)
 	}
 	return paths
 }
 
-func (w *world) dead() int {
+func (fx *fixture) deadLetters() int {
 	synctest.Wait()
-	return int(w.sys.Snapshot().DeadLetters)
+	return int(fx.sys.Snapshot().DeadLetters)
 }
 
 // begin starts a call that waits, and returns where its result will be.
-func (w *world) begin(call func(context.Context) error) <-chan error {
+func (fx *fixture) begin(call func(context.Context) error) <-chan error {
 	result := make(chan error, 1)
-	go func() { result <- call(w.ctx) }()
+	go func() { result <- call(fx.ctx) }()
 	synctest.Wait()
 	return result
 }
@@ -190,7 +201,8 @@ func ended(who actor.Watchable) bool {
 func failOn(when func(start int) bool) func(self) error {
 	start := 0
 	return func(self) error {
-		if start++; when(start) {
+		start++
+		if when(start) {
 			return errBoom
 		}
 		return nil

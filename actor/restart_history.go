@@ -10,20 +10,20 @@ const (
 	doublings          = 8 // enough to reach maxBackoffFactor
 )
 
-// budget holds the times of one child's recent restarts, oldest first.
-type budget []time.Time
+// restartHistory holds the times of one child's recent restarts, oldest first.
+type restartHistory []time.Time
 
-// spend records a restart. It returns the pause that comes first, or false if
-// the policy allows no more.
-func (b *budget) spend(p Policy, now time.Time, failedStart bool) (time.Duration, bool) {
-	recent := *b
+// record adds a restart. It returns the pause that comes first, or false if the
+// policy allows no more.
+func (h *restartHistory) record(p Policy, now time.Time, failedStart bool) (time.Duration, bool) {
+	recent := *h
 	for len(recent) > 0 && (now.Sub(recent[0]) >= p.Window || p.MaxRestarts < 0 && len(recent) > doublings) {
 		recent = recent[1:]
 	}
 	if p.MaxRestarts >= 0 && len(recent) >= p.MaxRestarts {
 		return 0, false
 	}
-	*b = append(recent, now)
+	*h = append(recent, now)
 
 	base := p.Backoff
 	if base < 0 && failedStart {
@@ -34,3 +34,6 @@ func (b *budget) spend(p Policy, now time.Time, failedStart bool) (time.Duration
 	}
 	return min(base<<min(len(recent)-1, doublings), base*maxBackoffFactor), true
 }
+
+// atLongestPause reports whether the back-off has stopped growing.
+func (h *restartHistory) atLongestPause() bool { return len(*h) > doublings }
