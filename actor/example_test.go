@@ -7,6 +7,8 @@ import (
 	"log"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/stagecoach/stagecoach/actor"
 )
 
@@ -176,4 +178,22 @@ func ExampleSystem_Snapshot() {
 	// / running
 	// /sums running
 	// /sums/adder running
+}
+
+func ExampleForward() {
+	ctx := context.Background()
+	sys := actor.NewSystem(actor.Config{Logger: new(zerolog.Nop())})
+	defer sys.Stop(ctx)
+	adder, err := actor.Spawn(sys, actor.Spec{Name: "adder"}, newAdder)
+	check(err)
+	router, err := actor.Spawn(sys, actor.Spec{Name: "router"}, func(*actor.Context[Add]) (actor.Receive[Add], error) {
+		return func(ctx context.Context, m Add) error {
+			return actor.Forward(ctx, adder, m.Sum, func(r actor.Reply[int]) Add { return Add{N: m.N, Sum: r} })
+		}, nil
+	})
+	check(err)
+
+	_, err = actor.Ask(ctx, router, func(r actor.Reply[int]) Add { return Add{N: -1, Sum: r} })
+	fmt.Println(err)
+	// Output: actor: crashed: /adder: negative number
 }
