@@ -32,6 +32,7 @@ type Snapshot struct {
 	Services []Service
 	Servers  []Server
 	Clients  []Client
+	Clusters []Cluster `json:",omitempty"`
 }
 
 // Actor is one member of the tree.

@@ -71,6 +71,10 @@ func (s *Snapshot) ask(ctx context.Context, attached any, work map[string]dispat
 		if client, err := source(ctx); err == nil {
 			s.Clients = append(s.Clients, client)
 		}
+	case func(context.Context) (Cluster, error):
+		if cluster, err := source(ctx); err == nil {
+			s.Clusters = append(s.Clusters, cluster)
+		}
 	}
 }
 
