@@ -20,22 +20,22 @@ import (
 
 var three = []string{"a:1", "b:1", "c:1"}
 
-func (w *world) serveAll(addresses ...string) {
+func (sim *simulation) serveAll(addresses ...string) {
 	for _, address := range addresses {
-		w.serve(address, nil)
+		sim.serve(address, nil)
 	}
 }
 
 func TestEveryBalanceSpreadsCalls(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serveAll(three...)
+	simulate(t, func(sim *simulation) {
+		sim.serveAll(three...)
 		for _, balance := range []registry.Balance{registry.LessLoaded, registry.Random, registry.ByKey} {
-			counts := spread(w.T, w.fixed(balance, three...), 900)
+			counts := spread(sim.T, sim.fixed(balance, three...), 900)
 			for _, address := range three {
-				assert.InDelta(w, 300, counts[address], 100, "balance %d", balance)
+				assert.InDelta(sim, 300, counts[address], 100, "balance %d", balance)
 			}
 		}
-		assert.Equal(w, map[string]int{"a:1": 10, "b:1": 10, "c:1": 10}, spread(w.T, w.fixed(registry.RoundRobin, three...), 30))
+		assert.Equal(sim, map[string]int{"a:1": 10, "b:1": 10, "c:1": 10}, spread(sim.T, sim.fixed(registry.RoundRobin, three...), 30))
 	})
 }
 
@@ -54,10 +54,10 @@ func (s scripted) Follow(ctx context.Context, _ string, report func(registry.Cha
 }
 
 func TestRoundRobinKeepsToTheOrderOfAddressesAsProvidersComeAndGo(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serveAll("a:1", "b:1", "c:1", "d:1")
+	simulate(t, func(sim *simulation) {
+		sim.serveAll("a:1", "b:1", "c:1", "d:1")
 		source := make(scripted)
-		proxy := must(registry.LookupIn(w.sys, source, hello.Name, registry.Config{Client: w.client, Balance: registry.RoundRobin}))
+		proxy := must(registry.LookupIn(sim.sys, source, hello.Name, registry.Config{Client: sim.client, Balance: registry.RoundRobin}))
 		for _, step := range []struct{ added, removed, want string }{
 			{"c:1", "", "c:1"},
 			{"d:1 a:1 b:1", "", "a:1 b:1 c:1 d:1"},
@@ -68,57 +68,57 @@ func TestRoundRobinKeepsToTheOrderOfAddressesAsProvidersComeAndGo(t *testing.T) 
 			synctest.Wait()
 			var turns []string
 			for range 15 {
-				turns = append(turns, must(read.Call(w.Context(), proxy, 0)))
+				turns = append(turns, must(read.Call(sim.Context(), proxy, 0)))
 			}
-			assert.Contains(w, strings.Join(turns, " "), step.want+" "+step.want)
+			assert.Contains(sim, strings.Join(turns, " "), step.want+" "+step.want)
 		}
 	})
 }
 
 func TestSlowProviderGetsFewerCalls(t *testing.T) {
-	inWorld(t, func(w *world) {
+	simulate(t, func(sim *simulation) {
 		pause := func(d time.Duration) behaviour { return func(context.Context, int) error { time.Sleep(d); return nil } }
-		slow, fast := w.serve("a:1", pause(200*time.Millisecond)), w.serve("b:1", pause(5*time.Millisecond))
-		proxy := w.fixed(registry.LessLoaded, "a:1", "b:1")
-		stop := hammer(w.T, 8, func(i int) error { _, err := read.Call(w.Context(), proxy, i); return err })
+		slow, fast := sim.serve("a:1", pause(200*time.Millisecond)), sim.serve("b:1", pause(5*time.Millisecond))
+		proxy := sim.fixed(registry.LessLoaded, "a:1", "b:1")
+		stop := startLoad(sim.T, 8, func(i int) error { _, err := read.Call(sim.Context(), proxy, i); return err })
 		time.Sleep(time.Second)
 		stop()
-		assert.Greater(w, fast.ran.Load(), 10*slow.ran.Load())
+		assert.Greater(sim, fast.ran.Load(), 10*slow.ran.Load())
 	})
 }
 
 func TestOnlyTheKeysOfALostProviderMove(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serveAll(three...)
+	simulate(t, func(sim *simulation) {
+		sim.serveAll(three...)
 		homes := func(proxy dispatch.Target) (homes []string) {
 			for key := range 300 {
-				homes = append(homes, must(read.Call(w.Context(), dispatch.Key(proxy, fmt.Sprint(key)), 0)))
+				homes = append(homes, must(read.Call(sim.Context(), dispatch.Key(proxy, fmt.Sprint(key)), 0)))
 			}
 			return homes
 		}
-		proxy := w.fixed(registry.ByKey, three...)
+		proxy := sim.fixed(registry.ByKey, three...)
 		before := homes(proxy)
-		assert.Equal(w, before, homes(w.fixed(registry.ByKey, "c:1", "a:1", "b:1")), "consumers agree")
+		assert.Equal(sim, before, homes(sim.fixed(registry.ByKey, "c:1", "a:1", "b:1")), "consumers agree")
 		for _, address := range three {
-			assert.InDelta(w, 100, len(slices.DeleteFunc(slices.Clone(before), func(a string) bool { return a != address })), 30)
+			assert.InDelta(sim, 100, len(slices.DeleteFunc(slices.Clone(before), func(a string) bool { return a != address })), 30)
 		}
 
-		w.network("c:1").Cut()
+		sim.network("c:1").Cut()
 		for key, home := range homes(proxy) {
-			assert.Equal(w, before[key] != "c:1", home == before[key])
+			assert.Equal(sim, before[key] != "c:1", home == before[key])
 		}
-		w.network("c:1").Heal()
+		sim.network("c:1").Heal()
 		time.Sleep(3 * time.Second)
-		assert.Equal(w, before, homes(proxy))
+		assert.Equal(sim, before, homes(proxy))
 	})
 }
 
 func TestSendsOfOneKeyKeepTheirOrder(t *testing.T) {
-	inWorld(t, func(w *world) {
+	simulate(t, func(sim *simulation) {
 		var mu sync.Mutex
 		got := make(map[string][]int)
 		for _, address := range three {
-			service := must(dispatch.Spawn(w.sys, dispatch.Spec{}, func(*dispatch.Instance) (dispatch.Routes, error) {
+			service := must(dispatch.Spawn(sim.sys, dispatch.Spec{}, func(*dispatch.Instance) (dispatch.Routes, error) {
 				return dispatch.Routes{write.Handle(func(_ context.Context, n int) (string, error) {
 					mu.Lock()
 					defer mu.Unlock()
@@ -126,20 +126,20 @@ func TestSendsOfOneKeyKeepTheirOrder(t *testing.T) {
 					return "", nil
 				})}, nil
 			}))
-			must(conn.Serve(w.sys, w.network(address).Listen(address), conn.ServerConfig{}, service))
+			must(conn.Serve(sim.sys, sim.network(address).Listen(address), conn.ServerConfig{}, service))
 		}
-		proxy := w.fixed(registry.ByKey, three...)
+		proxy := sim.fixed(registry.ByKey, three...)
 		for n := range 2000 {
-			require.NoError(w, write.Send(w.Context(), dispatch.Key(proxy, "k"), n))
+			require.NoError(sim, write.Send(sim.Context(), dispatch.Key(proxy, "k"), n))
 		}
-		require.NoError(w, proxy.Shutdown(w.Context()))
+		require.NoError(sim, proxy.Shutdown(sim.Context()))
 		time.Sleep(time.Second)
 		mu.Lock()
 		defer mu.Unlock()
-		require.Len(w, got, 1)
+		require.Len(sim, got, 1)
 		for _, numbers := range got {
-			assert.Len(w, numbers, 2000)
-			assert.IsIncreasing(w, numbers)
+			assert.Len(sim, numbers, 2000)
+			assert.IsIncreasing(sim, numbers)
 		}
 	})
 }

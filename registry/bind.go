@@ -45,7 +45,8 @@ func bind(ctx context.Context, parent actor.Parent, reg Registry, lease Lease) (
 	if reg == nil {
 		return nil, naming.Invalid("the registry is nil; get one from Open")
 	}
-	if lease.Address, err = naming.Advertise(lease.Address); err != nil {
+	lease.Address, err = naming.Advertise(lease.Address)
+	if err != nil {
 		return nil, err
 	}
 	if err := naming.CheckBinding(lease.Name, lease.Address); err != nil {
@@ -54,28 +55,32 @@ func bind(ctx context.Context, parent actor.Parent, reg Registry, lease Lease) (
 	ctx, cancel := timeout.Default(ctx)
 	defer cancel()
 	lease.ID = rand.Text()
-	h := &holder{reg: reg, lease: lease, attempts: make(chan error, 1), bound: make(chan struct{})}
+	h := &leaseHolder{reg: reg, lease: lease, attempts: make(chan error, 1), bound: make(chan struct{})}
 	ref, err := actor.Loop(parent, actor.Spec{Name: "binding " + lease.Name + "#", Mailbox: 1}, h.start)
 	if err != nil {
 		return nil, err
 	}
 	if err := h.await(ctx, ref.Handle); err != nil {
-		err = errors.Join(err, ref.Stop(context.WithoutCancel(ctx)))
-		return nil, fmt.Errorf("binding %s: %w", lease.Name, err)
+		stopErr := ref.Stop(context.WithoutCancel(ctx))
+		if cut, ok := chans.Poll(h.attempts); ok && errors.Is(err, errNoAnswer) {
+			// The attempt that was cut short may know what it waited for.
+			err = fmt.Errorf("%w: %s", err, cut.Error())
+		}
+		return nil, fmt.Errorf("binding %s: %w", lease.Name, errors.Join(err, stopErr))
 	}
 	return &Binding{ref.Handle, lease.Address}, nil
 }
 
-// holder is a binding's actor.
-type holder struct {
+// leaseHolder is a binding's actor.
+type leaseHolder struct {
 	reg      Registry
 	lease    Lease
-	attempts chan error    // to Bind: why the lease has not been granted yet
+	attempts chan error    // to Bind: the latest reason why the lease has not been granted yet
 	bound    chan struct{} // closed at the first grant
 }
 
-func (h *holder) await(ctx context.Context, self actor.Handle) error {
-	last := errors.New("the registry has not answered")
+func (h *leaseHolder) await(ctx context.Context, self actor.Handle) error {
+	last := errNoAnswer
 	for {
 		select {
 		case <-h.bound:
@@ -95,16 +100,19 @@ func (h *holder) await(ctx context.Context, self actor.Handle) error {
 	}
 }
 
-func (h *holder) start(c *actor.Context[struct{}]) (func(context.Context) error, error) {
+func (h *leaseHolder) start(c *actor.Context[struct{}]) (func(context.Context) error, error) {
 	return func(ctx context.Context) error {
 		for failures := 0; ; failures++ {
 			lease, granted := h.lease, make(chan struct{})
 			lease.Replace = lease.Replace && !chans.IsClosed(h.bound) // to restore a binding displaces nobody
 			err := h.reg.Hold(ctx, lease, func() {
-				if close(granted); !chans.IsClosed(h.bound) {
+				close(granted)
+				if !chans.IsClosed(h.bound) {
 					close(h.bound)
 				}
 			})
+			chans.Drain(h.attempts)
+			h.attempts <- err
 			switch {
 			case ctx.Err() != nil:
 				return nil
@@ -117,7 +125,6 @@ func (h *holder) start(c *actor.Context[struct{}]) (func(context.Context) error,
 			case chans.IsClosed(h.bound) && isPermanent(err) && failures%60 == 0:
 				c.Log().Warn().Err(err).Msg("cannot restore the binding")
 			}
-			chans.Offer(h.attempts, err)
 			if !chans.Sleep(ctx, retry.Backoff(failures)) {
 				return nil
 			}

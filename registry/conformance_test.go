@@ -54,19 +54,19 @@ func provide(parent actor.Parent, url, name, listen string, runs *atomic.Int64) 
 	return address, err
 }
 
-// sightings is what a watch has told.
-type sightings struct {
+// watchLog is what a watch has told.
+type watchLog struct {
 	mu      sync.Mutex
 	present map[string]bool
 }
 
-func watch(parent actor.Parent, source registry.Source, name string) *sightings {
-	s := new(sightings)
+func watch(parent actor.Parent, source registry.Source, name string) *watchLog {
+	s := new(watchLog)
 	must(registry.Watch(parent, source, name, s.note))
 	return s
 }
 
-func (s *sightings) note(_ context.Context, c registry.Change, _ error) {
+func (s *watchLog) note(_ context.Context, c registry.Change, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.present == nil {
@@ -80,36 +80,36 @@ func (s *sightings) note(_ context.Context, c registry.Change, _ error) {
 	}
 }
 
-func (s *sightings) providers() []string {
+func (s *watchLog) providers() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Sorted(maps.Keys(s.present))
 }
 
-// trial is one conformance test, with a name of its own in a real registry.
-type trial struct {
+// fixture is one conformance test, with a name of its own in a real registry.
+type fixture struct {
 	*testing.T
 	sys       *actor.System
 	url, name string
 	reg       registry.Registry
-	seen      *sightings
+	seen      *watchLog
 }
 
-func (t *trial) bind(address string) *registry.Binding {
+func (t *fixture) bind(address string) *registry.Binding {
 	return must(registry.Bind(t.Context(), t.sys, t.reg, t.name, address))
 }
 
-func (t *trial) lookup() *registry.Proxy {
+func (t *fixture) lookup() *registry.Proxy {
 	return must(registry.Lookup(t.sys, t.url+"/"+t.name, registry.Config{Client: client}, driver))
 }
 
-func (t *trial) eventually(check func(*assert.CollectT)) {
+func (t *fixture) eventually(check func(*assert.CollectT)) {
 	t.Helper()
 	require.EventuallyWithT(t, check, 30*time.Second, 20*time.Millisecond)
 }
 
 // expect waits until the list and the watch both have just these providers.
-func (t *trial) expect(addresses ...string) {
+func (t *fixture) expect(addresses ...string) {
 	t.Helper()
 	t.eventually(func(c *assert.CollectT) {
 		all, err := t.reg.List(t.Context())
@@ -119,7 +119,7 @@ func (t *trial) expect(addresses ...string) {
 	})
 }
 
-func (t *trial) awaitEnd(b *registry.Binding) {
+func (t *fixture) awaitEnd(b *registry.Binding) {
 	t.Helper()
 	select {
 	case <-b.Done():
@@ -128,8 +128,8 @@ func (t *trial) awaitEnd(b *registry.Binding) {
 	}
 }
 
-var conformance = map[string]func(*trial){
-	"ProvidersComeAndGo": func(t *trial) {
+var conformance = map[string]func(*fixture){
+	"ProvidersComeAndGo": func(t *fixture) {
 		a, b := t.bind("a:1"), t.bind("[2001:db8::1]:1")
 		t.expect("a:1", "[2001:db8::1]:1")
 		require.NoError(t, b.Shutdown(t.Context()))
@@ -138,20 +138,20 @@ var conformance = map[string]func(*trial){
 		t.expect()
 		assert.NotContains(t, must(t.reg.List(t.Context())), t.name)
 	},
-	"AddressStaysWhileAnyLeaseHasIt": func(t *trial) {
+	"AddressStaysWhileAnyLeaseHasIt": func(t *fixture) {
 		first := t.bind("a:1")
 		t.bind("a:1")
 		require.NoError(t, first.Stop(t.Context()))
 		t.bind("b:1")
 		t.expect("a:1", "b:1")
 	},
-	"RebindEndsTheOtherBindings": func(t *trial) {
+	"RebindEndsTheOtherBindings": func(t *fixture) {
 		old := t.bind("a:1")
 		must(registry.Rebind(t.Context(), t.sys, must(registry.Open(t.sys, t.url, client, driver)), t.name, "b:1"))
 		t.awaitEnd(old)
 		t.expect("b:1")
 	},
-	"UnbindEndsAllBindingsOfOneName": func(t *trial) {
+	"UnbindEndsAllBindingsOfOneName": func(t *fixture) {
 		a, b := t.bind("a:1"), t.bind("b:1")
 		must(registry.Bind(t.Context(), t.sys, t.reg, t.name+"2", "c:1"))
 		require.NoError(t, t.reg.Unbind(t.Context(), t.name))
@@ -161,7 +161,7 @@ var conformance = map[string]func(*trial){
 		assert.Contains(t, must(t.reg.List(t.Context())), t.name+"2")
 		assert.NoError(t, t.reg.Unbind(t.Context(), "NeverBound"))
 	},
-	"BadNamesAndAddressesAreRefused": func(t *trial) {
+	"BadNamesAndAddressesAreRefused": func(t *fixture) {
 		for _, name := range []string{"", "a/b", "..", "a\n", strings.Repeat("x", 256)} {
 			assert.ErrorIs(t, t.reg.Unbind(t.Context(), name), dispatch.Invalid)
 			assert.ErrorIs(t, t.reg.Follow(t.Context(), name, nil), dispatch.Invalid)
@@ -171,7 +171,7 @@ var conformance = map[string]func(*trial){
 			assert.ErrorIs(t, t.reg.Hold(t.Context(), registry.Lease{ID: "1", Name: t.name, Address: address}, nil), dispatch.Invalid)
 		}
 	},
-	"RollingRestartRunsEachCallAndSendOnce": func(t *trial) {
+	"RollingRestartRunsEachCallAndSendOnce": func(t *fixture) {
 		var runs atomic.Int64
 		start := func() *actor.Supervisor {
 			m := must(actor.Supervise(t.sys, actor.Spec{}))
@@ -179,7 +179,7 @@ var conformance = map[string]func(*trial){
 			return m
 		}
 		proxy, machines := t.lookup(), []*actor.Supervisor{start(), start()}
-		stop := hammer(t.T, 8, func(i int) error {
+		stop := startLoad(t.T, 8, func(i int) error {
 			if i%2 == 0 {
 				return write.Send(t.Context(), proxy, i)
 			}
@@ -204,7 +204,7 @@ func conform(t *testing.T, url string) {
 			t.Parallel()
 			sys := actortest.NewSystem(t)
 			reg := must(registry.Open(sys, url, client, driver))
-			test(&trial{t, sys, url, name, reg, watch(sys, reg, name)})
+			test(&fixture{t, sys, url, name, reg, watch(sys, reg, name)})
 		})
 	}
 }

@@ -43,7 +43,8 @@ func (e embedded) Follow(ctx context.Context, name string, report func(Change)) 
 	changes, err := followStream.Open(ctx, e.target, name)
 	for err == nil {
 		var change Change
-		if change, err = changes.Recv(ctx); err == nil {
+		change, err = changes.Recv(ctx)
+		if err == nil {
 			change.Added = slices.DeleteFunc(slices.Clone(change.Added), func(address string) bool {
 				return naming.CheckBinding(name, address) != nil // a registry cannot send callers to a Unix socket
 			})
@@ -61,7 +62,8 @@ func (e embedded) Hold(ctx context.Context, lease Lease, granted func()) error {
 		return err
 	}
 	granted()
-	if _, err = held.Recv(ctx); ctx.Err() == nil {
+	_, err = held.Recv(ctx)
+	if ctx.Err() == nil {
 		return err
 	}
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), timeout.Release)

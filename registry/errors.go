@@ -7,7 +7,11 @@ import (
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
-// This file tells what an error says about the server that it came from.
+var (
+	errNoAnswer      = errors.New("the registry has not answered")
+	errCannotConnect = errors.New("cannot connect")
+	errRerouting     = errors.New("earlier sends are still moving from a provider that failed")
+)
 
 // isPermanent reports an error that only a change of configuration can mend.
 func isPermanent(err error) bool {

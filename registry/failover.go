@@ -12,11 +12,6 @@ import (
 // maxRound is how many providers a call tries before it pauses.
 const maxRound = 16
 
-var (
-	errRerouting     = errors.New("earlier sends are still moving from a provider that failed")
-	errCannotConnect = errors.New("cannot connect")
-)
-
 // attempts is what one call has met so far. A round is its attempts between two pauses.
 type attempts struct {
 	accepted   bool // it is a send whose sender has gone on, so no overload may shed it

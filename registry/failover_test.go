@@ -22,19 +22,20 @@ import (
 
 // loseFirstReply starts two providers. The first to run a call loses its connection
 // before it can answer, and stays out of reach unless heal is set.
-func (w *world) loseFirstReply(heal bool) (proxy *registry.Proxy, runs *atomic.Int64) {
+func (sim *simulation) loseFirstReply(heal bool) (proxy *registry.Proxy, runs *atomic.Int64) {
 	runs = new(atomic.Int64)
 	for _, address := range []string{"a:1", "b:1"} {
-		w.serve(address, func(context.Context, int) error {
+		sim.serve(address, func(context.Context, int) error {
 			if runs.Add(1) == 1 {
-				if w.network(address).Cut(); heal {
-					w.network(address).Heal()
+				sim.network(address).Cut()
+				if heal {
+					sim.network(address).Heal()
 				}
 			}
 			return nil
 		})
 	}
-	return w.fixed(registry.LessLoaded, "a:1", "b:1"), runs
+	return sim.fixed(registry.LessLoaded, "a:1", "b:1"), runs
 }
 
 func TestCallInDoubtMovesOnlyIfIdempotent(t *testing.T) {
@@ -51,147 +52,147 @@ func TestCallInDoubtMovesOnlyIfIdempotent(t *testing.T) {
 		{"at most once, server gone", once, false, dispatch.Unknown, 1},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			inWorld(t, func(w *world) {
-				proxy, runs := w.loseFirstReply(c.heal)
-				_, err := c.method.Call(w.Context(), proxy, 0)
-				assert.Equal(w, c.outcome, dispatch.OutcomeOf(err), "%v", err)
-				assert.EqualValues(w, c.runs, runs.Load())
+			simulate(t, func(sim *simulation) {
+				proxy, runs := sim.loseFirstReply(c.heal)
+				_, err := c.method.Call(sim.Context(), proxy, 0)
+				assert.Equal(sim, c.outcome, dispatch.OutcomeOf(err), "%v", err)
+				assert.EqualValues(sim, c.runs, runs.Load())
 			})
 		})
 	}
 }
 
 func TestCallThatDidNotRunMovesAtOnce(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serve("a:1", nil, refuse(dispatch.Unavailable, func() bool { return true }))
-		w.serve("b:1", nil)
-		must(conn.Serve(w.sys, w.network("c:1").Listen("c:1"), conn.ServerConfig{}, must(registry.Host(w.sys, registry.HostConfig{}))))
+	simulate(t, func(sim *simulation) {
+		sim.serve("a:1", nil, refuse(dispatch.Unavailable, func() bool { return true }))
+		sim.serve("b:1", nil)
+		must(conn.Serve(sim.sys, sim.network("c:1").Listen("c:1"), conn.ServerConfig{}, must(registry.Host(sim.sys, registry.HostConfig{}))))
 		start := time.Now()
 		for range 10 {
-			fresh := func() dispatch.Target { return w.fixed(registry.Random, "a:1", "b:1", "c:1", "dead:1") }
-			assert.Equal(w, "b:1", must(write.Call(w.Context(), fresh(), 0)))
-			assert.Equal(w, "b:1", must(once.Call(w.Context(), fresh(), 0)))
-			assert.Equal(w, "b:1", must(must(feed.Open(w.Context(), fresh(), 0)).Recv(w.Context())))
+			fresh := func() dispatch.Target { return sim.fixed(registry.Random, "a:1", "b:1", "c:1", "dead:1") }
+			assert.Equal(sim, "b:1", must(write.Call(sim.Context(), fresh(), 0)))
+			assert.Equal(sim, "b:1", must(once.Call(sim.Context(), fresh(), 0)))
+			assert.Equal(sim, "b:1", must(must(feed.Open(sim.Context(), fresh(), 0)).Recv(sim.Context())))
 		}
-		assert.Zero(w, time.Since(start))
+		assert.Zero(sim, time.Since(start))
 	})
 }
 
 func TestCallOnceInDoubtIsNeverNotRun(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serve("a:1", func(context.Context, int) error { w.network("a:1").Cut(); return nil })
-		_, err := read.Call(within(w.T, time.Second), w.fixed(registry.LessLoaded, "a:1", "dead:1"), 0)
-		assert.ErrorIs(w, err, dispatch.Unavailable)
-		assert.Equal(w, dispatch.Unknown, dispatch.OutcomeOf(err))
+	simulate(t, func(sim *simulation) {
+		sim.serve("a:1", func(context.Context, int) error { sim.network("a:1").Cut(); return nil })
+		_, err := read.Call(within(sim.T, time.Second), sim.fixed(registry.LessLoaded, "a:1", "dead:1"), 0)
+		assert.ErrorIs(sim, err, dispatch.Unavailable)
+		assert.Equal(sim, dispatch.Unknown, dispatch.OutcomeOf(err))
 	})
 }
 
 func TestCallThatKillsItsProvidersIsGivenUp(t *testing.T) {
-	inWorld(t, func(w *world) {
-		m := w.serve("a:1", func(context.Context, int) error { w.network("a:1").Cut(); w.network("a:1").Heal(); return nil })
-		_, err := read.Call(w.Context(), w.fixed(registry.LessLoaded, "a:1"), 0)
-		assert.Equal(w, dispatch.Unknown, dispatch.OutcomeOf(err))
-		assert.EqualValues(w, 5, m.ran.Load())
+	simulate(t, func(sim *simulation) {
+		m := sim.serve("a:1", func(context.Context, int) error { sim.network("a:1").Cut(); sim.network("a:1").Heal(); return nil })
+		_, err := read.Call(sim.Context(), sim.fixed(registry.LessLoaded, "a:1"), 0)
+		assert.Equal(sim, dispatch.Unknown, dispatch.OutcomeOf(err))
+		assert.EqualValues(sim, 5, m.ran.Load())
 	})
 }
 
 func TestMethodsOwnErrorNeitherMovesNorEjects(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a, b := w.serve("a:1", func(context.Context, int) error { return dispatch.Unavailable }), w.serve("b:1", nil)
-		proxy := w.fixed(registry.RoundRobin, "a:1", "b:1")
+	simulate(t, func(sim *simulation) {
+		a, b := sim.serve("a:1", func(context.Context, int) error { return dispatch.Unavailable }), sim.serve("b:1", nil)
+		proxy := sim.fixed(registry.RoundRobin, "a:1", "b:1")
 		failed := 0
 		for range 20 {
-			if _, err := read.Call(w.Context(), proxy, 0); dispatch.OutcomeOf(err) == dispatch.Failed {
+			if _, err := read.Call(sim.Context(), proxy, 0); dispatch.OutcomeOf(err) == dispatch.Failed {
 				failed++
 			}
 		}
-		assert.Equal(w, 10, failed)
-		assert.Equal(w, a.ran.Load(), b.ran.Load())
+		assert.Equal(sim, 10, failed)
+		assert.Equal(sim, a.ran.Load(), b.ran.Load())
 	})
 }
 
 func TestMethodThatNobodyOffersFailsAtOnce(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serveAll(three...)
+	simulate(t, func(sim *simulation) {
+		sim.serveAll(three...)
 		start := time.Now()
-		_, err := dispatch.NewMethod[int, string](hello, "typo").Call(w.Context(), w.fixed(registry.Random, three...), 0)
-		assert.ErrorIs(w, err, dispatch.UnknownMethod)
-		assert.Zero(w, time.Since(start))
+		_, err := dispatch.NewMethod[int, string](hello, "typo").Call(sim.Context(), sim.fixed(registry.Random, three...), 0)
+		assert.ErrorIs(sim, err, dispatch.UnknownMethod)
+		assert.Zero(sim, time.Since(start))
 	})
 }
 
 func TestOverloadRetriesArePausedAndBudgeted(t *testing.T) {
-	inWorld(t, func(w *world) {
+	simulate(t, func(sim *simulation) {
 		var attempts atomic.Int64
 		var relieved atomic.Bool
-		w.serve("a:1", nil, refuse(dispatch.Overloaded, func() bool { attempts.Add(1); return !relieved.Load() }))
-		proxy := w.fixed(registry.LessLoaded, "a:1")
+		sim.serve("a:1", nil, refuse(dispatch.Overloaded, func() bool { attempts.Add(1); return !relieved.Load() }))
+		proxy := sim.fixed(registry.LessLoaded, "a:1")
 		refused := func(calls int) int {
 			attempts.Store(0)
 			for range calls {
-				_, err := write.Call(w.Context(), proxy, 0)
-				require.ErrorIs(w, err, dispatch.Overloaded)
-				require.Equal(w, dispatch.NotRun, dispatch.OutcomeOf(err))
+				_, err := write.Call(sim.Context(), proxy, 0)
+				require.ErrorIs(sim, err, dispatch.Overloaded)
+				require.Equal(sim, dispatch.NotRun, dispatch.OutcomeOf(err))
 			}
 			return int(attempts.Load())
 		}
 		start := time.Now()
-		assert.Equal(w, 5, refused(1))
-		assert.Greater(w, time.Since(start), 100*time.Millisecond)
-		assert.Equal(w, 500+96, refused(500))
+		assert.Equal(sim, 5, refused(1))
+		assert.Greater(sim, time.Since(start), 100*time.Millisecond)
+		assert.Equal(sim, 500+96, refused(500))
 
 		relieved.Store(true)
-		spread(w.T, proxy, 500)
+		spread(sim.T, proxy, 500)
 		relieved.Store(false)
-		assert.Equal(w, 5, refused(1), "successes earn retries back")
+		assert.Equal(sim, 5, refused(1), "successes earn retries back")
 	})
 }
 
 func TestOverloadMovesACallButNotAKey(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serve("a:1", nil, refuse(dispatch.Overloaded, func() bool { return true }))
-		w.serve("b:1", nil)
-		proxy := w.fixed(registry.ByKey, "a:1", "b:1")
-		assert.Equal(w, map[string]int{"b:1": 20}, spread(w.T, proxy, 20))
+	simulate(t, func(sim *simulation) {
+		sim.serve("a:1", nil, refuse(dispatch.Overloaded, func() bool { return true }))
+		sim.serve("b:1", nil)
+		proxy := sim.fixed(registry.ByKey, "a:1", "b:1")
+		assert.Equal(sim, map[string]int{"b:1": 20}, spread(sim.T, proxy, 20))
 		var errs error
 		for key := range 10 {
-			_, err := read.Call(w.Context(), dispatch.Key(proxy, fmt.Sprint(key)), 0)
+			_, err := read.Call(sim.Context(), dispatch.Key(proxy, fmt.Sprint(key)), 0)
 			errs = errors.Join(errs, err)
 		}
-		assert.ErrorIs(w, errs, dispatch.Overloaded)
+		assert.ErrorIs(sim, errs, dispatch.Overloaded)
 	})
 }
 
 func TestSilentProviderStallsCallsOnceAndIsProbedBackIn(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serveAll("a:1", "b:1")
-		proxy := w.fixed(registry.RoundRobin, "a:1", "b:1")
-		spread(w.T, proxy, 2)
-		w.network("a:1").Silence()
+	simulate(t, func(sim *simulation) {
+		sim.serveAll("a:1", "b:1")
+		proxy := sim.fixed(registry.RoundRobin, "a:1", "b:1")
+		spread(sim.T, proxy, 2)
+		sim.network("a:1").Silence()
 		start := time.Now()
-		assert.Equal(w, map[string]int{"b:1": 2}, spread(w.T, proxy, 2))
-		assert.LessOrEqual(w, time.Since(start), 5*time.Second)
+		assert.Equal(sim, map[string]int{"b:1": 2}, spread(sim.T, proxy, 2))
+		assert.LessOrEqual(sim, time.Since(start), 5*time.Second)
 		for range 30 {
 			time.Sleep(time.Second)
 			start = time.Now()
-			spread(w.T, proxy, 2)
-			require.Zero(w, time.Since(start), "a probe is no user's call")
+			spread(sim.T, proxy, 2)
+			require.Zero(sim, time.Since(start), "a probe is no user's call")
 		}
-		w.network("a:1").Heal()
+		sim.network("a:1").Heal()
 		time.Sleep(10 * time.Second)
-		assert.Len(w, spread(w.T, proxy, 2), 2)
+		assert.Len(sim, spread(sim.T, proxy, 2), 2)
 	})
 }
 
 func TestSilentProviderIsEjectedEvenIfCallersGiveUpFirst(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serveAll("a:1", "b:1")
-		proxy := w.fixed(registry.RoundRobin, "a:1", "b:1")
-		spread(w.T, proxy, 2)
-		w.network("a:1").Silence()
+	simulate(t, func(sim *simulation) {
+		sim.serveAll("a:1", "b:1")
+		proxy := sim.fixed(registry.RoundRobin, "a:1", "b:1")
+		spread(sim.T, proxy, 2)
+		sim.network("a:1").Silence()
 		for start := time.Now(); time.Since(start) < 20*time.Second; time.Sleep(50 * time.Millisecond) {
-			if _, err := write.Call(within(w.T, 100*time.Millisecond), proxy, 0); time.Since(start) > 6*time.Second {
-				require.NoError(w, err)
+			if _, err := write.Call(within(sim.T, 100*time.Millisecond), proxy, 0); time.Since(start) > 6*time.Second {
+				require.NoError(sim, err)
 			}
 		}
 	})
@@ -200,84 +201,85 @@ func TestSilentProviderIsEjectedEvenIfCallersGiveUpFirst(t *testing.T) {
 func TestCallersFollowTheActiveServer(t *testing.T) {
 	for _, old := range []string{"standing by", "dead"} {
 		t.Run(old, func(t *testing.T) {
-			inWorld(t, func(w *world) {
+			simulate(t, func(sim *simulation) {
 				var active atomic.Value
 				active.Store("a:1")
 				for _, address := range []string{"a:1", "b:1"} {
-					w.serve(address, nil, refuse(dispatch.Unavailable, func() bool { return active.Load() != address }))
+					sim.serve(address, nil, refuse(dispatch.Unavailable, func() bool { return active.Load() != address }))
 				}
-				proxy := w.fixed(registry.LessLoaded, "a:1", "b:1")
-				assert.Equal(w, map[string]int{"a:1": 50}, spread(w.T, proxy, 50))
-				if active.Store("neither"); old == "dead" {
-					w.network("a:1").Cut()
+				proxy := sim.fixed(registry.LessLoaded, "a:1", "b:1")
+				assert.Equal(sim, map[string]int{"a:1": 50}, spread(sim.T, proxy, 50))
+				active.Store("neither")
+				if old == "dead" {
+					sim.network("a:1").Cut()
 				}
 				time.AfterFunc(3*time.Second, func() { active.Store("b:1") })
-				assert.Equal(w, "b:1", must(read.Call(within(w.T, 5*time.Second), proxy, 0)))
+				assert.Equal(sim, "b:1", must(read.Call(within(sim.T, 5*time.Second), proxy, 0)))
 			})
 		})
 	}
 }
 
 func TestCallWaitsForAProviderAndThenNamesTheService(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.host()
-		proxy := w.lookup()
+	simulate(t, func(sim *simulation) {
+		sim.host()
+		proxy := sim.lookup()
 		start := time.Now()
-		_, err := write.Call(within(w.T, 3*time.Second), proxy, 0)
-		assert.Equal(w, 3*time.Second, time.Since(start))
-		assert.EqualError(w, err, "no provider of Hello is available: none is bound (not run)")
-		assert.ErrorIs(w, err, dispatch.Unavailable)
-		assert.ErrorIs(w, err, context.DeadlineExceeded)
-		assert.ErrorContains(w, write.Send(w.Context(), proxy, 0), "no provider of Hello")
+		_, err := write.Call(within(sim.T, 3*time.Second), proxy, 0)
+		assert.Equal(sim, 3*time.Second, time.Since(start))
+		assert.EqualError(sim, err, "no provider of Hello is available: none is bound (not run)")
+		assert.ErrorIs(sim, err, dispatch.Unavailable)
+		assert.ErrorIs(sim, err, context.DeadlineExceeded)
+		assert.ErrorContains(sim, write.Send(sim.Context(), proxy, 0), "no provider of Hello")
 
-		time.AfterFunc(time.Second, func() { w.provide("a:1", nil) })
-		assert.Equal(w, "a:1", must(write.Call(w.Context(), proxy, 0)))
+		time.AfterFunc(time.Second, func() { sim.provide("a:1", nil) })
+		assert.Equal(sim, "a:1", must(write.Call(sim.Context(), proxy, 0)))
 		synctest.Wait() // the call may finish before Bind returns
 	})
 }
 
 func TestEndOfTheProxyReleasesWaitingCalls(t *testing.T) {
-	inWorld(t, func(w *world) {
-		proxy := w.fixed(registry.LessLoaded, "dead:1")
-		time.AfterFunc(time.Second, func() { assert.NoError(w, proxy.Stop(w.Context())) })
-		_, err := write.Call(within(w.T, 2*time.Second), proxy, 0)
-		assert.ErrorIs(w, err, actor.ErrStopped)
-		assert.Equal(w, dispatch.NotRun, dispatch.OutcomeOf(err))
+	simulate(t, func(sim *simulation) {
+		proxy := sim.fixed(registry.LessLoaded, "dead:1")
+		time.AfterFunc(time.Second, func() { assert.NoError(sim, proxy.Stop(sim.Context())) })
+		_, err := write.Call(within(sim.T, 2*time.Second), proxy, 0)
+		assert.ErrorIs(sim, err, actor.ErrStopped)
+		assert.Equal(sim, dispatch.NotRun, dispatch.OutcomeOf(err))
 	})
 }
 
 func TestRollingRestartFailsNoCallAndLosesNoSend(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.host()
+	simulate(t, func(sim *simulation) {
+		sim.host()
 		var runs atomic.Int64
 		work := func(context.Context, int) error { time.Sleep(3 * time.Millisecond); runs.Add(1); return nil }
-		machines := map[string]*machine{"a:1": w.provide("a:1", work), "b:1": w.provide("b:1", work)}
-		proxy := w.lookup()
-		stop := hammer(w.T, 12, func(i int) (err error) {
+		machines := map[string]*machine{"a:1": sim.provide("a:1", work), "b:1": sim.provide("b:1", work)}
+		proxy := sim.lookup()
+		stop := startLoad(sim.T, 12, func(i int) (err error) {
 			if i%4 == 3 {
-				return write.Send(w.Context(), proxy, i)
+				return write.Send(sim.Context(), proxy, i)
 			}
-			_, err = []dispatch.Method[int, string]{read, write, once}[i%4].Call(w.Context(), proxy, i)
+			_, err = []dispatch.Method[int, string]{read, write, once}[i%4].Call(sim.Context(), proxy, i)
 			return err
 		})
 		for range 5 {
 			for address, m := range machines {
 				time.Sleep(30 * time.Millisecond)
-				require.NoError(w, m.Shutdown(w.Context()))
-				machines[address] = w.provide(address, work)
+				require.NoError(sim, m.Shutdown(sim.Context()))
+				machines[address] = sim.provide(address, work)
 			}
 		}
 		calls := stop()
 		time.Sleep(time.Second)
-		assert.Greater(w, calls, 500)
-		assert.EqualValues(w, calls, runs.Load())
-		assert.Zero(w, w.sys.Snapshot().DeadLetters)
+		assert.Greater(sim, calls, 500)
+		assert.EqualValues(sim, calls, runs.Load())
+		assert.Zero(sim, sim.sys.Snapshot().DeadLetters)
 	})
 }
 
 func TestDNSIsResolvedAgainAndOutlastsAFailure(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serveAll(three...)
+	simulate(t, func(sim *simulation) {
+		sim.serveAll(three...)
 		var records atomic.Value
 		records.Store([]string{"a", "dead"})
 		source := registry.DNS{Address: "hello.test:1", LookupHost: func(_ context.Context, host string) ([]string, error) {
@@ -286,54 +288,73 @@ func TestDNSIsResolvedAgainAndOutlastsAFailure(t *testing.T) {
 			}
 			return nil, errors.New("no such host")
 		}}
-		proxy := must(registry.LookupIn(w.sys, source, hello.Name, registry.Config{Client: w.client}))
-		assert.Equal(w, map[string]int{"a:1": 20}, spread(w.T, proxy, 20))
+		proxy := must(registry.LookupIn(sim.sys, source, hello.Name, registry.Config{Client: sim.client}))
+		assert.Equal(sim, map[string]int{"a:1": 20}, spread(sim.T, proxy, 20))
 		for _, next := range [][]string{{"b"}, {}} {
 			records.Store(next)
 			time.Sleep(time.Minute)
-			assert.Equal(w, map[string]int{"b:1": 20}, spread(w.T, proxy, 20))
+			assert.Equal(sim, map[string]int{"b:1": 20}, spread(sim.T, proxy, 20))
 		}
 	})
 }
 
+func TestDNSLookupThatHangsIsGivenUpAndNamed(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		sim.serveAll("a:1")
+		var hangs atomic.Bool
+		hangs.Store(true)
+		source := registry.DNS{Address: "hello.test:1", LookupHost: func(ctx context.Context, _ string) ([]string, error) {
+			if hangs.Load() {
+				<-ctx.Done()
+			}
+			return []string{"a"}, ctx.Err()
+		}}
+		proxy := must(registry.LookupIn(sim.sys, source, hello.Name, registry.Config{Client: sim.client}))
+		_, err := read.Call(sim.Context(), proxy, 0)
+		assert.ErrorContains(sim, err, "DNS gave no answer for hello.test within 15s")
+		hangs.Store(false)
+		assert.Equal(sim, "a:1", must(read.Call(sim.Context(), proxy, 0)))
+	})
+}
+
 func TestMistakesInConfigurationFailAtOnce(t *testing.T) {
-	inWorld(t, func(w *world) {
+	simulate(t, func(sim *simulation) {
 		for want, source := range map[string]registry.Source{
 			"has no address":    registry.Fixed(),
 			"is not an address": registry.Fixed("nonsense"),
 			"with a port":       registry.DNS{Address: "hello.test"},
 		} {
 			start := time.Now()
-			_, err := read.Call(w.Context(), must(registry.LookupIn(w.sys, source, hello.Name, registry.Config{Client: w.client})), 0)
-			assert.ErrorIs(w, err, dispatch.Invalid)
-			assert.ErrorContains(w, err, want)
-			assert.Zero(w, time.Since(start))
+			_, err := read.Call(sim.Context(), must(registry.LookupIn(sim.sys, source, hello.Name, registry.Config{Client: sim.client})), 0)
+			assert.ErrorIs(sim, err, dispatch.Invalid)
+			assert.ErrorContains(sim, err, want)
+			assert.Zero(sim, time.Since(start))
 		}
 	})
 }
 
 func TestShutdownOfTheProxyWaitsForCallsAtAProviderThatLeft(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.host()
-		w.provide("a:1", func(context.Context, int) error { time.Sleep(3 * time.Second); return nil })
-		proxy := w.lookup()
-		time.AfterFunc(time.Second, func() { assert.NoError(w, w.open(w.sys).Unbind(w.Context(), hello.Name)) })
-		time.AfterFunc(2*time.Second, func() { assert.NoError(w, proxy.Shutdown(w.Context())) })
-		_, err := write.Call(w.Context(), proxy, 0)
-		assert.NoError(w, err)
+	simulate(t, func(sim *simulation) {
+		sim.host()
+		sim.provide("a:1", func(context.Context, int) error { time.Sleep(3 * time.Second); return nil })
+		proxy := sim.lookup()
+		time.AfterFunc(time.Second, func() { assert.NoError(sim, sim.open(sim.sys).Unbind(sim.Context(), hello.Name)) })
+		time.AfterFunc(2*time.Second, func() { assert.NoError(sim, proxy.Shutdown(sim.Context())) })
+		_, err := write.Call(sim.Context(), proxy, 0)
+		assert.NoError(sim, err)
 		<-proxy.Done()
 	})
 }
 
 func TestProviderThatRefusesTheConnectionFailsNoCall(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serve("a:1", nil)
+	simulate(t, func(sim *simulation) {
+		sim.serve("a:1", nil)
 		for address, refusal := range map[string]error{"b:1": errors.New("who are you"), "c:1": dispatch.Denied} {
-			must(conn.Serve(w.sys, w.network(address).Listen(address), conn.ServerConfig{
+			must(conn.Serve(sim.sys, sim.network(address).Listen(address), conn.ServerConfig{
 				Authenticate: func(context.Context, dispatch.Peer, string) (string, error) { return "", refusal },
-			}, must(registry.Host(w.sys, registry.HostConfig{}))))
+			}, must(registry.Host(sim.sys, registry.HostConfig{}))))
 		}
-		web := w.network("d:1").Listen("d:1")
+		web := sim.network("d:1").Listen("d:1")
 		defer web.Close()
 		go func() {
 			for c, err := web.Accept(); err == nil; c, err = web.Accept() {
@@ -342,34 +363,34 @@ func TestProviderThatRefusesTheConnectionFailsNoCall(t *testing.T) {
 				c.Close()
 			}
 		}()
-		assert.Equal(w, map[string]int{"a:1": 40}, spread(w.T, w.fixed(registry.RoundRobin, "a:1", "b:1", "c:1", "d:1"), 40))
+		assert.Equal(sim, map[string]int{"a:1": 40}, spread(sim.T, sim.fixed(registry.RoundRobin, "a:1", "b:1", "c:1", "d:1"), 40))
 
 		start := time.Now()
-		_, err := read.Call(w.Context(), w.fixed(registry.RoundRobin, "b:1"), 0)
-		assert.ErrorIs(w, err, dispatch.Unauthenticated)
-		assert.Zero(w, time.Since(start), "when all refuse, the caller hears at once")
+		_, err := read.Call(sim.Context(), sim.fixed(registry.RoundRobin, "b:1"), 0)
+		assert.ErrorIs(sim, err, dispatch.Unauthenticated)
+		assert.Zero(sim, time.Since(start), "when all refuse, the caller hears at once")
 	})
 }
 
 func TestOverloadedProviderFailsNoCallWhileAnotherHasRoom(t *testing.T) {
-	inWorld(t, func(w *world) {
+	simulate(t, func(sim *simulation) {
 		var relieved atomic.Bool
-		w.serve("a:1", nil, refuse(dispatch.Overloaded, func() bool { return !relieved.Load() }))
-		w.serve("b:1", func(context.Context, int) error { time.Sleep(time.Millisecond); return nil })
-		proxy := w.fixed(registry.LessLoaded, "a:1", "b:1")
-		assert.Equal(w, map[string]int{"b:1": 1000}, spread(w.T, proxy, 1000))
+		sim.serve("a:1", nil, refuse(dispatch.Overloaded, func() bool { return !relieved.Load() }))
+		sim.serve("b:1", func(context.Context, int) error { time.Sleep(time.Millisecond); return nil })
+		proxy := sim.fixed(registry.LessLoaded, "a:1", "b:1")
+		assert.Equal(sim, map[string]int{"b:1": 1000}, spread(sim.T, proxy, 1000))
 		relieved.Store(true)
 		time.Sleep(time.Second)
-		assert.Len(w, spread(w.T, proxy, 50), 2)
+		assert.Len(sim, spread(sim.T, proxy, 50), 2)
 	})
 }
 
 // recordSends starts a service actor that takes a while over each message, and has
 // room for few.
-func (w *world) recordSends(address string) (got func() []int) {
+func (sim *simulation) recordSends(address string) (got func() []int) {
 	var mu sync.Mutex
 	var numbers []int
-	service := must(dispatch.Spawn(w.sys, dispatch.Spec{}, func(*dispatch.Instance) (dispatch.Routes, error) {
+	service := must(dispatch.Spawn(sim.sys, dispatch.Spec{}, func(*dispatch.Instance) (dispatch.Routes, error) {
 		return dispatch.Routes{write.Handle(func(_ context.Context, n int) (string, error) {
 			time.Sleep(10 * time.Millisecond)
 			mu.Lock()
@@ -378,7 +399,7 @@ func (w *world) recordSends(address string) (got func() []int) {
 			return "", nil
 		})}, nil
 	}))
-	must(conn.Serve(w.sys, w.network(address).Listen(address), conn.ServerConfig{Window: 64}, service))
+	must(conn.Serve(sim.sys, sim.network(address).Listen(address), conn.ServerConfig{Window: 64}, service))
 	return func() []int {
 		mu.Lock()
 		defer mu.Unlock()
@@ -387,62 +408,62 @@ func (w *world) recordSends(address string) (got func() []int) {
 }
 
 func TestSendsKeepTheirOrderWhileABindingLapses(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.host()
-		got, reg, proxy := w.recordSends("a:1"), w.open(w.sys), w.lookup()
+	simulate(t, func(sim *simulation) {
+		sim.host()
+		got, reg, proxy := sim.recordSends("a:1"), sim.open(sim.sys), sim.lookup()
 		var want []int
 		for range 10 {
-			binding := must(registry.Bind(w.Context(), w.sys, reg, hello.Name, "a:1"))
+			binding := must(registry.Bind(sim.Context(), sim.sys, reg, hello.Name, "a:1"))
 			for range 100 {
 				want = append(want, len(want))
-				require.NoError(w, write.Send(w.Context(), proxy, len(want)-1))
+				require.NoError(sim, write.Send(sim.Context(), proxy, len(want)-1))
 			}
-			require.NoError(w, binding.Stop(w.Context()))
+			require.NoError(sim, binding.Stop(sim.Context()))
 			synctest.Wait()
 		}
 		time.Sleep(time.Minute)
-		assert.Equal(w, want, got())
+		assert.Equal(sim, want, got())
 	})
 }
 
 func TestStreamOutlastsALapseAndEndsAfterItsProviderHasLeft(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.host()
-		service := must(dispatch.Pool(w.sys, dispatch.Spec{}, feed.Handle(func(ctx context.Context, _ int, _ *dispatch.Sender[string]) error {
+	simulate(t, func(sim *simulation) {
+		sim.host()
+		service := must(dispatch.Pool(sim.sys, dispatch.Spec{}, feed.Handle(func(ctx context.Context, _ int, _ *dispatch.Sender[string]) error {
 			<-ctx.Done()
 			return ctx.Err()
 		})))
-		must(conn.Serve(w.sys, w.network("a:1").Listen("a:1"), conn.ServerConfig{}, service))
-		reg := w.open(w.sys)
-		binding := must(registry.Bind(w.Context(), w.sys, reg, hello.Name, "a:1"))
-		stream := must(feed.Open(w.Context(), w.lookup(), 0))
-		require.NoError(w, binding.Stop(w.Context()))
+		must(conn.Serve(sim.sys, sim.network("a:1").Listen("a:1"), conn.ServerConfig{}, service))
+		reg := sim.open(sim.sys)
+		binding := must(registry.Bind(sim.Context(), sim.sys, reg, hello.Name, "a:1"))
+		stream := must(feed.Open(sim.Context(), sim.lookup(), 0))
+		require.NoError(sim, binding.Stop(sim.Context()))
 		time.Sleep(10 * time.Second)
-		binding = must(registry.Bind(w.Context(), w.sys, reg, hello.Name, "a:1"))
+		binding = must(registry.Bind(sim.Context(), sim.sys, reg, hello.Name, "a:1"))
 
 		start := time.Now()
-		time.AfterFunc(time.Minute, func() { assert.NoError(w, binding.Stop(w.Context())) })
-		_, err := stream.Recv(within(w.T, time.Hour))
-		assert.ErrorIs(w, err, dispatch.Unavailable)
-		assert.Equal(w, 90*time.Second, time.Since(start))
+		time.AfterFunc(time.Minute, func() { assert.NoError(sim, binding.Stop(sim.Context())) })
+		_, err := stream.Recv(within(sim.T, time.Hour))
+		assert.ErrorIs(sim, err, dispatch.Unavailable)
+		assert.Equal(sim, 90*time.Second, time.Since(start))
 	})
 }
 
 func TestEverySendToAProviderThatDiesRunsOrIsADeadLetter(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.host()
-		got := w.recordSends("a:1")
-		binding, proxy := must(registry.Bind(w.Context(), w.sys, w.open(w.sys), hello.Name, "a:1")), w.lookup()
+	simulate(t, func(sim *simulation) {
+		sim.host()
+		got := sim.recordSends("a:1")
+		binding, proxy := must(registry.Bind(sim.Context(), sim.sys, sim.open(sim.sys), hello.Name, "a:1")), sim.lookup()
 		for n := range 30 {
 			if n == 10 {
 				time.Sleep(time.Second)
-				w.network("a:1").Silence()
+				sim.network("a:1").Silence()
 			}
-			require.NoError(w, write.Send(w.Context(), proxy, n))
+			require.NoError(sim, write.Send(sim.Context(), proxy, n))
 		}
-		require.NoError(w, binding.Stop(w.Context()))
+		require.NoError(sim, binding.Stop(sim.Context()))
 		time.Sleep(2 * time.Minute)
-		assert.Len(w, got(), 10)
-		assert.EqualValues(w, 20, w.sys.Snapshot().DeadLetters)
+		assert.Len(sim, got(), 10)
+		assert.EqualValues(sim, 20, sim.sys.Snapshot().DeadLetters)
 	})
 }

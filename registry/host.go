@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -18,9 +16,9 @@ import (
 const (
 	// maxStreams bounds a registry's leases, and its watchers.
 	maxStreams = 50_000
-	// linger is how long a lease outlasts a stream that broke. When the registry's
+	// leaseGrace is how long a lease outlasts a stream that broke. When the registry's
 	// own server closes, its watchers are gone by then, and keep their providers.
-	linger = time.Second
+	leaseGrace = time.Second
 )
 
 // HostConfig describes an embedded registry. The zero value works.
@@ -62,27 +60,27 @@ type host struct {
 
 // entry is a name that has providers or watchers.
 type entry struct {
-	leases    map[string]*tenant // by id
-	addresses map[string]int     // how many leases have each
+	leases    map[string]*heldLease // by id
+	addresses map[string]int        // how many leases have each
 	watchers  map[*dispatch.Sender[Change]]bool
 }
 
-type tenant struct {
+type heldLease struct {
 	Lease
 	stream *dispatch.Sender[struct{}]
-	cancel func() // ends the wait for the stream's end, or for the linger's
+	cancel func() // ends the wait for the stream's end, or for the leaseGrace's
 }
 
 func (e *entry) providers() []string { return slices.Sorted(maps.Keys(e.addresses)) }
 
 func (h *host) entry(name string) *entry {
 	if h.names[name] == nil {
-		h.names[name] = &entry{make(map[string]*tenant), make(map[string]int), make(map[*dispatch.Sender[Change]]bool)}
+		h.names[name] = &entry{make(map[string]*heldLease), make(map[string]int), make(map[*dispatch.Sender[Change]]bool)}
 	}
 	return h.names[name]
 }
 
-func (h *host) tidy(name string) {
+func (h *host) dropIfUnused(name string) {
 	if e := h.names[name]; e != nil && len(e.leases)+len(e.watchers) == 0 {
 		delete(h.names, name)
 	}
@@ -105,9 +103,8 @@ func (h *host) admit(ctx context.Context, lease Lease) error {
 	if err := h.mayChange(ctx, lease.Name); err != nil {
 		return err
 	}
-	host, _, _ := net.SplitHostPort(lease.Address)
-	switch loopback := strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback(); {
-	case loopback && !dispatch.InfoOf(ctx).Peer.Local:
+	switch {
+	case naming.IsLoopback(lease.Address) && !dispatch.InfoOf(ctx).Peer.Local:
 		return naming.Invalid("%s means nothing beyond the provider's machine; bind an address that consumers can reach", lease.Address)
 	case h.leases >= maxStreams:
 		return fmt.Errorf("%w: the registry has %d bindings, which is its limit", dispatch.Overloaded, maxStreams)
@@ -119,22 +116,23 @@ func (h *host) hold(ctx context.Context, lease Lease, stream *dispatch.Sender[st
 	if err := h.admit(ctx, lease); err != nil {
 		return err
 	}
-	e, t := h.entry(lease.Name), &tenant{Lease: lease, stream: stream}
+	e, held := h.entry(lease.Name), &heldLease{Lease: lease, stream: stream}
 	h.leases++
-	if e.addresses[t.Address]++; e.addresses[t.Address] == 1 {
-		e.tell(Change{Added: []string{t.Address}})
+	e.addresses[held.Address]++
+	if e.addresses[held.Address] == 1 {
+		e.broadcast(Change{Added: []string{held.Address}})
 	}
-	if earlier := e.leases[t.ID]; earlier != nil {
+	if earlier := e.leases[held.ID]; earlier != nil {
 		h.evict(e, earlier, dispatch.Unavailable)
 	}
 	if lease.Replace {
 		h.evictAll(e)
 	}
-	e.leases[t.ID] = t
-	t.cancel = h.Watch(ctx, func(context.Context, actor.Ended) error {
-		t.cancel = h.After(linger, func(context.Context) error {
-			h.evict(e, t, dispatch.Unavailable)
-			h.tidy(t.Name)
+	e.leases[held.ID] = held
+	held.cancel = h.Watch(ctx, func(context.Context, actor.Ended) error {
+		held.cancel = h.After(leaseGrace, func(context.Context) error {
+			h.evict(e, held, dispatch.Unavailable)
+			h.dropIfUnused(held.Name)
 			return nil
 		})
 		stream.Close(dispatch.Unavailable)
@@ -149,7 +147,7 @@ func (h *host) release(ctx context.Context, lease Lease) (none struct{}, err err
 	}
 	if e := h.names[lease.Name]; e != nil && e.leases[lease.ID] != nil {
 		h.evict(e, e.leases[lease.ID], nil)
-		h.tidy(lease.Name)
+		h.dropIfUnused(lease.Name)
 	}
 	return none, nil
 }
@@ -159,24 +157,25 @@ func (h *host) unbind(ctx context.Context, name string) (none struct{}, err erro
 		return none, err
 	}
 	h.evictAll(h.entry(name))
-	h.tidy(name)
+	h.dropIfUnused(name)
 	return none, nil
 }
 
 func (h *host) evictAll(e *entry) {
-	for _, t := range e.leases {
-		h.evict(e, t, ErrUnbound)
+	for _, held := range e.leases {
+		h.evict(e, held, ErrUnbound)
 	}
 }
 
-func (h *host) evict(e *entry, t *tenant, cause error) {
-	t.cancel()
-	t.stream.Close(cause)
-	delete(e.leases, t.ID)
+func (h *host) evict(e *entry, held *heldLease, cause error) {
+	held.cancel()
+	held.stream.Close(cause)
+	delete(e.leases, held.ID)
 	h.leases--
-	if e.addresses[t.Address]--; e.addresses[t.Address] == 0 {
-		delete(e.addresses, t.Address)
-		e.tell(Change{Removed: []string{t.Address}})
+	e.addresses[held.Address]--
+	if e.addresses[held.Address] == 0 {
+		delete(e.addresses, held.Address)
+		e.broadcast(Change{Removed: []string{held.Address}})
 	}
 }
 
@@ -204,14 +203,14 @@ func (h *host) follow(ctx context.Context, name string, stream *dispatch.Sender[
 		stream.Close(dispatch.Unavailable)
 		delete(e.watchers, stream)
 		h.watchers--
-		h.tidy(name)
+		h.dropIfUnused(name)
 		return nil
 	})
 	e.push(stream, Change{Added: e.providers()})
 	return nil
 }
 
-func (e *entry) tell(change Change) {
+func (e *entry) broadcast(change Change) {
 	for stream := range e.watchers {
 		e.push(stream, change)
 	}

@@ -27,19 +27,19 @@ var (
 	mkdir    = dispatch.NewMethod[text, text](nameNode, "mkdir")
 )
 
-func onJavaWires(t *testing.T, test func(*world)) {
+func onJavaWires(t *testing.T, test func(*simulation)) {
 	for name, wire := range map[string]conn.Wire{"hadoop": hadoop.Wire{}, "hbase": hbase.Wire{Service: nameNode.Name}} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(w *world) {
-				w.client.Wire = wire
-				test(w)
+			simulate(t, func(sim *simulation) {
+				sim.client.Wire = wire
+				test(sim)
 			})
 		})
 	}
 }
 
 // serveNameNodes starts three servers, of which the one that active names serves mkdir.
-func (w *world) serveNameNodes(active *atomic.Value, interceptors ...dispatch.Interceptor) {
+func (sim *simulation) serveNameNodes(active *atomic.Value, interceptors ...dispatch.Interceptor) {
 	for _, address := range three {
 		standBy := func(ctx context.Context, info dispatch.Info, next func(context.Context) error) error {
 			if info.Method == mkdir.Signature() && active.Load() != address {
@@ -48,16 +48,16 @@ func (w *world) serveNameNodes(active *atomic.Value, interceptors ...dispatch.In
 			return next(ctx)
 		}
 		answer := func(context.Context, text) (text, error) { return wrapperspb.String(address), nil }
-		service := must(dispatch.Pool(w.sys, dispatch.Spec{Interceptors: append(interceptors, standBy)}, status.Handle(answer), mkdir.Handle(answer)))
-		must(conn.Serve(w.sys, w.network(address).Listen(address), conn.ServerConfig{Wires: []conn.Wire{w.client.Wire}}, service))
+		service := must(dispatch.Pool(sim.sys, dispatch.Spec{Interceptors: append(interceptors, standBy)}, status.Handle(answer), mkdir.Handle(answer)))
+		must(conn.Serve(sim.sys, sim.network(address).Listen(address), conn.ServerConfig{Wires: []conn.Wire{sim.client.Wire}}, service))
 	}
 }
 
 // statuses calls for ten seconds, and counts the answers by server and the failures under "".
-func (w *world) statuses(proxy dispatch.Target) map[string]int {
+func (sim *simulation) statuses(proxy dispatch.Target) map[string]int {
 	counts := make(map[string]int)
 	for range 100 {
-		from, _ := status.Call(within(w.T, 100*time.Millisecond), proxy, wrapperspb.String(""))
+		from, _ := status.Call(within(sim.T, 100*time.Millisecond), proxy, wrapperspb.String(""))
 		counts[from.GetValue()]++
 		time.Sleep(100 * time.Millisecond)
 	}
@@ -65,57 +65,57 @@ func (w *world) statuses(proxy dispatch.Target) map[string]int {
 }
 
 func TestFrozenJavaServerIsEjectedAndProbedBackIn(t *testing.T) {
-	onJavaWires(t, func(w *world) {
-		w.serveNameNodes(new(atomic.Value))
-		proxy := w.fixed(registry.RoundRobin, "a:1", "b:1")
-		require.Len(w, w.statuses(proxy), 2)
-		w.network("a:1").Silence()
-		assert.Positive(w, w.statuses(proxy)[""])
+	onJavaWires(t, func(sim *simulation) {
+		sim.serveNameNodes(new(atomic.Value))
+		proxy := sim.fixed(registry.RoundRobin, "a:1", "b:1")
+		require.Len(sim, sim.statuses(proxy), 2)
+		sim.network("a:1").Silence()
+		assert.Positive(sim, sim.statuses(proxy)[""])
 		for range 3 {
-			assert.Equal(w, map[string]int{"b:1": 100}, w.statuses(proxy))
+			assert.Equal(sim, map[string]int{"b:1": 100}, sim.statuses(proxy))
 		}
-		w.network("a:1").Cut()
-		w.network("a:1").Heal()
+		sim.network("a:1").Cut()
+		sim.network("a:1").Heal()
 		time.Sleep(10 * time.Second)
-		assert.Equal(w, map[string]int{"a:1": 50, "b:1": 50}, w.statuses(proxy))
+		assert.Equal(sim, map[string]int{"a:1": 50, "b:1": 50}, sim.statuses(proxy))
 	})
 }
 
 func TestListOfJavaServersStaysWithTheActiveOne(t *testing.T) {
-	onJavaWires(t, func(w *world) {
+	onJavaWires(t, func(sim *simulation) {
 		var active atomic.Value
-		w.serveNameNodes(&active)
-		proxy := w.fixed(0, "b:1", "a:1", "c:1")
-		assert.Equal(w, map[string]int{"b:1": 100}, w.statuses(proxy), "the first of the list")
+		sim.serveNameNodes(&active)
+		proxy := sim.fixed(0, "b:1", "a:1", "c:1")
+		assert.Equal(sim, map[string]int{"b:1": 100}, sim.statuses(proxy), "the first of the list")
 		for _, address := range []string{"a:1", "c:1", "b:1", "a:1"} {
 			active.Store(address)
-			assert.Equal(w, address, must(mkdir.Call(w.Context(), proxy, wrapperspb.String(""))).Value)
-			assert.Equal(w, map[string]int{address: 100}, w.statuses(proxy))
+			assert.Equal(sim, address, must(mkdir.Call(sim.Context(), proxy, wrapperspb.String(""))).Value)
+			assert.Equal(sim, map[string]int{address: 100}, sim.statuses(proxy))
 		}
 
-		w.network("a:1").Silence()
-		w.statuses(proxy)
-		assert.Equal(w, map[string]int{"b:1": 100}, w.statuses(proxy), "a frozen server is left")
-		w.network("a:1").Cut()
-		w.network("a:1").Heal()
-		assert.Equal(w, map[string]int{"b:1": 100}, w.statuses(proxy), "and gets no calls by returning")
+		sim.network("a:1").Silence()
+		sim.statuses(proxy)
+		assert.Equal(sim, map[string]int{"b:1": 100}, sim.statuses(proxy), "a frozen server is left")
+		sim.network("a:1").Cut()
+		sim.network("a:1").Heal()
+		assert.Equal(sim, map[string]int{"b:1": 100}, sim.statuses(proxy), "and gets no calls by returning")
 
-		assert.Len(w, w.statuses(w.fixed(registry.LessLoaded, three...)), 3, "another balance can be chosen")
+		assert.Len(sim, sim.statuses(sim.fixed(registry.LessLoaded, three...)), 3, "another balance can be chosen")
 	})
 }
 
 func TestActiveNameNodeThatAsksForARetryIsNotLeft(t *testing.T) {
 	for _, refusal := range []error{hadoop.ErrRetriable, dispatch.Overloaded} {
-		inWorld(t, func(w *world) {
-			w.client.Wire = hadoop.Wire{}
+		simulate(t, func(sim *simulation) {
+			sim.client.Wire = hadoop.Wire{}
 			var calls atomic.Int64
-			w.serveNameNodes(new(atomic.Value), func(ctx context.Context, _ dispatch.Info, next func(context.Context) error) error {
+			sim.serveNameNodes(new(atomic.Value), func(ctx context.Context, _ dispatch.Info, next func(context.Context) error) error {
 				if calls.Add(1) <= 2 {
 					return refusal
 				}
 				return next(ctx)
 			})
-			assert.Equal(w, "a:1", must(status.Call(w.Context(), w.fixed(0, three...), wrapperspb.String(""))).Value)
+			assert.Equal(sim, "a:1", must(status.Call(sim.Context(), sim.fixed(0, three...), wrapperspb.String(""))).Value)
 		})
 	}
 }

@@ -24,16 +24,16 @@ const homes = "abcccaabbbaccbabcccbabbcaabbccbaccbbcbbb"
 // keyAt returns a key whose home among three is address.
 func keyAt(address string) string { return fmt.Sprint(strings.Index(homes, address[:1])) }
 
-func homesOf(w *world, proxy dispatch.Target) (got string) {
+func homesOf(sim *simulation, proxy dispatch.Target) (got string) {
 	for key := range len(homes) {
-		got += must(read.Call(w.Context(), dispatch.Key(proxy, fmt.Sprint(key)), 0))[:1]
+		got += must(read.Call(sim.Context(), dispatch.Key(proxy, fmt.Sprint(key)), 0))[:1]
 	}
 	return got
 }
 
 // serveKeys starts a keyed service whose streams give its address, and end only if asked for 0.
-func (w *world) serveKeys(address string, init func(key string) error, interceptors ...dispatch.Interceptor) {
-	service := must(dispatch.Keyed(w.sys, dispatch.Spec{Interceptors: interceptors}, func(in *dispatch.Instance) (dispatch.Routes, error) {
+func (sim *simulation) serveKeys(address string, init func(key string) error, interceptors ...dispatch.Interceptor) {
+	service := must(dispatch.Keyed(sim.sys, dispatch.Spec{Interceptors: interceptors}, func(in *dispatch.Instance) (dispatch.Routes, error) {
 		return dispatch.Routes{
 			read.Handle(func(context.Context, int) (string, error) { return address, nil }),
 			feed.HandleLater(func(_ context.Context, n int, out *dispatch.Sender[string]) error {
@@ -45,141 +45,141 @@ func (w *world) serveKeys(address string, init func(key string) error, intercept
 			}),
 		}, init(in.Key())
 	}, read, feed))
-	must(conn.Serve(w.sys, w.network(address).Listen(address), conn.ServerConfig{}, service))
+	must(conn.Serve(sim.sys, sim.network(address).Listen(address), conn.ServerConfig{}, service))
 }
 
 func anyKey(string) error { return nil }
 
 // subscribe opens a lasting stream, and checks which provider has it.
-func (w *world) subscribe(proxy dispatch.Target, key, at string) *dispatch.Receiver[string] {
-	stream := must(feed.Open(w.Context(), dispatch.Key(proxy, key), 1))
-	require.Equal(w, at, must(stream.Recv(w.Context())))
+func (sim *simulation) subscribe(proxy dispatch.Target, key, at string) *dispatch.Receiver[string] {
+	stream := must(feed.Open(sim.Context(), dispatch.Key(proxy, key), 1))
+	require.Equal(sim, at, must(stream.Recv(sim.Context())))
 	return stream
 }
 
-func (w *world) assertOpen(stream *dispatch.Receiver[string]) {
-	w.Helper()
-	_, err := stream.Recv(within(w.T, time.Second))
-	assert.ErrorIs(w, err, context.DeadlineExceeded)
+func (sim *simulation) assertOpen(stream *dispatch.Receiver[string]) {
+	sim.Helper()
+	_, err := stream.Recv(within(sim.T, time.Second))
+	assert.ErrorIs(sim, err, context.DeadlineExceeded)
 }
 
-func (w *world) assertMoved(stream *dispatch.Receiver[string], how string) {
-	w.Helper()
-	_, err := stream.Recv(within(w.T, time.Second))
-	assert.ErrorIs(w, err, dispatch.Unavailable)
-	assert.NotErrorIs(w, err, context.Canceled)
-	assert.ErrorContains(w, err, "has moved "+how)
+func (sim *simulation) assertMoved(stream *dispatch.Receiver[string], how string) {
+	sim.Helper()
+	_, err := stream.Recv(within(sim.T, time.Second))
+	assert.ErrorIs(sim, err, dispatch.Unavailable)
+	assert.NotErrorIs(sim, err, context.Canceled)
+	assert.ErrorContains(sim, err, "has moved "+how)
 }
 
 func TestKeysHashAsInTheFirstRelease(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serveAll(three...)
-		assert.Equal(w, homes, homesOf(w, w.fixed(registry.ByKey, three...)))
+	simulate(t, func(sim *simulation) {
+		sim.serveAll(three...)
+		assert.Equal(sim, homes, homesOf(sim, sim.fixed(registry.ByKey, three...)))
 	})
 }
 
 func TestKeyThatCannotStartStaysAndMovesNoOther(t *testing.T) {
 	for code, tries := range map[dispatch.Code]int64{dispatch.Unavailable: 5, dispatch.Unauthenticated: 1} {
-		inWorld(t, func(w *world) {
+		simulate(t, func(sim *simulation) {
 			var inits atomic.Int64
-			w.serveKeys("a:1", func(key string) error {
+			sim.serveKeys("a:1", func(key string) error {
 				if key != "5" {
 					return nil
 				}
 				inits.Add(1)
 				return fmt.Errorf("%w: its database", code)
 			})
-			w.serveKeys("b:1", anyKey)
-			w.serveKeys("c:1", anyKey)
-			proxy := w.fixed(registry.ByKey, three...)
-			stop := hammer(w.T, 1, func(int) error {
-				from, err := read.Call(w.Context(), dispatch.Key(proxy, "0"), 0)
-				assert.Equal(w, "a:1", from)
+			sim.serveKeys("b:1", anyKey)
+			sim.serveKeys("c:1", anyKey)
+			proxy := sim.fixed(registry.ByKey, three...)
+			stop := startLoad(sim.T, 1, func(int) error {
+				from, err := read.Call(sim.Context(), dispatch.Key(proxy, "0"), 0)
+				assert.Equal(sim, "a:1", from)
 				return err
 			})
-			_, err := read.Call(w.Context(), dispatch.Key(proxy, "5"), 0)
-			assert.ErrorIs(w, err, code)
-			assert.ErrorContains(w, err, "its database")
-			assert.Equal(w, dispatch.NotRun, dispatch.OutcomeOf(err))
-			assert.Equal(w, tries, inits.Load())
+			_, err := read.Call(sim.Context(), dispatch.Key(proxy, "5"), 0)
+			assert.ErrorIs(sim, err, code)
+			assert.ErrorContains(sim, err, "its database")
+			assert.Equal(sim, dispatch.NotRun, dispatch.OutcomeOf(err))
+			assert.Equal(sim, tries, inits.Load())
 			time.Sleep(time.Second)
-			assert.Positive(w, stop())
+			assert.Positive(sim, stop())
 		})
 	}
 }
 
 func TestRefusalOfOneKeyMovesNoOther(t *testing.T) {
-	inWorld(t, func(w *world) {
+	simulate(t, func(sim *simulation) {
 		var refusing atomic.Bool
-		w.serveKeys("a:1", anyKey, func(ctx context.Context, info dispatch.Info, next func(context.Context) error) error {
+		sim.serveKeys("a:1", anyKey, func(ctx context.Context, info dispatch.Info, next func(context.Context) error) error {
 			if refusing.Load() && info.Key == "0" {
 				return dispatch.Unavailable
 			}
 			return next(ctx)
 		})
-		w.serveKeys("b:1", anyKey)
-		w.serveKeys("c:1", anyKey)
-		proxy := w.fixed(registry.ByKey, three...)
-		atHome, neighbour := w.subscribe(proxy, "0", "a:1"), w.subscribe(proxy, "5", "a:1")
+		sim.serveKeys("b:1", anyKey)
+		sim.serveKeys("c:1", anyKey)
+		proxy := sim.fixed(registry.ByKey, three...)
+		atHome, neighbour := sim.subscribe(proxy, "0", "a:1"), sim.subscribe(proxy, "5", "a:1")
 
 		refusing.Store(true)
-		got := homesOf(w, proxy)
-		assert.NotEqual(w, homes[0], got[0])
-		assert.Equal(w, homes[1:], got[1:])
-		w.assertMoved(atHome, "from a:1")
-		away := w.subscribe(proxy, "0", got[:1]+":1")
-		assert.Equal(w, got, homesOf(w, proxy))
-		w.assertOpen(away)
+		got := homesOf(sim, proxy)
+		assert.NotEqual(sim, homes[0], got[0])
+		assert.Equal(sim, homes[1:], got[1:])
+		sim.assertMoved(atHome, "from a:1")
+		away := sim.subscribe(proxy, "0", got[:1]+":1")
+		assert.Equal(sim, got, homesOf(sim, proxy))
+		sim.assertOpen(away)
 
 		refusing.Store(false)
-		assert.Equal(w, homes, homesOf(w, proxy))
-		w.assertMoved(away, "from "+got[:1]+":1 to a:1")
-		w.assertOpen(neighbour)
+		assert.Equal(sim, homes, homesOf(sim, proxy))
+		sim.assertMoved(away, "from "+got[:1]+":1 to a:1")
+		sim.assertOpen(neighbour)
 	})
 }
 
 func TestStreamEndsWhenItsKeyMoves(t *testing.T) {
-	inWorld(t, func(w *world) {
+	simulate(t, func(sim *simulation) {
 		for _, address := range three {
-			w.serveKeys(address, anyKey)
+			sim.serveKeys(address, anyKey)
 		}
 		source := make(scripted)
-		proxy := must(registry.LookupIn(w.sys, source, hello.Name, registry.Config{Client: w.client, Balance: registry.ByKey}))
+		proxy := must(registry.LookupIn(sim.sys, source, hello.Name, registry.Config{Client: sim.client, Balance: registry.ByKey}))
 		source <- registry.Change{Added: []string{"a:1"}}
-		staying, moving := w.subscribe(proxy, keyAt("a:1"), "a:1"), w.subscribe(proxy, keyAt("b:1"), "a:1")
+		staying, moving := sim.subscribe(proxy, keyAt("a:1"), "a:1"), sim.subscribe(proxy, keyAt("b:1"), "a:1")
 
 		source <- registry.Change{Removed: []string{"a:1"}}
-		w.assertOpen(moving) // a lapse of the only provider moves nothing
+		sim.assertOpen(moving) // a lapse of the only provider moves nothing
 		source <- registry.Change{Added: three}
-		w.assertMoved(moving, "from a:1 to b:1")
+		sim.assertMoved(moving, "from a:1 to b:1")
 
-		moving = w.subscribe(proxy, keyAt("b:1"), "b:1")
+		moving = sim.subscribe(proxy, keyAt("b:1"), "b:1")
 		source <- registry.Change{Removed: []string{"b:1"}}
-		w.assertMoved(moving, "from b:1")
+		sim.assertMoved(moving, "from b:1")
 
-		w.network("c:1").Cut()
-		moving = w.subscribe(proxy, keyAt("c:1"), "a:1")
-		w.network("c:1").Heal()
+		sim.network("c:1").Cut()
+		moving = sim.subscribe(proxy, keyAt("c:1"), "a:1")
+		sim.network("c:1").Heal()
 		time.Sleep(3 * time.Second)
-		w.assertMoved(moving, "from a:1 to c:1")
+		sim.assertMoved(moving, "from a:1 to c:1")
 
-		w.assertOpen(staying)
+		sim.assertOpen(staying)
 		synctest.Wait()
-		assert.Zero(w, w.sys.Snapshot().DeadLetters)
+		assert.Zero(sim, sim.sys.Snapshot().DeadLetters)
 	})
 }
 
 func TestKeyedStreamEndsAndReopensAsAnyOther(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serveKeys("a:1", anyKey)
-		dead, live := w.fixed(registry.ByKey), w.fixed(registry.ByKey, "a:1")
+	simulate(t, func(sim *simulation) {
+		sim.serveKeys("a:1", anyKey)
+		dead, live := sim.fixed(registry.ByKey), sim.fixed(registry.ByKey, "a:1")
 		either := dispatch.Intercept(live, func(ctx context.Context, call *dispatch.Call, next dispatch.Target) error {
-			require.Error(w, dead.Do(ctx, call))
+			require.Error(sim, dead.Do(ctx, call))
 			return next.Do(ctx, call)
 		})
-		stream := must(feed.Open(w.Context(), dispatch.Key(either, "k"), 0))
-		assert.Equal(w, "a:1", must(stream.Recv(w.Context())))
-		_, err := stream.Recv(w.Context())
-		assert.Equal(w, io.EOF, err)
+		stream := must(feed.Open(sim.Context(), dispatch.Key(either, "k"), 0))
+		assert.Equal(sim, "a:1", must(stream.Recv(sim.Context())))
+		_, err := stream.Recv(sim.Context())
+		assert.Equal(sim, io.EOF, err)
 	})
 }

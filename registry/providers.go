@@ -78,7 +78,7 @@ func newProviderSet(c *actor.Context[update], balance Balance, cfg conn.ClientCo
 	return &providerSet{
 		c: c, balance: balance, cfg: cfg, notify: notify,
 		absent: make(map[string]*provider), flushing: make(map[*provider]func()),
-		sourceErr: errors.New("the registry has not answered"),
+		sourceErr: errNoAnswer,
 	}
 }
 

@@ -24,7 +24,7 @@ const unwritten = 50
 
 // rerouting is a proxy of three providers, and the fate of one key's numbered sends.
 type rerouting struct {
-	*world
+	*simulation
 	source scripted
 	proxy  *registry.Proxy
 	target dispatch.Target
@@ -40,14 +40,14 @@ type rerouting struct {
 // inRerouting runs test once the key's provider, a:1, has frozen. It has handled send 0,
 // the write of send 1 has begun, and the next ones are unwritten.
 func inRerouting(t *testing.T, balance registry.Balance, test func(*rerouting)) {
-	inWorld(t, func(w *world) {
-		r := &rerouting{world: w, source: make(scripted)}
+	simulate(t, func(sim *simulation) {
+		r := &rerouting{simulation: sim, source: make(scripted)}
 		for _, address := range three {
 			r.serve(address)
 		}
 		log := zerolog.Nop()
 		consumer := actor.NewSystem(actor.Config{Logger: &log, Observe: r.observe})
-		defer func() { assert.NoError(w, consumer.Stop(w.Context())) }()
+		defer func() { assert.NoError(sim, consumer.Stop(sim.Context())) }()
 		r.proxy = must(registry.LookupIn(consumer, r.source, hello.Name, registry.Config{Client: conn.ClientConfig{Dialer: r.dial}, Balance: balance}))
 		r.target = dispatch.Key(r.proxy, keyAt("a:1"))
 		r.source <- registry.Change{Added: three[:1]}

@@ -14,13 +14,13 @@ import (
 )
 
 func init() {
-	conformance["KilledProviderFailsNoCallAndVanishes"] = func(t *trial) {
+	conformance["KilledProviderFailsNoCallAndVanishes"] = func(t *fixture) {
 		victim, other, _, stop := t.twoProcessesUnderLoad()
 		victim.Kill()
 		t.expect(other.Address)
 		assert.Positive(t, stop())
 	}
-	conformance["FrozenProviderFailsNoCallAndReturns"] = func(t *trial) {
+	conformance["FrozenProviderFailsNoCallAndReturns"] = func(t *fixture) {
 		victim, other, proxy, stop := t.twoProcessesUnderLoad()
 		require.NoError(t, victim.Signal(syscall.SIGSTOP))
 		t.expect(other.Address)
@@ -29,7 +29,7 @@ func init() {
 		t.awaitCallsAt(proxy, victim.Address)
 		assert.Positive(t, stop())
 	}
-	conformance["RestartedProviderSurvivesTheEndOfItsOldLease"] = func(t *trial) {
+	conformance["RestartedProviderSurvivesTheEndOfItsOldLease"] = func(t *fixture) {
 		old := child.Start(t, t.url, t.name, "127.0.0.1:0")
 		t.expect(old.Address)
 		old.Kill()
@@ -40,15 +40,15 @@ func init() {
 	}
 }
 
-func (t *trial) twoProcessesUnderLoad() (a, b *child.Process, proxy *registry.Proxy, stop func() int) {
+func (t *fixture) twoProcessesUnderLoad() (a, b *child.Process, proxy *registry.Proxy, stop func() int) {
 	a, b, proxy = child.Start(t, t.url, t.name, "127.0.0.1:0"), child.Start(t, t.url, t.name, "127.0.0.1:0"), t.lookup()
-	stop = hammer(t.T, 4, func(i int) error { _, err := read.Call(t.Context(), proxy, i); return err })
+	stop = startLoad(t.T, 4, func(i int) error { _, err := read.Call(t.Context(), proxy, i); return err })
 	t.awaitCallsAt(proxy, a.Address)
 	t.awaitCallsAt(proxy, b.Address)
 	return a, b, proxy, stop
 }
 
-func (t *trial) awaitCallsAt(proxy *registry.Proxy, address string) {
+func (t *fixture) awaitCallsAt(proxy *registry.Proxy, address string) {
 	t.Helper()
 	t.eventually(func(c *assert.CollectT) {
 		from, _ := read.Call(t.Context(), proxy, 0)

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"slices"
 	"time"
@@ -30,7 +31,7 @@ type DNS struct {
 	Address string
 	// Refresh is the time between look-ups. The default is 5 s.
 	Refresh time.Duration
-	// LookupHost is by default that of net.DefaultResolver.
+	// LookupHost is by default that of net.DefaultResolver. Its context ends after 15 s.
 	LookupHost func(ctx context.Context, host string) ([]string, error)
 }
 
@@ -48,7 +49,7 @@ func (d DNS) Follow(ctx context.Context, _ string, report func(Change)) error {
 	}
 	var before map[string]bool
 	for {
-		ips, err := d.LookupHost(ctx, host)
+		ips, err := d.lookUp(ctx, host)
 		if err != nil {
 			return err
 		}
@@ -59,8 +60,22 @@ func (d DNS) Follow(ctx context.Context, _ string, report func(Change)) error {
 		if added, removed := naming.Diff(before, now); before == nil || len(added)+len(removed) > 0 {
 			report(Change{added, removed})
 		}
-		if before = now; !chans.Sleep(ctx, d.Refresh) {
+		before = now
+		if !chans.Sleep(ctx, d.Refresh) {
 			return ctx.Err()
 		}
 	}
+}
+
+// lookupTimeout lets a resolver give up on two name servers, at 5 s each, and ask a third.
+const lookupTimeout = 15 * time.Second
+
+func (d DNS) lookUp(ctx context.Context, host string) ([]string, error) {
+	limited, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	ips, err := d.LookupHost(limited, host)
+	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+		return nil, fmt.Errorf("DNS gave no answer for %s within %v", host, lookupTimeout)
+	}
+	return ips, err
 }

@@ -2,17 +2,22 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/retry"
 	"github.com/stagecoach/stagecoach/registry/internal/naming"
 )
 
-// comeback is how long providers get to return to a registry that has lost them:
+// rebindGrace is how long providers get to return to a registry that has lost them:
 // enough to notice a silent registry, and then to reconnect.
-const comeback = 10 * time.Second
+const rebindGrace = 10 * time.Second
+
+// tooLargePause follows a list of providers that was too large, since each try is costly.
+const tooLargePause = 30 * time.Second
 
 // maxProviders bounds what a source can make a watch hold. The rest are ignored.
 const maxProviders = 50_000
@@ -28,26 +33,26 @@ func Watch(parent actor.Parent, source Source, name string, notify func(context.
 	if err := naming.CheckName(name); err != nil {
 		return actor.Handle{}, err
 	}
-	w := &watcher{source: source, name: name, notify: notify, roll: make(roll)}
+	w := &watcher{source: source, name: name, notify: notify, known: make(knownProviders)}
 	ref, err := actor.Spawn(parent, actor.Spec{Name: "watch " + name + "#"}, w.start)
 	return ref.Handle, err
 }
 
-// watcher is a watch's actor. Its roll outlives a restart, as what it has told does.
+// watcher is a watch's actor. What it knows outlives a restart, as what it has told does.
 type watcher struct {
 	source Source
 	name   string
 	notify func(context.Context, Change, error)
 
 	c           *actor.Context[Change]
-	roll        roll
-	inTouch     bool
+	known       knownProviders
+	connected   bool
 	failures    int
-	keepWaiting func() // cancels the end of the comeback
+	cancelGrace func() // cancels the end of the rebindGrace
 }
 
 func (w *watcher) start(c *actor.Context[Change]) (actor.Receive[Change], error) {
-	w.c, w.inTouch, w.keepWaiting = c, false, func() {}
+	w.c, w.connected, w.cancelGrace = c, false, func() {}
 	return w.receive, w.follow(context.Background())
 }
 
@@ -65,41 +70,46 @@ func (w *watcher) lost(ctx context.Context, _ struct{}, err error) error {
 	if w.failures == 0 {
 		w.c.Log().Warn().Err(err).Msg("cannot follow the name; keeping its last known providers")
 	}
-	w.keepWaiting()
-	w.c.After(retry.Backoff(w.failures), w.follow)
-	w.inTouch = false
+	w.cancelGrace()
+	pause := retry.Backoff(w.failures)
+	if errors.Is(err, dispatch.TooLarge) {
+		pause = tooLargePause
+	}
+	w.c.After(pause, w.follow)
+	w.connected = false
 	w.failures++
 	w.notify(ctx, Change{}, err)
 	return nil
 }
 
 func (w *watcher) receive(ctx context.Context, change Change) error {
-	first := !w.inTouch
+	first := !w.connected
 	if first {
-		w.inTouch, w.failures = true, 0
-		w.roll.doubt()
-		w.keepWaiting = w.c.After(comeback, func(ctx context.Context) error {
-			return w.receive(ctx, Change{Removed: w.roll.missing()})
+		w.connected, w.failures = true, 0
+		w.known.unconfirm()
+		w.cancelGrace = w.c.After(rebindGrace, func(ctx context.Context) error {
+			return w.receive(ctx, Change{Removed: w.known.missing()})
 		})
 	}
-	if change = w.roll.apply(change); first || len(change.Added)+len(change.Removed) > 0 {
+	change = w.known.apply(change)
+	if first || len(change.Added)+len(change.Removed) > 0 {
 		w.notify(ctx, change, nil)
 	}
 	return nil
 }
 
-// roll says of each provider whether the source has named it since it was last
+// knownProviders says of each provider whether the source has named it since it was last
 // out of touch.
-type roll map[string]bool
+type knownProviders map[string]bool
 
-func (r roll) doubt() {
-	for address := range r {
-		r[address] = false
+func (k knownProviders) unconfirm() {
+	for address := range k {
+		k[address] = false
 	}
 }
 
-func (r roll) missing() (addresses []string) {
-	for address, present := range r {
+func (k knownProviders) missing() (addresses []string) {
+	for address, present := range k {
 		if !present {
 			addresses = append(addresses, address)
 		}
@@ -108,22 +118,22 @@ func (r roll) missing() (addresses []string) {
 	return addresses
 }
 
-// apply returns the part of change that is news.
-func (r roll) apply(change Change) (news Change) {
+// apply returns the part of change that has an effect.
+func (k knownProviders) apply(change Change) (effective Change) {
 	for _, address := range change.Added {
-		if _, known := r[address]; !known {
-			if len(r) >= maxProviders {
+		if _, known := k[address]; !known {
+			if len(k) >= maxProviders {
 				continue
 			}
-			news.Added = append(news.Added, address)
+			effective.Added = append(effective.Added, address)
 		}
-		r[address] = true
+		k[address] = true
 	}
 	for _, address := range change.Removed {
-		if _, known := r[address]; known {
-			news.Removed = append(news.Removed, address)
-			delete(r, address)
+		if _, known := k[address]; known {
+			effective.Removed = append(effective.Removed, address)
+			delete(k, address)
 		}
 	}
-	return news
+	return effective
 }

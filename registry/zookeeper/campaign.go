@@ -18,17 +18,17 @@ import (
 // error when ctx ends or its place is gone.
 func (c *client) campaign(ctx context.Context, lease registry.Lease, confirm func(token int64, until time.Time)) error {
 	return c.do(ctx, timeout.Release, func(s *session) error {
-		return s.occupy(ctx, candidateKind, lease, func(node string) error {
-			if err := s.queue(ctx, node); err != nil {
+		return s.withNode(ctx, candidateKind, lease, func(node string) error {
+			if err := s.awaitFirstPlace(ctx, node); err != nil {
 				return err
 			}
-			return s.reign(ctx, node, []byte(naming.ProviderURL(lease.Name, lease.Address)), confirm)
+			return s.renewOwnership(ctx, node, []byte(naming.ProviderURL(lease.Name, lease.Address)), confirm)
 		})
 	})
 }
 
-// queue waits until node is the oldest candidate. Each watches only the one before it.
-func (s *session) queue(ctx context.Context, node string) error {
+// awaitFirstPlace waits until node is the oldest candidate. Each watches only the one before it.
+func (s *session) awaitFirstPlace(ctx context.Context, node string) error {
 	dir := path.Dir(node)
 	for {
 		candidates, err := s.children(ctx, dir, candidateKind)
@@ -41,18 +41,18 @@ func (s *session) queue(ctx context.Context, node string) error {
 		case 0:
 			return nil
 		default:
-			if err := s.outlive(ctx, dir+"/"+candidates[place-1]); err != nil {
+			if err := s.awaitRemoval(ctx, dir+"/"+candidates[place-1]); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-// reign proves by writes that the session lives; a read could come from a server
+// renewOwnership proves by writes that the session lives; a read could come from a server
 // that is itself cut off. A write that was sent at t vouches for half the session
 // time-out from t. The other half allows for clocks that differ in rate, and for the
 // leader hearing late of a follower's clients.
-func (s *session) reign(ctx context.Context, node string, data []byte, confirm func(token int64, until time.Time)) error {
+func (s *session) renewOwnership(ctx context.Context, node string, data []byte, confirm func(token int64, until time.Time)) error {
 	for {
 		var sent time.Time
 		var stat *zk.Stat

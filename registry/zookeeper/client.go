@@ -2,10 +2,7 @@ package zookeeper
 
 import (
 	"context"
-	"errors"
 	"time"
-
-	"github.com/go-zookeeper/zk"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/dispatch"
@@ -23,8 +20,9 @@ type client struct {
 }
 
 type job struct {
-	work func(*session) error
-	done chan error // has room for the result
+	work    func(*session) error
+	session chan *session // has room for the one that work gets
+	done    chan error    // has room for the result
 }
 
 // Undelivered implements actor.Parcel.
@@ -35,14 +33,14 @@ func (j job) Undelivered() []any {
 
 func startClient(parent actor.Parent, e ensemble) (*client, error) {
 	ref, err := actor.Spawn(parent, actor.Spec{Name: "zookeeper#"}, func(c *actor.Context[job]) (actor.Receive[job], error) {
-		k := &keeper{c: c, ensemble: e}
-		return k.receive, k.renew()
+		m := &sessionManager{c: c, ensemble: e}
+		return m.receive, m.renew()
 	})
 	return &client{e, ref}, err
 }
 
-// keeper is a client's actor.
-type keeper struct {
+// sessionManager is a client's actor.
+type sessionManager struct {
 	c        *actor.Context[job]
 	ensemble ensemble
 	session  *session
@@ -51,38 +49,44 @@ type keeper struct {
 }
 
 // renew starts a session, and the next one when that ends.
-func (k *keeper) renew() error {
-	s, err := newSession(k.ensemble, k.c.Log())
+func (m *sessionManager) renew() error {
+	s, err := newSession(m.ensemble, m.c.Log())
 	if err != nil {
 		return err
 	}
-	k.session = s
-	background(k.c.Scope, s.logIn, func(error) {})
-	actor.Go(k.c.Scope, func(ctx context.Context) (*session, error) { return s, s.keep(ctx) }, k.ended)
+	m.session = s
+	background(m.c.Scope, s.logIn, func(error) {})
+	actor.Go(m.c.Scope, func(ctx context.Context) (*session, error) { return s, s.run(ctx) }, m.ended)
 	return nil
 }
 
-func (k *keeper) ended(_ context.Context, s *session, cause error) error {
-	if chans.IsClosed(s.ready) || !k.warned {
-		k.c.Log().Warn().Err(cause).Strs("servers", s.hosts).Msg("no ZooKeeper session; starting another")
+func (m *sessionManager) ended(_ context.Context, s *session, cause error) error {
+	if chans.IsClosed(s.ready) || !m.warned {
+		m.c.Log().Warn().Err(cause).Strs("servers", s.hosts).Msg("no ZooKeeper session; starting another")
 	}
-	k.warned = true
-	return k.renew()
+	m.warned = true
+	if !refused(cause) {
+		return m.renew()
+	}
+	// Until then, operations fail at once with the refusal.
+	m.c.After(s.SessionTimeout, func(context.Context) error { return m.renew() })
+	return nil
 }
 
-func (k *keeper) receive(_ context.Context, j job) error {
-	if k.jobs >= maxJobs {
+func (m *sessionManager) receive(_ context.Context, j job) error {
+	if m.jobs >= maxJobs {
 		j.done <- dispatch.Errorf(dispatch.Overloaded, dispatch.NotRun, "%d operations are in progress, which is the limit", maxJobs)
 		return nil
 	}
-	k.jobs++
-	s := k.session
-	background(k.c.Scope, func(context.Context) error {
+	m.jobs++
+	s := m.session
+	j.session <- s
+	background(m.c.Scope, func(context.Context) error {
 		err := actor.ErrCrashed
 		defer func() { j.done <- err }()
 		err = j.work(s)
 		return nil
-	}, func(error) { k.jobs-- })
+	}, func(error) { m.jobs-- })
 	return nil
 }
 
@@ -93,47 +97,39 @@ func background(s *actor.Scope, work func(context.Context) error, then func(erro
 		func(_ context.Context, _ struct{}, err error) error { then(err); return nil })
 }
 
-// do runs work once there is a session. When ctx ends, do waits for work only as
-// long as patience; the end of the session interrupts it at the latest.
-func (c *client) do(ctx context.Context, patience time.Duration, work func(*session) error) error {
-	j := job{done: make(chan error, 1), work: func(s *session) error {
-		if err := await(ctx, s, s.ready); err != nil {
-			return err
-		}
-		return work(s)
-	}}
+// start runs work with the current session, which may have no server yet. When ctx ends,
+// it waits for work only as long as patience; the end of the session interrupts that at
+// the latest.
+func (c *client) start(ctx context.Context, patience time.Duration, work func(*session) error) error {
+	j := job{work: work, session: make(chan *session, 1), done: make(chan error, 1)}
 	if err := c.ref.Send(ctx, j); err != nil {
 		return c.explain(err)
 	}
 	select {
 	case err := <-j.done:
-		return c.explain(err)
+		if ctx.Err() == nil || err == nil {
+			return c.explain(err)
+		}
 	case <-c.ref.Done():
 		return c.explain(actor.ErrStopped)
 	case <-ctx.Done():
+		select {
+		case <-j.done:
+		case <-time.After(patience):
+		}
 	}
-	select {
-	case <-j.done:
-	case <-time.After(patience):
+	if s, started := chans.Poll(j.session); started {
+		return c.explain(withOutage(ctx.Err(), s.whyWaiting()))
 	}
 	return c.explain(ctx.Err())
 }
 
-func (c *client) explain(err error) error {
-	code, hint := dispatch.Unavailable, ""
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, zk.ErrNoAuth):
-		code, hint = dispatch.Denied, "; an ACL under "+c.root+" forbids this, so check Config.User and Password"
-	case errors.Is(err, zk.ErrAuthFailed):
-		code = dispatch.Unauthenticated
-	case errors.Is(err, zk.ErrInvalidACL):
-		code, hint = dispatch.Invalid, "; check Config.ACL"
-	}
-	outcome := dispatch.Unknown
-	if answered(err) {
-		outcome = dispatch.Failed
-	}
-	return dispatch.Errorf(code, outcome, "%v: %w%s", c.ensemble, err, hint)
+// do is start for work that waits until the session is ready.
+func (c *client) do(ctx context.Context, patience time.Duration, work func(*session) error) error {
+	return c.start(ctx, patience, func(s *session) error {
+		if err := await(ctx, s, s.ready); err != nil {
+			return err
+		}
+		return work(s)
+	})
 }

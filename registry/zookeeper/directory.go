@@ -23,7 +23,8 @@ func (d *directory) watch(ctx context.Context) (nodes []string, changed <-chan z
 	dir := d.dir(d.name)
 	err = d.retry(ctx, func() (err error) {
 		for exists := true; exists && err == nil; {
-			if nodes, _, changed, err = d.conn.ChildrenW(dir); !errors.Is(err, zk.ErrNoNode) {
+			nodes, _, changed, err = d.conn.ChildrenW(dir)
+			if !errors.Is(err, zk.ErrNoNode) {
 				break
 			}
 			exists, _, changed, err = d.conn.ExistsW(dir)
@@ -38,11 +39,13 @@ func (d *directory) update(ctx context.Context, nodes []string) (change registry
 	for _, node := range nodes {
 		address, ok := d.nodes[node]
 		if !ok {
-			if address, err = d.read(ctx, node); err != nil {
+			address, err = d.read(ctx, node)
+			if err != nil {
 				return change, err
 			}
 		}
-		if known[node] = address; address != "" {
+		known[node] = address
+		if address != "" {
 			addresses[address] = true
 		}
 	}
@@ -60,12 +63,16 @@ func (d *directory) read(ctx context.Context, node string) (string, error) {
 		data, _, err = d.conn.Get(node)
 		return err
 	})
-	if err != nil && !answered(err) || errors.Is(err, zk.ErrNoNode) {
+	if errors.Is(err, zk.ErrNoAuth) || unnamedCode(err) == codeReplyTooLarge {
+		d.log.Warn().Err(err).Str("node", node).Msg("ignoring a node that is hidden or too large")
+		return "", nil
+	}
+	if err != nil {
 		return "", ignore(err, zk.ErrNoNode)
 	}
 	u, malformed := naming.Parse(string(data), registry.DefaultPort)
 	if malformed != nil || u.Scheme != naming.Scheme || len(u.Hosts) != 1 || naming.CheckBinding(d.name, u.Hosts[0]) != nil {
-		d.log.Warn().Err(err).Str("node", node).Msg("ignoring a node that gives no URL of the form stagecoach://host:port/name")
+		d.log.Warn().Str("node", node).Msg("ignoring a node that gives no URL of the form stagecoach://host:port/name")
 		return "", nil
 	}
 	return u.Hosts[0], nil

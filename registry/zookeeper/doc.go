@@ -11,9 +11,10 @@
 //
 //	zookeeper.go                   Config, and the URL
 //	registry.go directory.go       the operations of a registry.Registry
-//	election.go seat.go            an Election, and its actor
+//	election.go candidate.go       an Election, and its actor
 //	campaign.go                    a candidate's queueing, and an owner's proof of life
 //	client.go                      the actor that runs operations and renews the session
 //	session.go nodes.go            one session, and its nodes
 //	dialer.go socket.go            its sockets
+//	errors.go                      what the errors of package zk mean
 package zookeeper

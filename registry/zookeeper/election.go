@@ -18,7 +18,7 @@ import (
 // then finishes the owner's calls before it hands over.
 type Election struct {
 	actor.Handle
-	ref  actor.Ref[func(*seat)]
+	ref  actor.Ref[func(*candidate)]
 	name string
 }
 
@@ -29,13 +29,13 @@ func Elect(parent actor.Parent, url string, cfg Config) (*Election, error) {
 	if err != nil {
 		return nil, err
 	}
-	stance := new(stance)
+	candidacy := new(candidacy)
 	spec := actor.Spec{Name: "election " + name + "#", Mailbox: 256}
-	ref, err := actor.Loop(parent, spec, func(c *actor.Context[func(*seat)]) (func(context.Context) error, error) {
+	ref, err := actor.Loop(parent, spec, func(self *actor.Context[func(*candidate)]) (func(context.Context) error, error) {
 		// The session is the election's own, so nobody else can end it during a term.
-		client, err := cfg.open(c, url)
-		s := &seat{c: c, client: client, stance: stance, withdraw: func() {}}
-		return s.run, err
+		client, err := cfg.open(self, url)
+		c := &candidate{actor: self, client: client, candidacy: candidacy, withdraw: func() {}}
+		return c.run, err
 	})
 	if err != nil {
 		return nil, err
@@ -57,12 +57,12 @@ func (e *Election) Stand(ctx context.Context, address string, takeOver func(ctx 
 	if takeOver == nil {
 		takeOver = func(context.Context, int64) error { return nil }
 	}
-	_, err = ask(ctx, e, func(s *seat) (struct{}, error) {
-		if s.takeOver != nil {
+	_, err = ask(ctx, e, func(c *candidate) (struct{}, error) {
+		if c.takeOver != nil {
 			return struct{}{}, naming.Invalid("this server already stands for %s", e.name)
 		}
-		*s.stance = stance{registry.Lease{Name: e.name, Address: address}, takeOver}
-		s.campaign()
+		*c.candidacy = candidacy{registry.Lease{Name: e.name, Address: address}, takeOver}
+		c.campaign()
 		return struct{}{}, nil
 	})
 	return err
@@ -72,7 +72,7 @@ func (e *Election) Stand(ctx context.Context, address string, takeOver func(ctx 
 // call as Unavailable and NotRun, so that a registry.Proxy tries elsewhere. A
 // stream's context ends with its term.
 func (e *Election) Guard(ctx context.Context, info dispatch.Info, next func(context.Context) error) error {
-	t, err := ask(ctx, e, func(s *seat) (term, error) { return s.term, nil })
+	t, err := ask(ctx, e, func(c *candidate) (term, error) { return c.term, nil })
 	// The clock has the last word: after a pause of the process, timers are late.
 	if err != nil || !t.open || !time.Now().Before(t.until) {
 		return fmt.Errorf("%w: this server does not own %s", dispatch.Unavailable, e.name)
@@ -97,10 +97,10 @@ func Token(ctx context.Context) int64 {
 	return token
 }
 
-func ask[T any](ctx context.Context, e *Election, question func(*seat) (T, error)) (T, error) {
-	return actor.Ask(ctx, e.ref, func(reply actor.Reply[T]) func(*seat) {
-		return func(s *seat) {
-			if v, err := question(s); err != nil {
+func ask[T any](ctx context.Context, e *Election, question func(*candidate) (T, error)) (T, error) {
+	return actor.Ask(ctx, e.ref, func(reply actor.Reply[T]) func(*candidate) {
+		return func(c *candidate) {
+			if v, err := question(c); err != nil {
 				reply.Fail(err)
 			} else {
 				reply.Send(v)

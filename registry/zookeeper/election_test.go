@@ -29,7 +29,7 @@ var (
 	counter   = dispatch.Protocol{Name: "Counter", Version: 1}
 	increment = dispatch.NewMethod[int, int](counter, "increment")
 	whoOwns   = dispatch.NewMethod[int, record](counter, "whoOwns", dispatch.Idempotent)
-	straggle  = dispatch.NewMethod[int, int](counter, "straggle")
+	lateWrite = dispatch.NewMethod[int, int](counter, "lateWrite")
 	subscribe = dispatch.NewStream[int, int](counter, "subscribe")
 
 	storage = dispatch.Protocol{Name: "Store", Version: 1}
@@ -52,7 +52,7 @@ func TestMain(m *testing.M) {
 	})
 }
 
-func (t *trial) startStore() (address string) {
+func (t *fixture) startStore() (address string) {
 	service := must(dispatch.Spawn(t.sys, dispatch.Spec{}, func(*dispatch.Instance) (dispatch.Routes, error) {
 		var stored record
 		return dispatch.Routes{
@@ -91,7 +91,7 @@ func stand(parent actor.Parent, url, storeAddress string, cfg zookeeper.Config, 
 			defer mu.Unlock()
 			return record{Token: zookeeper.Token(ctx), Owner: cached.Owner}, nil
 		}),
-		straggle.Handle(func(ctx context.Context, value int) (int, error) { // writes once there is another owner
+		lateWrite.Handle(func(ctx context.Context, value int) (int, error) { // writes once there is another owner
 			for ; ; time.Sleep(20 * time.Millisecond) {
 				if token, err := highest.Call(ctx, store, 0); err != nil || token > zookeeper.Token(ctx) {
 					return save.Call(ctx, store, record{Token: zookeeper.Token(ctx), Value: value})
@@ -104,7 +104,8 @@ func stand(parent actor.Parent, url, storeAddress string, cfg zookeeper.Config, 
 		mu.Lock()
 		defer mu.Unlock()
 		cached.Owner = address
-		if cached.Value, err = fence.Call(ctx, store, token); err != nil || began == nil {
+		cached.Value, err = fence.Call(ctx, store, token)
+		if err != nil || began == nil {
 			return err
 		}
 		return began(ctx, token)
@@ -112,16 +113,16 @@ func stand(parent actor.Parent, url, storeAddress string, cfg zookeeper.Config, 
 	return address
 }
 
-func (t *trial) lookup() *registry.Proxy {
+func (t *fixture) lookup() *registry.Proxy {
 	cfg := registry.Config{Client: conn.ClientConfig{PeerTimeout: timeout}}
 	return must(registry.Lookup(t.sys, t.url+"/Counter", cfg, zookeeper.Config{SessionTimeout: timeout}))
 }
 
-func (t *trial) dial(address string) *conn.Client {
+func (t *fixture) dial(address string) *conn.Client {
 	return must(conn.Dial(t.sys, address, conn.ClientConfig{Attempts: 1}))
 }
 
-func (t *trial) assertStandsBy(address string) {
+func (t *fixture) assertStandsBy(address string) {
 	t.Helper()
 	_, err := increment.Call(t.Context(), t.dial(address), 1)
 	assert.ErrorContains(t, err, "does not own Counter")
@@ -130,7 +131,7 @@ func (t *trial) assertStandsBy(address string) {
 }
 
 // successor waits until callers reach an owner other than old.
-func (t *trial) successor(proxy *registry.Proxy, old record) (next record) {
+func (t *fixture) successor(proxy *registry.Proxy, old record) (next record) {
 	t.Helper()
 	t.eventually(func(c *assert.CollectT) {
 		next, _ = whoOwns.Call(t.Context(), proxy, 0)
@@ -142,7 +143,7 @@ func (t *trial) successor(proxy *registry.Proxy, old record) (next record) {
 
 // history is what concurrent callers of increment saw.
 type history struct {
-	*trial
+	*fixture
 	mu        sync.Mutex
 	calls     []porcupine.Operation
 	succeeded atomic.Int64
@@ -152,8 +153,8 @@ type history struct {
 const inDoubt = -1
 
 // record increments at each target until the history is checked.
-func (t *trial) record(targets ...dispatch.Target) *history {
-	h, start := &history{trial: t}, time.Now()
+func (t *fixture) record(targets ...dispatch.Target) *history {
+	h, start := &history{fixture: t}, time.Now()
 	var wg sync.WaitGroup
 	var stopped atomic.Bool
 	for id, target := range targets {
@@ -161,7 +162,8 @@ func (t *trial) record(targets ...dispatch.Target) *history {
 			for ; !stopped.Load(); time.Sleep(10 * time.Millisecond) {
 				op := porcupine.Operation{ClientId: id, Call: int64(time.Since(start))}
 				n, err := increment.Call(t.Context(), target, 1)
-				switch op.Output, op.Return = n, int64(time.Since(start)); dispatch.OutcomeOf(err) {
+				op.Output, op.Return = n, int64(time.Since(start))
+				switch dispatch.OutcomeOf(err) {
 				case dispatch.NotRun:
 					continue // if it did run, a number goes missing
 				case dispatch.Succeeded:
@@ -203,17 +205,17 @@ func (h *history) check() {
 }
 
 func init() {
-	alone["OwnerThatIsCutOffStepsDownBeforeAnotherStarts"] = func(t *trial) {
-		var l line
+	singleServerTests["OwnerThatIsCutOffStepsDownBeforeAnotherStarts"] = func(t *fixture) {
+		var l link
 		cfg := l.config()
 		cfg.SessionTimeout = time.Minute // the server grants 4 s, and the owner must go by that
 		store, proxy, terms := t.startStore(), t.lookup(), make(chan context.Context, 100)
 		a := stand(t.sys, t.url, store, cfg, func(ctx context.Context, _ int64) error { terms <- ctx; return nil })
 		first := must(whoOwns.Call(t.Context(), proxy, 0))
 		term, stream := <-terms, must(subscribe.Open(t.Context(), proxy, 0))
-		straggler := make(chan error, 1)
+		lateWriter := make(chan error, 1)
 		direct := t.dial(a)
-		go func() { _, err := straggle.Call(t.Context(), direct, 0); straggler <- err }()
+		go func() { _, err := lateWrite.Call(t.Context(), direct, 0); lateWriter <- err }()
 		b := stand(t.sys, t.url, store, zookeeper.Config{}, func(context.Context, int64) error {
 			assert.Error(t, term.Err(), "the old term is over")
 			t.assertStandsBy(a)
@@ -227,13 +229,13 @@ func init() {
 		_, err := stream.Recv(t.Context())
 		assert.ErrorIs(t, err, context.Canceled)
 		assert.Equal(t, b, t.successor(proxy, first).Owner)
-		assert.ErrorContains(t, <-straggler, "fenced off")
+		assert.ErrorContains(t, <-lateWriter, "fenced off")
 		l.cut.Store(false)
 		h.awaitProgress()
 		t.assertStandsBy(a)
 		h.check()
 	}
-	alone["ShutdownHandsOverAndFailsNoCall"] = func(t *trial) {
+	singleServerTests["ShutdownHandsOverAndFailsNoCall"] = func(t *fixture) {
 		store, proxy := t.startStore(), t.lookup()
 		machines := make(map[string]*actor.Supervisor)
 		start := func() {
@@ -251,7 +253,7 @@ func init() {
 		h.check()
 		assert.Len(t, h.calls, int(h.succeeded.Load()))
 	}
-	alone["UnbindDeposesTheOwnerBeforeAnotherStarts"] = func(t *trial) {
+	singleServerTests["UnbindDeposesTheOwnerBeforeAnotherStarts"] = func(t *fixture) {
 		store, proxy, terms := t.startStore(), t.lookup(), make(chan context.Context, 100)
 		stand(t.sys, t.url, store, zookeeper.Config{}, func(ctx context.Context, _ int64) error { terms <- ctx; return nil })
 		first, term := must(whoOwns.Call(t.Context(), proxy, 0)), <-terms
@@ -267,7 +269,7 @@ func init() {
 		require.NoError(t, t.open(zookeeper.Config{}).Unbind(t.Context(), "Counter"))
 		t.successor(proxy, first)
 	}
-	alone["CandidateThatCannotTakeOverMakesWay"] = func(t *trial) {
+	singleServerTests["CandidateThatCannotTakeOverMakesWay"] = func(t *fixture) {
 		store, tried := t.startStore(), make(chan struct{}, 1000)
 		stand(t.sys, t.url, store, zookeeper.Config{}, func(context.Context, int64) error {
 			tried <- struct{}{}
@@ -281,7 +283,7 @@ func init() {
 
 func TestEnsembleOutlivesItsLeader(t *testing.T) {
 	t.Parallel()
-	tr := newTrial(t, zktest.Start(t, 3))
+	tr := newFixture(t, zktest.Start(t, 3))
 	store, proxy, reg := tr.startStore(), tr.lookup(), tr.open(zookeeper.Config{})
 	for range 2 {
 		stand(tr.sys, tr.url, store, zookeeper.Config{SessionTimeout: timeout}, nil)

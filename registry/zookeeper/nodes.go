@@ -31,17 +31,11 @@ func ofKind(children []string, prefix string) []string {
 // sequence returns the ten digits that ZooKeeper has put at the end of a node's name.
 func sequence(node string) string { return node[max(len(node)-10, 0):] }
 
-func ignore(err, expected error) error {
-	if errors.Is(err, expected) {
-		return nil
-	}
-	return err
-}
-
 // children returns the up-to-date children of dir that start with prefix, oldest first.
 func (s *session) children(ctx context.Context, dir, prefix string) (children []string, err error) {
 	err = s.retry(ctx, func() (err error) {
-		if _, err = s.conn.Sync(dir); err == nil {
+		_, err = s.conn.Sync(dir)
+		if err == nil {
 			children, _, err = s.conn.Children(dir)
 		}
 		return ignore(err, zk.ErrNoNode)
@@ -68,17 +62,18 @@ func (s *session) removeAll(ctx context.Context, dir, prefix string) error {
 
 func (s *session) makeDir(dir string) error {
 	_, err := s.conn.Create(dir, nil, zk.FlagPersistent, s.ACL)
-	if errors.Is(err, zk.ErrNoNode) {
-		if err = s.makeDir(path.Dir(dir)); err == nil {
-			return s.makeDir(dir)
-		}
+	if !errors.Is(err, zk.ErrNoNode) {
+		return ignore(err, zk.ErrNodeExists)
 	}
-	return ignore(err, zk.ErrNodeExists)
+	if err := s.makeDir(path.Dir(dir)); err != nil {
+		return err
+	}
+	return s.makeDir(dir)
 }
 
-// occupy keeps an ephemeral sequential node for lease while use runs. The lease's
+// withNode keeps an ephemeral sequential node for lease while use runs. The lease's
 // id in its name finds a node whose creation was not acknowledged.
-func (s *session) occupy(ctx context.Context, kind string, lease registry.Lease, use func(node string) error) error {
+func (s *session) withNode(ctx context.Context, kind string, lease registry.Lease, use func(node string) error) error {
 	dir, prefix := s.dir(lease.Name), kind+"-"+lease.ID+"-"
 	defer s.removeAll(s.ctx, dir, prefix) //nolint:errcheck // What is left goes with the session.
 
@@ -87,13 +82,14 @@ func (s *session) occupy(ctx context.Context, kind string, lease registry.Lease,
 		node, err = s.conn.Create(dir+"/"+prefix, []byte(naming.ProviderURL(lease.Name, lease.Address)), zk.FlagEphemeralSequential, s.ACL)
 		return err
 	}
-	err := s.retry(ctx, func() (err error) {
-		if err = create(); errors.Is(err, zk.ErrNoNode) {
-			if err = s.makeDir(dir); err == nil {
-				err = create()
-			}
+	err := s.retry(ctx, func() error {
+		if err := create(); !errors.Is(err, zk.ErrNoNode) {
+			return err
 		}
-		return err
+		if err := s.makeDir(dir); err != nil {
+			return err
+		}
+		return create()
 	})
 	if err != nil {
 		return err
@@ -113,12 +109,13 @@ func (s *session) removeOlder(ctx context.Context, node, prefix string) error {
 	return s.remove(ctx, path.Dir(node), slices.DeleteFunc(siblings, func(sibling string) bool { return sequence(sibling) >= sequence(node) }))
 }
 
-// outlive returns nil once node is gone and the session is not.
-func (s *session) outlive(ctx context.Context, node string) error {
+// awaitRemoval returns nil once node is gone and the session is not.
+func (s *session) awaitRemoval(ctx context.Context, node string) error {
 	for {
 		var changed <-chan zk.Event
 		err := s.retry(ctx, func() (err error) {
-			if _, _, changed, err = s.conn.GetW(node); errors.Is(err, zk.ErrNoNode) {
+			_, _, changed, err = s.conn.GetW(node)
+			if errors.Is(err, zk.ErrNoNode) {
 				// An expiring session may still see its own nodes go, but cannot sync.
 				_, err = s.conn.Sync(node)
 			}

@@ -18,7 +18,7 @@ func (c *client) Hold(ctx context.Context, lease registry.Lease, granted func())
 		return err
 	}
 	return c.do(ctx, timeout.Release, func(s *session) error {
-		return s.occupy(ctx, providerKind, lease, func(node string) error {
+		return s.withNode(ctx, providerKind, lease, func(node string) error {
 			if lease.Replace {
 				if err := s.removeOlder(ctx, node, providerKind); err != nil {
 					return err
@@ -27,7 +27,7 @@ func (c *client) Hold(ctx context.Context, lease registry.Lease, granted func())
 			if ctx.Err() == nil {
 				granted()
 			}
-			if err := s.outlive(ctx, node); err != nil {
+			if err := s.awaitRemoval(ctx, node); err != nil {
 				return err
 			}
 			return registry.ErrUnbound
@@ -78,7 +78,10 @@ func (c *client) Follow(ctx context.Context, name string, report func(registry.C
 	if err := naming.CheckName(name); err != nil {
 		return err
 	}
-	return c.do(ctx, 0, func(s *session) error {
+	return c.start(ctx, 0, func(s *session) error {
+		if err := s.awaitFirstServer(ctx); err != nil {
+			return err
+		}
 		d := directory{session: s, name: name}
 		for first := true; ; first = false {
 			nodes, changed, err := d.watch(ctx)

@@ -13,7 +13,7 @@ import (
 )
 
 func init() {
-	alone["FrozenOrKilledOwnerLeavesALinearizableHistory"] = func(t *trial) {
+	singleServerTests["FrozenOrKilledOwnerLeavesALinearizableHistory"] = func(t *fixture) {
 		store, proxy := t.startStore(), t.lookup()
 		processes := make(map[string]*child.Process)
 		targets := []dispatch.Target{proxy, proxy}

@@ -23,6 +23,7 @@ import (
 	"github.com/stagecoach/stagecoach/actor/actortest"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/chans"
 	"github.com/stagecoach/stagecoach/registry"
 	"github.com/stagecoach/stagecoach/registry/internal/zktest"
 	"github.com/stagecoach/stagecoach/registry/zookeeper"
@@ -37,29 +38,29 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// trial is one test, with a root of its own on real servers.
-type trial struct {
+// fixture is one test, with a root of its own on real servers.
+type fixture struct {
 	*testing.T
 	sys       *actor.System
 	servers   []*zktest.Server
 	url, root string
 }
 
-func newTrial(t *testing.T, servers []*zktest.Server) *trial {
+func newFixture(t *testing.T, servers []*zktest.Server) *fixture {
 	var hosts []string
 	for _, s := range servers {
 		hosts = append(hosts, s.Address)
 	}
 	root := "/" + strings.ReplaceAll(t.Name(), "/", "-")
-	return &trial{t, actortest.NewSystem(t), servers, "zk://" + strings.Join(hosts, ",") + root, root}
+	return &fixture{t, actortest.NewSystem(t), servers, "zk://" + strings.Join(hosts, ",") + root, root}
 }
 
-func (t *trial) open(cfg zookeeper.Config) registry.Registry {
+func (t *fixture) open(cfg zookeeper.Config) registry.Registry {
 	cfg.SessionTimeout = timeout
 	return must(registry.Open(t.sys, t.url, conn.ClientConfig{}, cfg))
 }
 
-func (t *trial) bind(reg registry.Registry, address string) *registry.Binding {
+func (t *fixture) bind(reg registry.Registry, address string) *registry.Binding {
 	return must(registry.Bind(t.Context(), t.sys, reg, "Hello", address))
 }
 
@@ -68,19 +69,19 @@ type quiet struct{}
 func (quiet) Printf(string, ...any) {}
 
 // raw is a view of the nodes that does not go through the package under test.
-func (t *trial) raw() *zk.Conn {
+func (t *fixture) raw() *zk.Conn {
 	c, _, err := zk.Connect([]string{t.servers[0].Address}, 2*timeout, zk.WithLogger(quiet{}))
 	require.NoError(t, err)
 	t.Cleanup(c.Close)
 	return c
 }
 
-func (t *trial) eventually(check func(*assert.CollectT)) {
+func (t *fixture) eventually(check func(*assert.CollectT)) {
 	t.Helper()
 	require.EventuallyWithT(t, check, 40*time.Second, 20*time.Millisecond)
 }
 
-func (t *trial) expectListed(reg registry.Registry, addresses ...string) {
+func (t *fixture) expectListed(reg registry.Registry, addresses ...string) {
 	t.Helper()
 	t.eventually(func(c *assert.CollectT) {
 		all, err := reg.List(t.Context())
@@ -90,7 +91,7 @@ func (t *trial) expectListed(reg registry.Registry, addresses ...string) {
 }
 
 // watch returns a function that waits until a watch has told of just these providers.
-func (t *trial) watch(reg registry.Registry) (expect func(addresses ...string)) {
+func (t *fixture) watch(reg registry.Registry) (expect func(addresses ...string)) {
 	var present sync.Map
 	must(registry.Watch(t.sys, reg, "Hello", func(_ context.Context, c registry.Change, _ error) {
 		for _, address := range c.Added {
@@ -113,46 +114,47 @@ func (t *trial) watch(reg registry.Registry) (expect func(addresses ...string)) 
 	}
 }
 
-// line is one client's way to ZooKeeper. While it is cut, bytes vanish both ways.
-type line struct {
+// link is one client's way to ZooKeeper. While it is cut, bytes vanish both ways.
+type link struct {
 	cut      atomic.Bool
 	requests atomic.Int64
 	// afterWrite may break the connection once a request has gone out.
 	afterWrite func(request []byte) (loseReply bool)
 }
 
-func (l *line) config() zookeeper.Config {
+func (l *link) config() zookeeper.Config {
 	return zookeeper.Config{SessionTimeout: timeout, Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
 		c, err := new(net.Dialer).DialContext(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
-		return &lineConn{Conn: c, line: l}, nil
+		return &linkConn{Conn: c, link: l}, nil
 	}}
 }
 
-type lineConn struct {
+type linkConn struct {
 	net.Conn
-	line          *line
+	link          *link
 	broken, loses atomic.Bool
 }
 
-func (c *lineConn) dead() bool {
-	c.broken.CompareAndSwap(false, c.line.cut.Load())
+func (c *linkConn) dead() bool {
+	c.broken.CompareAndSwap(false, c.link.cut.Load())
 	return c.broken.Load()
 }
 
-func (c *lineConn) Write(p []byte) (int, error) {
+func (c *linkConn) Write(p []byte) (int, error) {
 	if c.dead() {
 		return len(p), nil
 	}
-	if c.line.requests.Add(1); c.line.afterWrite != nil && c.line.afterWrite(p) {
+	c.link.requests.Add(1)
+	if c.link.afterWrite != nil && c.link.afterWrite(p) {
 		c.loses.Store(true)
 	}
 	return c.Conn.Write(p)
 }
 
-func (c *lineConn) Read(p []byte) (int, error) {
+func (c *linkConn) Read(p []byte) (int, error) {
 	for {
 		switch n, err := c.Conn.Read(p); {
 		case c.loses.Load():
@@ -163,9 +165,9 @@ func (c *lineConn) Read(p []byte) (int, error) {
 	}
 }
 
-// alone are the tests that share one server.
-var alone = map[string]func(*trial){
-	"UnbindNamesANodeThatItCannotRemove": func(t *trial) {
+// singleServerTests are the tests that share one server.
+var singleServerTests = map[string]func(*fixture){
+	"UnbindNamesANodeThatItCannotRemove": func(t *fixture) {
 		reg, raw := t.open(zookeeper.Config{}), t.raw()
 		t.bind(reg, "a:1")
 		for _, node := range []string{"/Hello/provider-by-hand", "/Hello/provider-by-hand/note"} {
@@ -178,7 +180,7 @@ var alone = map[string]func(*trial){
 		assert.ErrorContains(t, err, "/Hello/provider-by-hand")
 		assert.Equal(t, dispatch.Failed, dispatch.OutcomeOf(err))
 	},
-	"ProviderIsAnEphemeralSequentialNodeThatHoldsItsURL": func(t *trial) {
+	"ProviderIsAnEphemeralSequentialNodeThatHoldsItsURL": func(t *fixture) {
 		t.bind(t.open(zookeeper.Config{}), "a:1")
 		raw := t.raw()
 		children, _, err := raw.Children(t.root + "/Hello")
@@ -190,7 +192,12 @@ var alone = map[string]func(*trial){
 		assert.Equal(t, "stagecoach://a:1/Hello", string(data))
 		assert.NotZero(t, stat.EphemeralOwner)
 	},
-	"ForeignNodesCountIfWellFormed": func(t *trial) {
+	"AddressKeepsItsZone": func(t *fixture) {
+		reg := t.open(zookeeper.Config{})
+		t.bind(reg, "[fe80::1%eth0]:1")
+		t.expectListed(reg, "[fe80::1%eth0]:1")
+	},
+	"ForeignNodesCountIfWellFormed": func(t *fixture) {
 		reg := t.open(zookeeper.Config{})
 		t.bind(reg, "a:1")
 		raw := t.raw()
@@ -199,10 +206,10 @@ var alone = map[string]func(*trial){
 		}
 		t.watch(reg)("a:1", "b:1")
 	},
-	"LostReplyToACreateLeavesNoOrphan": func(t *trial) {
+	"LostReplyToACreateLeavesNoOrphan": func(t *fixture) {
 		t.bind(t.open(zookeeper.Config{}), "a:1")
 		var lost atomic.Bool
-		l := line{afterWrite: func(request []byte) bool {
+		l := link{afterWrite: func(request []byte) bool {
 			return bytes.Contains(request, []byte("stagecoach://b:1")) && lost.CompareAndSwap(false, true)
 		}}
 		t.bind(t.open(l.config()), "b:1")
@@ -211,8 +218,8 @@ var alone = map[string]func(*trial){
 		assert.Len(t, children, 2)
 		assert.EqualValues(t, 4, stat.Cversion, "three nodes were created, and one removed")
 	},
-	"BindingsAndWatchesReturnAfterTheSessionExpires": func(t *trial) {
-		var l line
+	"BindingsAndWatchesReturnAfterTheSessionExpires": func(t *fixture) {
+		var l link
 		cutOff, other := t.open(l.config()), t.open(zookeeper.Config{})
 		t.bind(cutOff, "a:1")
 		t.bind(other, "b:1")
@@ -230,13 +237,15 @@ var alone = map[string]func(*trial){
 		require.NoError(t, c.Stop(t.Context()))
 		expect("a:1", "b:1")
 	},
-	"RequestThatWaitsOutAReconnectHidesNoChange": func(t *trial) {
-		const sync, setWatches = 9, 101
+	"RequestThatWaitsOutAReconnectHidesNoChange": func(t *fixture) {
+		const setWatches = 101
 		var breaking, broken atomic.Bool
-		sent := make(chan uint32, 1000)
-		l := &line{afterWrite: func(request []byte) bool {
-			op := binary.BigEndian.Uint32(request[8:])
-			if sent <- op; op == setWatches {
+		resumed := make(chan []byte, 1000) // the requests since the break
+		l := &link{afterWrite: func(request []byte) bool {
+			if broken.Load() {
+				resumed <- slices.Clone(request)
+			}
+			if binary.BigEndian.Uint32(request[8:]) == setWatches {
 				assert.Zero(t, binary.BigEndian.Uint64(request[12:]), "the watches are restored as of the beginning")
 			}
 			return breaking.Load() && broken.CompareAndSwap(false, true)
@@ -263,17 +272,14 @@ var alone = map[string]func(*trial){
 		<-redialled
 		t.bind(other, "b:1")
 		time.Sleep(300 * time.Millisecond) // until List has asked again
-		for len(sent) > 0 {
-			<-sent
-		}
+		chans.Drain(resumed)
 		close(proceed)
 		require.NoError(t, <-listed)
 		expect("a:1", "b:1")
-		for op := <-sent; op != setWatches; op = <-sent {
-			require.NotEqualValues(t, sync, op, "a request went ahead of the watches")
-		}
+		handshake := <-resumed
+		assert.NotZero(t, binary.BigEndian.Uint64(handshake[8:]), "it names the latest transaction, so that a server that is behind refuses")
 	},
-	"FailedWriteDoesNotWedgeTheSession": func(t *trial) {
+	"FailedWriteDoesNotWedgeTheSession": func(t *fixture) {
 		var logins atomic.Int64
 		sockets := make(chan net.Conn, 100)
 		cfg := zookeeper.Config{User: "ada", Password: "secret", Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -282,7 +288,7 @@ var alone = map[string]func(*trial){
 				return nil, err
 			}
 			sockets <- c
-			return &lineConn{Conn: c, line: &line{afterWrite: func(request []byte) bool {
+			return &linkConn{Conn: c, link: &link{afterWrite: func(request []byte) bool {
 				if bytes.Contains(request, []byte("ada:secret")) && logins.Add(1) == 2 {
 					c.Close()
 				}
@@ -295,9 +301,9 @@ var alone = map[string]func(*trial){
 		t.expectListed(reg, "a:1")
 		assert.Greater(t, logins.Load(), int64(2))
 	},
-	"ServerNamesAreResolvedAtEachDial": func(t *trial) {
+	"ServerNamesAreResolvedAtEachDial": func(t *fixture) {
 		var moved atomic.Bool
-		var l line
+		var l link
 		t.url = "zk://moving.test,gone.test" + t.root
 		reg := t.open(zookeeper.Config{Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
 			switch {
@@ -314,7 +320,7 @@ var alone = map[string]func(*trial){
 		t.bind(reg, "b:1")
 		t.expectListed(reg, "a:1", "b:1")
 	},
-	"OnlyTheUserChangesItsNames": func(t *trial) {
+	"OnlyTheUserChangesItsNames": func(t *fixture) {
 		owner := t.open(zookeeper.Config{User: "me", Password: "secret"})
 		t.bind(owner, "a:1")
 		for _, cfg := range []zookeeper.Config{{}, {User: "me", Password: "guess"}} {
@@ -325,13 +331,13 @@ var alone = map[string]func(*trial){
 			t.expectListed(stranger, "a:1")
 		}
 	},
-	"ACLCanHideNames": func(t *trial) {
+	"ACLCanHideNames": func(t *fixture) {
 		t.bind(t.open(zookeeper.Config{User: "me", Password: "secret", ACL: zk.AuthACL(zk.PermAll)}), "a:1")
 		_, err := increment.Call(t.Context(), must(registry.Lookup(t.sys, t.url+"/Hello", registry.Config{}, zookeeper.Config{})), 1)
 		assert.ErrorIs(t, err, dispatch.Denied)
 		assert.ErrorContains(t, err, "check Config.User")
 	},
-	"HiddenNameHidesNoOther": func(t *trial) {
+	"HiddenNameHidesNoOther": func(t *fixture) {
 		reg := t.open(zookeeper.Config{})
 		t.bind(reg, "a:1")
 		hider := t.open(zookeeper.Config{User: "me", Password: "secret", ACL: zk.AuthACL(zk.PermAll)})
@@ -340,7 +346,7 @@ var alone = map[string]func(*trial){
 		require.NoError(t, err)
 		assert.Equal(t, map[string][]string{"Hello": {"a:1"}}, all)
 	},
-	"ChangeAmongAThousandProvidersReadsOneNode": func(t *trial) {
+	"ChangeAmongAThousandProvidersReadsOneNode": func(t *fixture) {
 		reg, raw := t.open(zookeeper.Config{}), t.raw()
 		t.bind(reg, "a:1")
 		all := []string{"a:1"}
@@ -356,7 +362,7 @@ var alone = map[string]func(*trial){
 			_, err := raw.Multi(batch...)
 			require.NoError(t, err)
 		}
-		var l line
+		var l link
 		expect := t.watch(t.open(l.config()))
 		expect(all...)
 		assert.Greater(t, l.requests.Swap(0), int64(1000))
@@ -370,15 +376,15 @@ func TestOneServer(t *testing.T) {
 	t.Parallel()
 	servers := zktest.Start(t, 1)
 	var wg sync.WaitGroup // these mostly wait, so they need no place among the parallel tests
-	for name, test := range alone {
-		wg.Go(func() { t.Run(name, func(t *testing.T) { test(newTrial(t, servers)) }) })
+	for name, test := range singleServerTests {
+		wg.Go(func() { t.Run(name, func(t *testing.T) { test(newFixture(t, servers)) }) })
 	}
 	wg.Wait()
 }
 
 func TestBindingsReturnToAServerThatLostItsData(t *testing.T) {
 	t.Parallel()
-	tr := newTrial(t, zktest.Start(t, 1))
+	tr := newFixture(t, zktest.Start(t, 1))
 	reg := tr.open(zookeeper.Config{})
 	for range 20 { // the new server will be behind what this client has seen, and refuse it
 		require.NoError(t, tr.bind(reg, "b:1").Stop(t.Context()))

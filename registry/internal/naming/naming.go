@@ -38,13 +38,29 @@ func CheckName(name string) error {
 // SplitAddress returns the host, which may be empty, and the port of an address.
 func SplitAddress(address string) (host, port string, err error) {
 	host, port, _ = net.SplitHostPort(address)
-	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || len(port) > 5 || host != "" && !isWord(host) && net.ParseIP(host) == nil {
+	n, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || n == 0 || len(port) > 5 || host != "" && !isWord(host) && !parseIP(host).IsValid() {
 		return "", "", Invalid(`%.100q is not an address; write "host:port", with a port from 1 to 65535 and an IPv6 host in brackets`, address)
 	}
 	return host, port, nil
 }
 
-func isWildcard(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
+// parseIP returns the address that host is, less its IPv6 zone, or the zero Addr.
+func parseIP(host string) netip.Addr {
+	ip, _ := netip.ParseAddr(host)
+	if ip.Zone() != "" && !isWord(ip.Zone()) {
+		return netip.Addr{}
+	}
+	return ip.WithZone("").Unmap()
+}
+
+func isWildcard(host string) bool { return host == "" || parseIP(host).IsUnspecified() }
+
+// IsLoopback reports whether "host:port" reaches only the machine that dials it.
+func IsLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	return strings.EqualFold(host, "localhost") || parseIP(host).IsLoopback()
+}
 
 // CheckBinding refuses a bad name, and an address that nobody could dial.
 func CheckBinding(name, address string) error {
@@ -137,7 +153,8 @@ func Parse(url, defaultPort string) (u URL, err error) {
 	u.Scheme = strings.ToLower(scheme)
 	hosts, path, _ := strings.Cut(rest, "/")
 	for address := range strings.SplitSeq(hosts, ",") {
-		if address = strings.TrimSpace(address); !strings.Contains(address, ":") || strings.HasSuffix(address, "]") {
+		address = unescapeZone(strings.TrimSpace(address))
+		if !strings.Contains(address, ":") || strings.HasSuffix(address, "]") {
 			address += ":" + defaultPort
 		}
 		if host, _, err := SplitAddress(address); err != nil {
@@ -156,6 +173,15 @@ func Parse(url, defaultPort string) (u URL, err error) {
 	return u, nil
 }
 
+// unescapeZone reads the "%25" that starts an IPv6 zone in a URL. A bare "%", as people
+// also write it, stays as it is.
+func unescapeZone(address string) string {
+	if strings.Contains(address, "%25]") { // a bare one, before the zone "25"
+		return address
+	}
+	return strings.Replace(address, "%25", "%", 1)
+}
+
 // Split divides the URL of a name into that of its registry, and the name.
 func Split(url string) (registry, name string, err error) {
 	u, err := Parse(url, "1") // the port is not used
@@ -171,5 +197,5 @@ func Split(url string) (registry, name string, err error) {
 
 // ProviderURL returns the URL of one provider of name.
 func ProviderURL(name, address string) string {
-	return fmt.Sprintf("%s://%s/%s", Scheme, address, name)
+	return fmt.Sprintf("%s://%s/%s", Scheme, strings.Replace(address, "%", "%25", 1), name)
 }

@@ -21,7 +21,8 @@ func TestWildcardBecomesTheOnlyReachableAddress(t *testing.T) {
 			own = append(own, netip.MustParseAddr(ip))
 		}
 		got, err := choose(c.wildcard, "80", own)
-		if assert.Equal(t, c.want, got); c.wantErr != "" {
+		assert.Equal(t, c.want, got)
+		if c.wantErr != "" {
 			assert.ErrorContains(t, err, c.wantErr)
 		}
 	}
@@ -31,4 +32,22 @@ func TestHostsWithoutAPortGetTheDefault(t *testing.T) {
 	u, err := Parse("zk://a, b:1,[::1],[::1]:2/x/y/", "2181")
 	require.NoError(t, err)
 	assert.Equal(t, URL{"zk", []string{"a:2181", "b:1", "[::1]:2181", "[::1]:2"}, []string{"x", "y"}}, u)
+}
+
+func TestZonesSurviveAURL(t *testing.T) {
+	for _, address := range []string{"[fe80::1%eth0]:1", "[fe80::1%eth0.7]:1", "[fe80::1%25]:1", "[fe80::1%251]:1"} {
+		require.NoError(t, CheckBinding("Name", address))
+		u, err := Parse(ProviderURL("Name", address), "2")
+		require.NoError(t, err)
+		assert.Equal(t, []string{address}, u.Hosts)
+	}
+	u, err := Parse("zk://[fe80::1%eth0],[fe80::1%25eth0]:1,[fe80::1%25]", "2")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"[fe80::1%eth0]:2", "[fe80::1%eth0]:1", "[fe80::1%25]:2"}, u.Hosts)
+
+	assert.True(t, IsLoopback("[::1%lo]:1"))
+	assert.ErrorContains(t, CheckBinding("Name", "[::%lo]:1"), "wildcard")
+	for _, address := range []string{"[fe80::1%]:1", "[fe80::1%a/b]:1", "[fe80::1%a,b]:1", "10.0.0.1%eth0:1"} {
+		assert.ErrorContains(t, CheckBinding("Name", address), "is not an address")
+	}
 }

@@ -45,8 +45,8 @@ func Require(t testing.TB) {
 	t.Skip(why)
 }
 
-// Start runs an ensemble of n servers until the test ends.
-func Start(t testing.TB, n int) []*Server {
+// Start runs an ensemble of n servers until the test ends. Each setting is a line of zoo.cfg.
+func Start(t testing.TB, n int, settings ...string) []*Server {
 	t.Helper()
 	Require(t)
 	servers, ports := make([]*Server, n), freePorts(t, 3*n)
@@ -54,6 +54,7 @@ func Start(t testing.TB, n int) []*Server {
 	for i := 0; i < n && n > 1; i++ {
 		members = fmt.Appendf(members, "server.%d=127.0.0.1:%d:%d\n", i+1, ports[n+i], ports[2*n+i])
 	}
+	members = append(members, strings.Join(settings, "\n")...)
 	for i := range servers {
 		s := &Server{Address: fmt.Sprint("127.0.0.1:", ports[i]), dir: t.TempDir()}
 		config := fmt.Sprintf("tickTime=%d\ninitLimit=50\nsyncLimit=15\ndataDir=%s\nclientPortAddress=127.0.0.1\nclientPort=%d\n"+

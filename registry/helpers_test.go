@@ -55,8 +55,8 @@ func spread(t *testing.T, target dispatch.Target, n int) map[string]int {
 	return counts
 }
 
-// hammer runs call in n goroutines until stop, which returns how many succeeded.
-func hammer(t *testing.T, n int, call func(i int) error) (stop func() int) {
+// startLoad runs call in n goroutines until stop, which returns how many succeeded.
+func startLoad(t *testing.T, n int, call func(i int) error) (stop func() int) {
 	var wg sync.WaitGroup
 	var stopped atomic.Bool
 	var calls atomic.Int64
@@ -73,8 +73,8 @@ func hammer(t *testing.T, n int, call func(i int) error) (stop func() int) {
 	return stop
 }
 
-// world is machines on fake time. Each address has a network of its own to break.
-type world struct {
+// simulation is machines on fake time. Each address has a network of its own to break.
+type simulation struct {
 	*testing.T
 	sys      *actor.System
 	networks sync.Map
@@ -83,25 +83,25 @@ type world struct {
 
 const registryAddress = "registry:1099"
 
-func inWorld(t *testing.T, test func(*world)) {
+func simulate(t *testing.T, test func(*simulation)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t}
+		sim := &simulation{T: t}
 		for _, address := range []string{registryAddress, "a:1", "b:1", "c:1", "d:1"} {
-			w.networks.Store(address, conntest.NewNetwork(t))
+			sim.networks.Store(address, conntest.NewNetwork(t))
 		}
-		w.sys = actortest.NewSystem(t)
-		w.client.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
-			if n := w.network(address); n != nil {
+		sim.sys = actortest.NewSystem(t)
+		sim.client.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if n := sim.network(address); n != nil {
 				return n.Dial(ctx, network, address)
 			}
 			return nil, fmt.Errorf("no route to %s", address)
 		}
-		test(w)
+		test(sim)
 	})
 }
 
-func (w *world) network(address string) *conntest.Network {
-	v, _ := w.networks.Load(address)
+func (sim *simulation) network(address string) *conntest.Network {
+	v, _ := sim.networks.Load(address)
 	n, _ := v.(*conntest.Network)
 	return n
 }
@@ -115,45 +115,46 @@ type machine struct {
 type behaviour func(ctx context.Context, n int) error
 
 // serve starts a provider that does behave, if that is not nil, before it answers.
-func (w *world) serve(address string, behave behaviour, interceptors ...dispatch.Interceptor) *machine {
-	m := &machine{Supervisor: must(actor.Supervise(w.sys, actor.Spec{}))}
+func (sim *simulation) serve(address string, behave behaviour, interceptors ...dispatch.Interceptor) *machine {
+	m := &machine{Supervisor: must(actor.Supervise(sim.sys, actor.Spec{}))}
 	answer := func(ctx context.Context, n int) (string, error) {
-		if m.ran.Add(1); behave != nil {
+		m.ran.Add(1)
+		if behave != nil {
 			return address, behave(ctx, n)
 		}
 		return address, nil
 	}
 	service := must(dispatch.Pool(m, dispatch.Spec{Interceptors: interceptors}, read.Handle(answer), write.Handle(answer), once.Handle(answer),
 		feed.Handle(func(ctx context.Context, _ int, out *dispatch.Sender[string]) error { return out.Send(ctx, address) })))
-	m.server = must(conn.Serve(m, w.network(address).Listen(address), conn.ServerConfig{}, service))
+	m.server = must(conn.Serve(m, sim.network(address).Listen(address), conn.ServerConfig{}, service))
 	return m
 }
 
-func (w *world) host() *machine {
-	m := &machine{Supervisor: must(actor.Supervise(w.sys, actor.Spec{}))}
+func (sim *simulation) host() *machine {
+	m := &machine{Supervisor: must(actor.Supervise(sim.sys, actor.Spec{}))}
 	service := must(registry.Host(m, registry.HostConfig{}))
-	m.server = must(conn.Serve(m, w.network(registryAddress).Listen(registryAddress), conn.ServerConfig{}, service))
+	m.server = must(conn.Serve(m, sim.network(registryAddress).Listen(registryAddress), conn.ServerConfig{}, service))
 	return m
 }
 
-func (w *world) open(parent actor.Parent) registry.Registry {
-	return must(registry.Open(parent, "stagecoach://registry", w.client))
+func (sim *simulation) open(parent actor.Parent) registry.Registry {
+	return must(registry.Open(parent, "stagecoach://registry", sim.client))
 }
 
-func (w *world) provide(address string, behave behaviour) *machine {
-	m := w.serve(address, behave)
-	must(registry.Bind(w.Context(), m, w.open(m), hello.Name, address))
+func (sim *simulation) provide(address string, behave behaviour) *machine {
+	m := sim.serve(address, behave)
+	must(registry.Bind(sim.Context(), m, sim.open(m), hello.Name, address))
 	return m
 }
 
-func (w *world) lookup() *registry.Proxy {
+func (sim *simulation) lookup() *registry.Proxy {
 	defer synctest.Wait()
-	return must(registry.Lookup(w.sys, "stagecoach://registry/Hello", registry.Config{Client: w.client}))
+	return must(registry.Lookup(sim.sys, "stagecoach://registry/Hello", registry.Config{Client: sim.client}))
 }
 
-func (w *world) fixed(balance registry.Balance, addresses ...string) *registry.Proxy {
+func (sim *simulation) fixed(balance registry.Balance, addresses ...string) *registry.Proxy {
 	defer synctest.Wait()
-	return must(registry.LookupIn(w.sys, registry.Fixed(addresses...), hello.Name, registry.Config{Client: w.client, Balance: balance}))
+	return must(registry.LookupIn(sim.sys, registry.Fixed(addresses...), hello.Name, registry.Config{Client: sim.client, Balance: balance}))
 }
 
 func refuse(code dispatch.Code, when func() bool) dispatch.Interceptor {
