@@ -25,6 +25,7 @@
 //	system.go spawn.go spec.go    starting systems, supervisors and actors
 //	ref.go ask.go handle.go       sending, asking and stopping
 //	event.go snapshot.go          observing
+//	crashes.go                    the crashes that a snapshot lists
 //
 // What runs on an actor's goroutine:
 //

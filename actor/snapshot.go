@@ -1,6 +1,7 @@
 package actor
 
 import (
+	"slices"
 	"time"
 
 	"github.com/stagecoach/stagecoach/internal/chans"
@@ -22,6 +23,9 @@ type Snapshot struct {
 	// Actors lists each member before its children, and those in start order.
 	Actors      []Info
 	DeadLetters uint64
+	Crashes     []Crash // the latest 100, newest first
+	Started     time.Time
+	Err         error // why the system ended, once it has
 }
 
 // Info describes one member of the tree.
@@ -42,7 +46,7 @@ type Info struct {
 }
 
 // Snapshot describes the tree. It waits for no actor, so it works while one is
-// stuck. Once the system has ended, only DeadLetters is set.
+// stuck. Once the system has ended, it has no Actors.
 func (s *System) Snapshot() Snapshot { return s.node.loop.snapshot(false) }
 
 // Survey is Snapshot for the system that member is in. It also asks the actors
@@ -77,12 +81,17 @@ func (l *supervisorLoop) snapshot(survey bool) Snapshot {
 			w.stride, w.offset = size/maxWakes+1, t.surveys
 		}
 		w.visit(l.root, 0)
-		return Snapshot{Actors: w.list, DeadLetters: t.deadLetters}
+		return t.snapshotOf(w.list)
 	})
 	if snap.Actors == nil && chans.IsClosed(l.root.done) {
-		snap.DeadLetters = l.deadLetters
+		snap = l.final
+		snap.Crashes = slices.Clone(snap.Crashes)
 	}
 	return snap
+}
+
+func (t *tree) snapshotOf(actors []Info) Snapshot {
+	return Snapshot{Actors: actors, DeadLetters: t.deadLetters, Crashes: slices.Clone(t.crashes), Started: t.startTime, Err: t.loop.root.err}
 }
 
 func (n *node) size() int {

@@ -136,6 +136,7 @@ func (t *tree) loopReturned(n *node, o outcome) {
 	n.overdue = false
 	if o.cause != nil {
 		n.outcome = o
+		t.crashes.add(n, o.cause)
 		t.loop.log.record(Event{Kind: Crashed, Path: n.path, Err: o.cause})
 	}
 	n.state = Stopping

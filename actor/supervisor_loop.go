@@ -15,7 +15,7 @@ type supervisorLoop struct {
 	requests chan func(*tree) // anyone to the loop
 	gone     chan struct{}    // closed when it takes no more requests
 
-	deadLetters uint64 // the final count, set before the root's done is closed
+	final Snapshot // of the ended system, set before the root's done is closed
 }
 
 func (l *supervisorLoop) run(t *tree) {
@@ -30,7 +30,7 @@ func (l *supervisorLoop) run(t *tree) {
 		request(t)
 	}
 	l.log.close()
-	l.deadLetters = t.deadLetters
+	l.final = t.snapshotOf(nil)
 	close(l.root.done)
 }
 

@@ -3,6 +3,7 @@ package actor
 import (
 	"os"
 	"reflect"
+	"time"
 
 	"github.com/rs/zerolog"
 )
@@ -65,7 +66,7 @@ func NewSystem(cfg Config) *System {
 		gone:     make(chan struct{}),
 	}
 	root.loop, root.path, root.state = loop, "/", Running
-	t := &tree{loop: loop}
+	t := &tree{loop: loop, startTime: time.Now()}
 	if err != nil {
 		root.cause = err
 		t.halt(root, stop)

@@ -1,6 +1,10 @@
 package actor
 
-import "github.com/stagecoach/stagecoach/internal/chans"
+import (
+	"time"
+
+	"github.com/stagecoach/stagecoach/internal/chans"
+)
 
 // tree holds the rules of supervision. Only the supervisor loop has it, so code
 // that is given a *tree may touch the loop's fields of any node.
@@ -10,6 +14,8 @@ type tree struct {
 	touched     []*node // their plans may be able to move on
 	serial      uint64  // the latest number given to a name
 	deadLetters uint64
+	crashes     crashList
+	startTime   time.Time
 	surveys     int
 }
 
