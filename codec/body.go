@@ -2,11 +2,19 @@ package codec
 
 import (
 	"fmt"
+	"math"
 	"reflect"
+
+	"github.com/stagecoach/stagecoach/codec/internal/marshal"
+	"github.com/stagecoach/stagecoach/codec/internal/shape"
+	"github.com/stagecoach/stagecoach/codec/internal/syntax"
 )
 
 // A Codec turns Go values into bodies and back. It must be safe for concurrent use.
 // Programs use one through [For], which checks the type once and contains panics.
+//
+// A Codec whose values can be much larger than their bodies should also have the method
+// DecodedSize(data []byte) int, which [Body.DecodedSize] then uses.
 type Codec interface {
 	// Name identifies the encoding: "cbor", "json", "protobuf".
 	Name() string
@@ -27,8 +35,8 @@ type Binder interface {
 // A Body encodes and decodes values of one type. It is safe for concurrent use.
 // The zero Body uses the default encoding, and leaves the check of T to Append.
 type Body[T any] struct {
-	codec Codec // nil for the default
-	ints  bool  // it is CBOR, so integers may take the short way
+	codec Codec       // nil for raw bodies, and in the zero Body
+	plan  *shape.Plan // set if codec is a format
 }
 
 // For returns the Body that carries T in c, or says why T cannot arrive equal.
@@ -36,28 +44,41 @@ type Body[T any] struct {
 // A nil c is the default: []byte and string travel as they are, struct{} as no
 // bytes, and all else as [CBOR]. A named codec encodes every type its own way.
 func For[T any](c Codec) (Body[T], error) {
-	b := Body[T]{c, c == nil}
-	if b.raw() {
-		return b, nil
+	if c == nil {
+		c = defaultFormat
 	}
-	var err error
-	if f, ok := b.named().(*format); ok {
-		b.codec, err = f.bind(reflect.TypeFor[T]())
-	} else {
-		err = c.Check(reflect.TypeFor[T]())
+	t := reflect.TypeFor[T]()
+	if f, ok := c.(*format); ok {
+		if f.allowsRaw && f.err == nil && canBeRaw[T]() {
+			return Body[T]{}, nil
+		}
+		plan, err := f.compile(t)
+		if err != nil {
+			return Body[T]{}, err
+		}
+		return Body[T]{f, plan}, nil
 	}
+	err := c.Check(t)
 	if err != nil {
 		return Body[T]{}, err
 	}
 	if binder, ok := c.(Binder); ok {
-		b.codec = binder.Bind(reflect.TypeFor[T]())
+		c = binder.Bind(t)
 	}
-	return b, nil
+	return Body[T]{codec: c}, nil
+}
+
+func canBeRaw[T any]() bool {
+	switch any((*T)(nil)).(type) {
+	case *[]byte, *string, *struct{}:
+		return true
+	}
+	return false
 }
 
 // Name returns "raw" for values that travel as they are, else the codec's name.
 func (b Body[T]) Name() string {
-	if b.raw() {
+	if b.codec == nil && canBeRaw[T]() {
 		return "raw"
 	}
 	return b.named().Name()
@@ -89,23 +110,28 @@ func (b Body[T]) Append(buf []byte, v T) ([]byte, error) {
 			return buf, nil
 		}
 	}
-	if b.ints {
+	if b.plan != nil { // counters and ids are common bodies, and need no reflection
 		switch p := any(&v).(type) {
 		case *int:
-			return appendInt(buf, int64(*p)), nil
+			return b.plan.Format.Writer().Int(buf, int64(*p)), nil
 		case *int64:
-			return appendInt(buf, *p), nil
+			return b.plan.Format.Writer().Int(buf, *p), nil
 		}
 	}
-	var out []byte
-	err := b.attempt("encode", func(c Codec) (err error) {
-		out, err = c.Append(buf, v)
-		return err
-	})
+	out, err := b.encode(buf, v)
 	if err != nil {
 		return buf, err
 	}
 	return out, nil
+}
+
+func (b Body[T]) encode(buf []byte, v T) (_ []byte, err error) {
+	defer b.explain("encode", &err)
+	if b.plan == nil {
+		return b.named().Append(buf, v)
+	}
+	// The pointer keeps T's own type where that is an interface.
+	return marshal.Append(buf, b.plan, reflect.ValueOf(new(v)).Elem(), b.codec.(*format).sorted)
 }
 
 // Decode takes ownership of data: a raw []byte is data itself, or nil if empty.
@@ -129,31 +155,76 @@ func (b Body[T]) Decode(data []byte) (T, error) {
 			return v, nil
 		}
 	}
-	if b.ints {
+	if b.plan != nil && b.plan.Format == syntax.CBOR {
+		done := false
 		switch p := any(&v).(type) {
 		case *int:
-			if decodeInt(data, p) {
-				return v, nil
-			}
+			*p, done = plainInt[int](data)
 		case *int64:
-			if decodeInt(data, p) {
-				return v, nil
-			}
+			*p, done = plainInt[int64](data)
+		}
+		if done {
+			return v, nil
 		}
 	}
-	into := new(T) // not &v, which would put the raw paths on the heap too
-	if err := b.attempt("decode", func(c Codec) error { return c.Decode(data, into) }); err != nil {
+	into := new(T) // not &v, which would put the paths above on the heap too
+	err := b.decode(data, into)
+	if err != nil {
 		return v, err
 	}
 	return *into, nil
 }
 
-func (b Body[T]) raw() bool {
-	switch any((*T)(nil)).(type) {
-	case *[]byte, *string, *struct{}:
-		return b.codec == nil
+// plainInt reads a CBOR body that is one integer in the range of N.
+func plainInt[N int | int64](data []byte) (N, bool) {
+	in := syntax.CBOR.Scan(data)
+	n, ok := in.Next().Int64()
+	if !ok || in.Finish() != nil || int64(N(n)) != n {
+		return 0, false
 	}
-	return false
+	return N(n), true
+}
+
+func (b Body[T]) decode(data []byte, into *T) (err error) {
+	defer b.explain("decode", &err)
+	if b.plan == nil {
+		return b.named().Decode(data, into)
+	}
+	return marshal.Decode(data, b.plan, reflect.ValueOf(into).Elem())
+}
+
+// DecodedSize returns an upper estimate of the memory that the result of Decode(data)
+// will hold, beside data itself. It allocates nothing, and takes any input. A body that
+// Decode refuses for its size counts as 0, since nothing is allocated for it.
+//
+// The estimate comes from the type and the length of data while that gives 32 KiB or
+// less, and else from one scan of data. For a [Codec] without a DecodedSize of its own,
+// it is the length of data.
+func (b Body[T]) DecodedSize(data []byte) int {
+	if b.plan != nil {
+		return int(min(b.plan.Estimate(data), math.MaxInt))
+	}
+	if b.codec != nil {
+		return decodedSize(b.codec, data)
+	}
+	switch any((*T)(nil)).(type) {
+	case *[]byte, *struct{}:
+		return 0
+	}
+	return int(shape.Allocation(int64(len(data))))
+}
+
+func decodedSize(c Codec, data []byte) (size int) {
+	sizer, ok := c.(interface{ DecodedSize(data []byte) int })
+	if !ok {
+		return len(data)
+	}
+	defer func() {
+		if recover() != nil {
+			size = len(data)
+		}
+	}()
+	return max(sizer.DecodedSize(data), 0)
 }
 
 func (b Body[T]) named() Codec {
@@ -163,15 +234,13 @@ func (b Body[T]) named() Codec {
 	return b.codec
 }
 
-// attempt runs one step of the codec, which may call a user's marshal methods.
-func (b Body[T]) attempt(verb string, step func(Codec) error) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("panic: %v", p)
-		}
-		if err != nil {
-			err = fmt.Errorf("codec: cannot %s %v as %s: %w", verb, reflect.TypeFor[T](), b.Name(), err)
-		}
-	}()
-	return step(b.named())
+// explain is deferred around a step of the codec, which may call a user's marshal
+// methods. It turns a panic into an error, and says what the step was.
+func (b Body[T]) explain(verb string, err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("panic: %v", p)
+	}
+	if *err != nil {
+		*err = fmt.Errorf("codec: cannot %s %v as %s: %w", verb, reflect.TypeFor[T](), b.Name(), *err)
+	}
 }

@@ -59,3 +59,25 @@ func ExampleDecoder() {
 	fmt.Println(got.ID, string(data[n:]))
 	// Output: 7 Hello
 }
+
+type Event interface{ isEvent() }
+
+type Opened struct{ Owner string }
+type Closed struct{ Reason string }
+
+func (Opened) isEvent() {}
+func (Closed) isEvent() {}
+
+var bankCodec = codec.Sum(codec.JSON, map[string]Event{
+	"opened": Opened{},
+	"closed": Closed{},
+})
+
+func ExampleSum() {
+	body, err := codec.For[[]Event](bankCodec)
+	check(err)
+	data, err := body.Append(nil, []Event{Opened{"Ann"}, Closed{"moved"}})
+	check(err)
+	fmt.Println(string(data))
+	// Output: [{"opened":{"Owner":"Ann"}},{"closed":{"Reason":"moved"}}]
+}

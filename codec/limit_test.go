@@ -41,6 +41,7 @@ func refusedUnallocated[T any](c codec.Codec, data string) func(*testing.T) {
 		runtime.ReadMemStats(&before)
 		_, err := body.Decode([]byte(data))
 		direct := c.Decode([]byte(data), new(T))
+		assert.Zero(t, body.DecodedSize([]byte(data)))
 		runtime.ReadMemStats(&after)
 		assert.ErrorContains(t, err, "would take more than its limit")
 		assert.ErrorContains(t, direct, "would take more than its limit")
@@ -63,7 +64,7 @@ func TestABodyThatWouldSwellIsRefusedBeforeAllocating(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"nulls":              refusedUnallocated[[]Bulky](codec.CBOR, nulls),
 		"pointers":           refusedUnallocated[[]*Bulky](codec.CBOR, cborList(swarm, "\xa0")),
-		"tagged nulls":       refusedUnallocated[[]*Bulky](codec.CBOR, cborList(swarm, "\xc6\xf6")),
+		"labelled maps":      refusedUnallocated[[]*Bulky](codec.CBOR, cborList(swarm, "\xd8\x1c\xa0")),
 		"indefinite length":  refusedUnallocated[[]Bulky](codec.CBOR, "\x9f"+strings.Repeat("\xa0", swarm)+"\xff"),
 		"many short lists":   refusedUnallocated[[][]Bulky](codec.CBOR, cborList(swarm, "\x81\xf6")),
 		"map":                refusedUnallocated[map[int]Bulky](codec.CBOR, "\xbf"+strings.Repeat("\x00\xf6", swarm)+"\xff"),
@@ -84,10 +85,10 @@ func TestABodyThatWouldSwellIsRefusedBeforeAllocating(t *testing.T) {
 
 func TestTheDecodedSizeLimitIsAsDocumented(t *testing.T) {
 	body := bodyOf[[]Bulky](t, nil)
-	items, err := body.Decode([]byte(cborList(1024, "\xf6")))
+	items, err := body.Decode([]byte(cborList(1024, "\xa0")))
 	require.NoError(t, err)
 	assert.Equal(t, 1024, len(items))
-	_, err = body.Decode([]byte(cborList(1025, "\xf6")))
+	_, err = body.Decode([]byte(cborList(1025, "\xa0")))
 	assert.ErrorContains(t, err, "a body of 1030 bytes would take more than its limit of 67125344")
 }
 
