@@ -4,7 +4,6 @@ import (
 	"reflect"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
@@ -17,7 +16,7 @@ func shallow(t reflect.Type) (answer bool) {
 			answer = generated(t.Elem()) && bounded(t.Elem(), structParts, map[reflect.Type]bool{})
 		}
 	}()
-	m := reflect.New(t.Elem()).Interface().(proto.Message).ProtoReflect().Descriptor()
+	m := emptyMessage(t).Descriptor()
 	return bounded(m, messageParts, map[protoreflect.MessageDescriptor]bool{})
 }
 

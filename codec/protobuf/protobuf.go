@@ -3,20 +3,31 @@ package protobuf
 
 import (
 	"fmt"
+	"math"
 	"reflect"
+	"runtime"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/codec/internal/shape"
+	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
 // Codec encodes pointers to generated messages in the binary wire format.
-// A nil message travels as no bytes, and arrives as an empty message.
+// A nil message travels as no bytes, and arrives as an empty message. A body may
+// decode to at most 64 MiB plus 16 times its own size.
 var Codec codec.Codec = messages{}
 
 type messages struct {
-	shallow bool // it is bound to a type that cannot hold itself
+	// Bind sets these.
+	bound   reflect.Type
+	shallow bool   // the type cannot hold itself
+	sizer   *sizer // nil if the type had no descriptor yet
+	// spare is a free list of sizers for such a type, which are made when a body comes.
+	spare chan *sizer
 }
 
 func (messages) Name() string { return "protobuf" }
@@ -29,7 +40,53 @@ func (messages) Check(t reflect.Type) error {
 }
 
 // Bind implements codec.Binder.
-func (messages) Bind(t reflect.Type) codec.Codec { return messages{shallow: shallow(t)} }
+func (messages) Bind(t reflect.Type) codec.Codec {
+	c := messages{bound: t, shallow: shallow(t), sizer: earlySizer(t)}
+	if c.sizer == nil {
+		c.spare = make(chan *sizer, runtime.GOMAXPROCS(0))
+	}
+	return c
+}
+
+func emptyMessage(t reflect.Type) protoreflect.Message {
+	return reflect.New(t.Elem()).Interface().(proto.Message).ProtoReflect()
+}
+
+// earlySizer returns nil before the init of the type's generated code, which runs after
+// the declarations in its package, and for a dynamic message.
+func earlySizer(t reflect.Type) (s *sizer) {
+	defer func() { _ = recover() }()
+	return newSizer(emptyMessage(t))
+}
+
+// estimate bounds the memory of a message of type t. It scans data unless a bound from
+// the length alone is within enough.
+func (c messages) estimate(t reflect.Type, data []byte, enough int64) int64 {
+	if c.sizer != nil {
+		return c.sizer.estimate(data, enough)
+	}
+	s, ok := chans.Poll(c.spare)
+	if !ok {
+		s = newSizer(emptyMessage(t))
+	}
+	defer chans.Offer(c.spare, s)
+	return s.estimate(data, enough)
+}
+
+// DecodedSize is for codec.Body's method of that name.
+func (c messages) DecodedSize(data []byte) int {
+	if c.bound == nil {
+		return len(data)
+	}
+	size := c.estimate(c.bound, data, shape.SmallEstimate)
+	if size > shape.Limit(len(data)) {
+		return 0
+	}
+	return int(min(size, math.MaxInt))
+}
+
+// alwaysFits is the size of a body that would need structs of 32 KiB to pass the limit.
+const alwaysFits = 4 << 10
 
 func (c messages) Append(buf []byte, v any) ([]byte, error) {
 	m, ok := v.(proto.Message)
@@ -44,8 +101,14 @@ func (c messages) Append(buf []byte, v any) ([]byte, error) {
 
 func (c messages) Decode(data []byte, into any) error {
 	target := reflect.ValueOf(into).Elem()
-	if err := c.Check(target.Type()); err != nil {
-		return err
+	if target.Type() != c.bound {
+		err := c.Check(target.Type())
+		if err != nil {
+			return err
+		}
+	}
+	if limit := shape.Limit(len(data)); len(data) > alwaysFits && c.estimate(target.Type(), data, limit) > limit {
+		return shape.OverLimit(len(data))
 	}
 	target.Set(reflect.New(target.Type().Elem()))
 	return proto.Unmarshal(data, target.Interface().(proto.Message))

@@ -13,7 +13,7 @@ import (
 // Schema gives reflection the full name of the message t, and a FileDescriptorSet
 // of its file and all that the file imports.
 func (messages) Schema(t reflect.Type) (name string, schema []byte) {
-	message := reflect.New(t.Elem()).Interface().(proto.Message).ProtoReflect().Descriptor()
+	message := emptyMessage(t).Descriptor()
 	return string(message.FullName()), fileSet(message)
 }
 
