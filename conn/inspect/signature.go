@@ -67,14 +67,22 @@ func signatureOf(sig *dispatch.Signature) Signature {
 func messageOf(t reflect.Type, name string, c codec.Codec) (m Message) {
 	m = Message{Codec: name, Types: []Type{{Kind: Opaque, Name: t.String()}}}
 	defer func() { _ = recover() }()
-	if c == nil || c == codec.CBOR || c == codec.JSON {
-		w := typeWalk{json: c == codec.JSON, seen: make(map[reflect.Type]int)}
+	if c == nil {
+		c = codec.CBOR
+	}
+	if own, ok := c.(casesCodec); ok {
+		w := typeWalk{json: c.Name() == "json", codec: own, seen: make(map[reflect.Type]int)}
 		w.add(t)
 		m.Types = w.types
 	} else if c, ok := c.(schemaCodec); ok {
 		m.Types[0].Name, m.Schema = c.Schema(t)
 	}
 	return m
+}
+
+// casesCodec is CBOR or JSON, with the sum types that have been declared for it.
+type casesCodec interface {
+	Cases(reflect.Type) map[string]reflect.Type
 }
 
 type schemaCodec interface {

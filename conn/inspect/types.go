@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding"
 	"encoding/json"
+	"maps"
 	"math/big"
 	"reflect"
 	"slices"
@@ -28,8 +29,9 @@ const (
 	Map     Kind = "map"  // from Key to Elem
 	Struct  Kind = "struct"
 	Tuple   Kind = "tuple"   // a struct that travels as a list
+	Sum     Kind = "sum"     // a map with one entry, which is one of Fields; or null
 	Pointer Kind = "pointer" // Elem, or null
-	Any     Kind = "any"     // it writes its own CBOR or JSON
+	Any     Kind = "any"     // JSON's kinds of value, or a type that writes its own CBOR or JSON
 	Opaque  Kind = "opaque"  // only its codec knows
 )
 
@@ -43,7 +45,7 @@ type Type struct {
 	Fields []Field `json:",omitempty"`
 }
 
-// Field is one field of a struct, under its name on the wire.
+// Field is one field of a struct or one case of a sum, under its name on the wire.
 type Field struct {
 	Name     string
 	Type     int
@@ -53,6 +55,7 @@ type Field struct {
 // typeWalk describes types as the default, CBOR and JSON codecs write them.
 type typeWalk struct {
 	json  bool
+	codec casesCodec
 	types []Type
 	seen  map[reflect.Type]int
 }
@@ -110,8 +113,18 @@ func (w *typeWalk) describe(t reflect.Type) Type {
 			return Type{Kind: Tuple, Fields: w.fields(t)}
 		}
 		return Type{Kind: Struct, Fields: w.fields(t)}
+	case w.codec.Cases(t) != nil:
+		return Type{Kind: Sum, Fields: w.cases(t)}
 	}
 	return Type{Kind: Any}
+}
+
+func (w *typeWalk) cases(t reflect.Type) (fields []Field) {
+	cases := w.codec.Cases(t)
+	for _, name := range slices.Sorted(maps.Keys(cases)) {
+		fields = append(fields, Field{Name: name, Type: w.add(cases[name])})
+	}
+	return fields
 }
 
 // fields relies on the codec's check, which has refused a struct that embeds

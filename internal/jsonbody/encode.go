@@ -104,6 +104,8 @@ func (e *encoder) value(t *inspect.Type) error {
 		return e.fields(t)
 	case kind == '{' && t.Kind == inspect.Tuple:
 		return e.tuple(t)
+	case kind == '{' && t.Kind == inspect.Sum:
+		return e.sum(t)
 	}
 	return e.scalar(token, t)
 }
@@ -221,23 +223,59 @@ func unknownField(t *inspect.Type, name string) error {
 	if len(t.Fields) == 0 {
 		return fmt.Errorf("no field %.100q; want {}", name)
 	}
+	return fmt.Errorf("no field %.100q; the fields are %s", name, fieldNames(t))
+}
+
+func fieldNames(t *inspect.Type) string {
 	var names []string
 	for _, f := range t.Fields {
 		names = append(names, f.Name)
 	}
-	return fmt.Errorf("no field %.100q; the fields are %s", name, strings.Join(names, ", "))
+	return strings.Join(names, ", ")
+}
+
+// sum writes an object with one member, whose name picks a case.
+func (e *encoder) sum(t *inspect.Type) error {
+	start, count := len(e.out), 0
+	e.out = e.format.open(e.out, '{')
+	err := e.each(func() error {
+		token, err := e.in.ReadToken()
+		if err != nil {
+			return err
+		}
+		name := token.String()
+		index := fieldIndex(t, name)
+		if index < 0 {
+			return fmt.Errorf("no case %.100q; the cases are %s", name, fieldNames(t))
+		}
+		count++
+		if err := e.member(t.Fields[index]); err != nil {
+			return within("."+name, err)
+		}
+		return nil
+	})
+	if err == nil && count != 1 {
+		return fmt.Errorf("want %s, got %d members", wanted(t), count)
+	}
+	e.out = e.format.close(e.out, start, count)
+	return err
+}
+
+// member writes the key of a field or a case, and then the value that is next.
+func (e *encoder) member(f inspect.Field) error {
+	keyStart := len(e.out)
+	e.out, _ = e.format.scalar(e.out, fieldKey(f)) // each format has strings and integers
+	e.out = e.format.endKey(e.out, keyStart)
+	return e.value(&e.types[f.Type])
 }
 
 func (e *encoder) fields(t *inspect.Type) error {
 	start, count := len(e.out), 0
 	e.out = e.format.open(e.out, '{')
-	err := e.eachField(t, func(index int, fieldType *inspect.Type) error {
+	err := e.eachField(t, func(index int, _ *inspect.Type) error {
 		e.out = e.format.separate(e.out, count)
 		count++
-		keyStart := len(e.out)
-		e.out, _ = e.format.scalar(e.out, fieldKey(t.Fields[index])) // each format has strings and integers
-		e.out = e.format.endKey(e.out, keyStart)
-		return e.value(fieldType)
+		return e.member(t.Fields[index])
 	})
 	e.out = e.format.close(e.out, start, count)
 	return err

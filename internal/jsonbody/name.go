@@ -65,7 +65,7 @@ func (types typeTable) layout(i, depth int) string {
 			return "string"
 		}
 		return "[" + size + "]byte"
-	case inspect.Struct, inspect.Tuple:
+	case inspect.Struct, inspect.Tuple, inspect.Sum:
 		var fields []string
 		length := 0
 		for _, f := range t.Fields {
@@ -75,6 +75,9 @@ func (types typeTable) layout(i, depth int) string {
 			}
 			fields = append(fields, f.Name+" "+types.name(f.Type, depth+2))
 			length += len(fields[len(fields)-1])
+		}
+		if t.Kind == inspect.Sum {
+			return "one of {" + strings.Join(fields, " | ") + "}"
 		}
 		return "{" + strings.Join(fields, ", ") + "}"
 	case inspect.Int:

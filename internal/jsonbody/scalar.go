@@ -58,7 +58,7 @@ func nullable(t *inspect.Type) bool {
 	if t.Kind == inspect.List || t.Kind == inspect.Bytes {
 		return t.Size == 0
 	}
-	return t.Kind == inspect.Pointer || t.Kind == inspect.Map || t.Kind == inspect.Any
+	return t.Kind == inspect.Pointer || t.Kind == inspect.Map || t.Kind == inspect.Sum || t.Kind == inspect.Any
 }
 
 func parseNumber(token jsontext.Token, t *inspect.Type) (any, error) {
@@ -200,6 +200,8 @@ func wanted(t *inspect.Type) string {
 		return `an integer of nanoseconds, or a string such as "1.5s"`
 	case addresses[t.Name] != nil:
 		return "a string"
+	case t.Kind == inspect.Sum:
+		return fmt.Sprintf("an object with one member, named for its case (%.200s)", fieldNames(t))
 	}
 	return map[inspect.Kind]string{
 		inspect.Bool: "true or false", inspect.Int: "an integer", inspect.Uint: "an integer", inspect.Float: "a number",
