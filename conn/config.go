@@ -8,18 +8,18 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/stagecoach/stagecoach/conn/internal/flow"
+	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
 const (
-	defaultMaxFrame    = 64 << 20
 	greatestMaxFrame   = 1 << 30
 	defaultPeerTimeout = 5 * time.Second
-	defaultWindow      = 8192
-	windowBytes        = 32 << 20
 )
 
 // ServerConfig describes a server. The zero value works on loopback and on Unix
@@ -81,17 +81,31 @@ func (c ServerConfig) withDefaults() (ServerConfig, error) {
 	if len(c.Wires) == 0 {
 		c.Wires = []Wire{Native}
 	}
+	for _, w := range c.Wires {
+		if w == nil {
+			return c, errors.New("conn: ServerConfig.Wires has a nil entry")
+		}
+		if err := w.Check(); err != nil {
+			return c, err
+		}
+	}
 	if c.Inspect == nil {
 		c.Inspect = dispatch.Peer.Trusted
 	}
 	c.Budget = cmp.Or(c.Budget, 256<<20)
-	c.MaxFrame = min(cmp.Or(c.MaxFrame, defaultMaxFrame), c.Budget)
-	c.Window = cmp.Or(min(c.Window, 1<<30), defaultWindow)
+	c.MaxFrame = min(cmp.Or(c.MaxFrame, socket.DefaultMaxBody), c.Budget)
+	c.Window = cmp.Or(min(c.Window, 1<<30), flow.DefaultLimits.Calls)
 	c.MaxConnections = cmp.Or(c.MaxConnections, 16384)
 	c.Idle = cmp.Or(c.Idle, 2*time.Minute)
 	c.MaxAge = cmp.Or(min(c.MaxAge, 100*365*24*time.Hour), 30*time.Minute) // so that the jitter cannot overflow
 	c.PeerTimeout = cmp.Or(c.PeerTimeout, defaultPeerTimeout)
 	return c, nil
+}
+
+// needsPlaintext reports that some connections would go unencrypted, which has not been allowed.
+func (c ServerConfig) needsPlaintext() bool {
+	confidential := len(c.Wires) > 0 && !slices.ContainsFunc(c.Wires, func(w Wire) bool { return w == nil || !w.Confidential() })
+	return c.TLS == nil && !c.Plaintext && !confidential
 }
 
 // ClientConfig describes a client. The zero value works on loopback and on Unix
@@ -140,8 +154,11 @@ func (c ClientConfig) withDefaults() (ClientConfig, error) {
 	if c.Wire == nil {
 		c.Wire = Native
 	}
+	if err := c.Wire.Check(); err != nil {
+		return c, err
+	}
 	c.Attempts = cmp.Or(c.Attempts, 5)
-	c.MaxFrame = cmp.Or(c.MaxFrame, defaultMaxFrame)
+	c.MaxFrame = cmp.Or(c.MaxFrame, socket.DefaultMaxBody)
 	c.Idle = cmp.Or(c.Idle, time.Minute)
 	c.PeerTimeout = cmp.Or(c.PeerTimeout, defaultPeerTimeout)
 	return c, nil
@@ -178,16 +195,4 @@ func parseAddress(address string) (network, rest string, err error) {
 		return "", "", fmt.Errorf(`conn: %q is not an address; write "host:port" or "unix:path"`, address)
 	}
 	return "tcp", address, nil
-}
-
-// isLocal reports whether traffic to or from addr stays on this machine.
-func isLocal(addr net.Addr) bool {
-	if tcp, ok := addr.(*net.TCPAddr); ok {
-		return tcp.IP.IsLoopback()
-	}
-	return addr != nil && (addr.Network() == "unix" || addr.Network() == "pipe")
-}
-
-func errPlaintext(address any, config string) error {
-	return fmt.Errorf("conn: %v is beyond loopback; set %s.TLS, or %[2]s.Plaintext if the network is trusted", address, config)
 }

@@ -7,7 +7,9 @@
 // Every part is an actor:
 //
 //	server ADDR
+//	├── budget          shares the server's bytes among callers and services
 //	├── culler          asks idle connections to close
+//	├── archive         remembers closed connections, for clients that return
 //	├── connections
 //	│   └── connection  owns the socket, its calls in flight and their bytes
 //	│       ├── reader     the handshake, then bytes to frames
@@ -17,34 +19,6 @@
 //	├── culler
 //	└── connection      disposable: the same reader and responder
 //
-// The actors that own a socket never wait for anything but their mailbox, so all
-// others may wait for them and no cycle can form. A [Wire] supplies the format.
-//
-// # Files
-//
-// Both sides:
-//
-//	config.go wire.go native.go        settings and formats
-//	link.go event.go                   a socket as its owner sees it; the owner's messages and loop
-//	reader*.go inbuf.go                bytes to frames
-//	responder.go buffers.go            frames to bytes
-//	culler.go                          idle connections
-//
-// The server, in the order that a request meets them:
-//
-//	server.go listener.go              starting, and accepting sockets
-//	accept.go vet.go                   the handshake, and the hooks that see each request
-//	connection.go                      the actor for one socket
-//	admission.go claim.go budget.go    which requests get memory
-//	outbox.go upstream.go              on to the services; open streams
-//	doze.go leave.go                   resting and closing
-//	stats.go builtin.go                what it says about itself
-//
-// The client:
-//
-//	client.go retry.go                 what runs on the caller's goroutine
-//	agent.go                           the actor that owns the requests in flight
-//	route.go window.go throttle.go     what may go now
-//	dial.go trunk.go sends.go          one connection, and what is pending on it
-//	farewell.go                        closing
+// This package is their public face. The actors are in conn/internal: server, client,
+// and socket for what the two share. docs/architecture.md follows a call through them.
 package conn

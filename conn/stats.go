@@ -2,12 +2,8 @@ package conn
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"time"
 
-	"github.com/stagecoach/stagecoach/actor"
-	"github.com/stagecoach/stagecoach/conn/inspect"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
@@ -38,54 +34,12 @@ type Totals struct {
 	BytesIn, BytesOut uint64
 }
 
-func (t *Totals) add(o Totals) {
-	t.Requests += o.Requests
-	t.Refused += o.Refused
-	t.Denied += o.Denied
-	t.Culled += o.Culled
-	t.BytesIn += o.BytesIn
-	t.BytesOut += o.BytesOut
-}
-
-// report is the server's part of a snapshot.
-func (s *Server) report(ctx context.Context) (inspect.Server, error) {
-	stats, err := s.Stats(ctx)
-	r := inspect.Server{
-		Path: s.Path(), Addr: s.addr.String(), Open: len(stats.Connections), Budget: stats.Budget, BudgetUsed: stats.BudgetUsed,
-		Requests: stats.Requests, Refused: stats.Refused, Denied: stats.Denied, Culled: stats.Culled,
-		BytesIn: stats.BytesIn, BytesOut: stats.BytesOut,
+// Stats asks every connection for its figures.
+func (s *Server) Stats(ctx context.Context) (Stats, error) {
+	all, err := s.server.Stats(ctx)
+	stats := Stats{Totals: Totals(all.Totals), Budget: all.Budget, BudgetUsed: all.BudgetUsed}
+	for _, c := range all.Connections {
+		stats.Connections = append(stats.Connections, ConnStats{Totals(c.Totals), c.Path, c.Peer, c.InFlight, c.Unwritten, c.Idle})
 	}
-	for _, e := range s.table.Endpoints() {
-		r.Services = append(r.Services, e.Service().Path())
-	}
-	r.Services = slices.Compact(r.Services)
-	for _, c := range stats.Connections {
-		r.InFlight += c.InFlight
-		r.Unwritten += c.Unwritten
-		r.Connections = append(r.Connections, inspect.Connection{
-			Path: c.Path, Peer: fmt.Sprint(c.Peer.Addr), Identity: c.Peer.Identity,
-			Requests: c.Requests, InFlight: c.InFlight, Unwritten: c.Unwritten, Idle: c.Idle,
-		})
-	}
-	return r, err
-}
-
-// audit asks an agent for its client's part of a snapshot.
-type audit struct{ reply actor.Reply[inspect.Client] }
-
-func (c *Client) report(ctx context.Context) (inspect.Client, error) {
-	return actor.Ask(ctx, c.ref, func(r actor.Reply[inspect.Client]) event { return event{audit{r}} })
-}
-
-func (a *agent) report() inspect.Client {
-	r := inspect.Client{Path: a.c.Path(), Addr: a.client.address, Requests: a.lastID, Open: len(a.trunks)}
-	for _, t := range a.trunks {
-		r.InFlight += t.streams
-		r.Unwritten += t.unwritten
-	}
-	for _, w := range a.windows {
-		r.InFlight += w.calls
-		r.Waiting += w.waiting()
-	}
-	return r
+	return stats, err
 }

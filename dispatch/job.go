@@ -60,6 +60,9 @@ func (j *Job) oneWay() bool { return j.kind == codec.Send }
 // expired reports whether the caller has given up.
 func (j *Job) expired() bool { return j.ctx != nil && j.ctx.Err() != nil }
 
+// Service returns the service that the job is for.
+func (j *Job) Service() *Service { return j.endpoint.service }
+
 // Pipe returns the service's end of the job's stream, or nil.
 func (j *Job) Pipe() *Pipe { return j.pipe }
 

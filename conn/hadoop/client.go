@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/stagecoach/stagecoach/codec"
-	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/hadoop/writable"
 	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
+	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
@@ -17,7 +17,7 @@ var allowedHeaders = []string{CallerContext, CallerSignature, "traceparent", "tr
 
 type clientSession struct{ client []byte }
 
-func (*clientSession) Features() conn.Features { return conn.Replays }
+func (*clientSession) Features() wire.Features { return wire.Replays }
 
 func (*clientSession) Check(f *codec.Frame) *dispatch.Error {
 	if c := f.Route.Codec; c != javarpc.Protobuf && c != writableCodec {

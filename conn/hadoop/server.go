@@ -8,9 +8,9 @@ import (
 	"io"
 
 	"github.com/stagecoach/stagecoach/codec"
-	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/hadoop/writable"
 	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
+	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
@@ -31,11 +31,11 @@ func newServerSession(client []byte, m meta) *serverSession {
 	return &serverSession{client, m, newRefusals(), javarpc.Routes{}, javarpc.Routes{}}
 }
 
-func (*serverSession) Features() conn.Features { return conn.Replays | conn.Answers }
+func (*serverSession) Features() wire.Features { return wire.Replays | wire.Answers }
 
 func (*serverSession) Check(*codec.Frame) *dispatch.Error { return nil }
 
-// Refusal implements conn.Refuser.
+// Refusal implements wire.Refuser.
 func (*serverSession) Refusal(f *codec.Fault) bool { return javarpc.Refusal(f, byClass) }
 
 func (s *serverSession) Decode(data []byte, size int, f *codec.Frame) (int, error) {

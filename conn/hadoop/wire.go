@@ -13,9 +13,9 @@ import (
 	"math"
 
 	"github.com/stagecoach/stagecoach/codec"
-	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/hadoop/writable"
 	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
+	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
@@ -45,11 +45,17 @@ type Wire struct {
 	Interfaces map[string]string
 }
 
+// Check implements conn.Wire.
+func (Wire) Check() error { return nil }
+
+// Confidential implements conn.Wire.
+func (Wire) Confidential() bool { return false }
+
 // Matches implements conn.Wire.
 func (Wire) Matches(first []byte) bool { return string(first) == magic }
 
 // Accept implements conn.Wire.
-func (w Wire) Accept(rw io.ReadWriter, offered *dispatch.Table, admit func(codec.Hello) codec.Hello) (conn.Session, error) {
+func (w Wire) Accept(rw *wire.Handshake, offered *dispatch.Table, admit func(codec.Hello) codec.Hello) (wire.Session, error) {
 	var preamble [7]byte // magic, version, service class, authentication
 	if _, err := io.ReadFull(rw, preamble[:]); err != nil {
 		return nil, err
@@ -132,7 +138,7 @@ func refuseVersion(w io.Writer, theirs byte) error {
 }
 
 // Connect implements conn.Wire.
-func (w Wire) Connect(rw io.ReadWriter, hello codec.Hello) (conn.Session, codec.Hello, error) {
+func (w Wire) Connect(rw *wire.Handshake, hello codec.Hello) (wire.Session, codec.Hello, error) {
 	user, err := javarpc.User(w.User, hello)
 	if err != nil {
 		return nil, codec.Hello{}, err

@@ -6,14 +6,14 @@ import (
 	"time"
 
 	"github.com/stagecoach/stagecoach/codec"
-	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
+	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
 type clientSession struct{ service string }
 
-func (clientSession) Features() conn.Features { return 0 }
+func (clientSession) Features() wire.Features { return 0 }
 
 func (s clientSession) Check(f *codec.Frame) *dispatch.Error {
 	switch r := f.Route; {

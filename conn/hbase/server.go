@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/stagecoach/stagecoach/codec"
-	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
+	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
@@ -46,11 +46,11 @@ func newServerSession(offered *dispatch.Table, h connectionHeader) *serverSessio
 	return s
 }
 
-func (*serverSession) Features() conn.Features { return 0 }
+func (*serverSession) Features() wire.Features { return 0 }
 
 func (*serverSession) Check(*codec.Frame) *dispatch.Error { return nil }
 
-// Refusal implements conn.Refuser.
+// Refusal implements wire.Refuser.
 func (*serverSession) Refusal(f *codec.Fault) bool { return javarpc.Refusal(f, ofCall) }
 
 func (s *serverSession) Decode(data []byte, size int, f *codec.Frame) (int, error) {

@@ -12,8 +12,8 @@ import (
 	"io"
 
 	"github.com/stagecoach/stagecoach/codec"
-	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
+	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
@@ -45,11 +45,17 @@ type Wire struct {
 
 func (w Wire) cellCodec() string { return cmp.Or(w.CellCodec, hbase+"codec.KeyValueCodec") }
 
+// Check implements conn.Wire.
+func (Wire) Check() error { return nil }
+
+// Confidential implements conn.Wire.
+func (Wire) Confidential() bool { return false }
+
 // Matches implements conn.Wire.
 func (Wire) Matches(first []byte) bool { return string(first) == magic }
 
 // Accept implements conn.Wire.
-func (w Wire) Accept(rw io.ReadWriter, offered *dispatch.Table, admit func(codec.Hello) codec.Hello) (conn.Session, error) {
+func (w Wire) Accept(rw *wire.Handshake, offered *dispatch.Table, admit func(codec.Hello) codec.Hello) (wire.Session, error) {
 	if err := acceptPreamble(rw); err != nil {
 		return nil, err
 	}
@@ -109,7 +115,7 @@ func refuse(w io.Writer, class, message string) error {
 }
 
 // Connect implements conn.Wire. A server says nothing unless it refuses.
-func (w Wire) Connect(rw io.ReadWriter, hello codec.Hello) (conn.Session, codec.Hello, error) {
+func (w Wire) Connect(rw *wire.Handshake, hello codec.Hello) (wire.Session, codec.Hello, error) {
 	if w.Service == "" {
 		return nil, codec.Hello{}, javarpc.Refuse(`an HBase connection is for one service; set hbase.Wire.Service, such as "ClientService"`)
 	}

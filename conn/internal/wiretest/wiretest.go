@@ -9,6 +9,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
@@ -21,7 +22,7 @@ type socket struct {
 // decodes. It returns how many those were.
 func Server(t testing.TB, w conn.Wire, offered *dispatch.Table, data []byte) int {
 	in := bytes.NewBuffer(data)
-	s, err := w.Accept(socket{in, io.Discard}, offered, func(codec.Hello) codec.Hello { return codec.Hello{} })
+	s, err := w.Accept(&wire.Handshake{ReadWriter: socket{in, io.Discard}, Context: t.Context()}, offered, func(codec.Hello) codec.Hello { return codec.Hello{} })
 	if err != nil {
 		return 0
 	}
@@ -39,7 +40,7 @@ func Server(t testing.TB, w conn.Wire, offered *dispatch.Table, data []byte) int
 // Client gives data to the client's side of w, and returns how many frames it decodes.
 func Client(t testing.TB, w conn.Wire, data []byte) int {
 	in := bytes.NewBuffer(data)
-	s, _, err := w.Connect(socket{in, io.Discard}, codec.Hello{})
+	s, _, err := w.Connect(&wire.Handshake{ReadWriter: socket{in, io.Discard}, Context: t.Context()}, codec.Hello{})
 	if err != nil {
 		return 0
 	}
@@ -50,7 +51,7 @@ func Client(t testing.TB, w conn.Wire, data []byte) int {
 	})
 }
 
-func decode(t testing.TB, s conn.Session, data []byte, each func(*codec.Frame)) (frames int) {
+func decode(t testing.TB, s wire.Session, data []byte, each func(*codec.Frame)) (frames int) {
 	for ; len(data) >= 4; frames++ {
 		size := int(min(binary.BigEndian.Uint32(data), 1<<30))
 		data = data[4:]

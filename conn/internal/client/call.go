@@ -1,0 +1,178 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/conn/internal/flow"
+	"github.com/stagecoach/stagecoach/conn/internal/socket"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/chans"
+	"github.com/stagecoach/stagecoach/internal/retry"
+)
+
+// request is one call, send or stream on its way through a client. Its caller owns it
+// between attempts, and the loop during one.
+type request struct {
+	client   *Client
+	call     *dispatch.Call
+	body     []byte
+	deadline time.Time
+	results  chan attemptResult // has room for one; nil for a send that has been accepted
+	id       uint64             // of the first attempt that was sent
+	attempt  uint32
+	replay   retry.Doubt // an earlier attempt may have run
+	renewed  bool        // it has been repeated with a fresh credential
+	lost     *lostCall   // its last attempt, if the server may yet say that it is missing
+
+	method *methodState
+	place  place
+}
+
+// place is where the loop has a request.
+type place struct {
+	waiting *flow.Waiting[*request]
+	sentOn  *connection
+	size    int         // of its body, once it is sent
+	stream  *openStream // once its stream is open
+}
+
+// attemptResult ends one attempt.
+type attemptResult struct {
+	body  []byte
+	err   *dispatch.Error
+	retry bool // another attempt is safe, and worth making
+	renew bool // the next attempt gets a fresh credential, and so is made at once
+}
+
+// cancellation tells the loop that a caller has given up. A result follows, if none
+// has been given.
+type cancellation struct{ request *request }
+
+// accepted reports that the request is a send whose sender has gone on.
+func (r *request) accepted() bool { return r.results == nil }
+
+// Undelivered settles a request that the loop never took.
+func (r *request) Undelivered() []any {
+	if r.accepted() {
+		return []any{r.call.Letter()}
+	}
+	r.results <- attemptResult{err: r.client.stopped(dispatch.NotRun)}
+	return nil
+}
+
+// Do carries out a call, a send or the opening of a stream.
+func (c *Client) Do(ctx context.Context, call *dispatch.Call) *dispatch.Error {
+	if call.OneWay {
+		return c.send(ctx, call)
+	}
+	return c.call(ctx, call)
+}
+
+// send needs no answer from the loop if it can take a permit.
+func (c *Client) send(ctx context.Context, call *dispatch.Call) *dispatch.Error {
+	body, err := call.Encode(noBuffer)
+	if err != nil {
+		return err
+	}
+	r := c.permits.take(call, len(body))
+	if r == nil {
+		_, err = c.persist(ctx, &request{client: c, call: call, body: body, results: make(chan attemptResult, 1)})
+		return err
+	}
+	r.client, r.call, r.body = c, call, body
+	if taken := socket.Tell(c.loop, r); !taken {
+		return c.stopped(dispatch.NotRun)
+	}
+	return nil
+}
+
+// noBuffer is for the body of a send, which is kept until it is handled.
+func noBuffer(int) []byte { return nil }
+
+func (c *Client) call(ctx context.Context, call *dispatch.Call) *dispatch.Error {
+	var r *request
+	select {
+	case r = <-c.spare:
+	default:
+		r = &request{client: c, results: make(chan attemptResult, 1)}
+	}
+	r.call = call
+	if call.Pipe == nil {
+		r.deadline, _ = ctx.Deadline()
+	} else {
+		r.deadline, _ = call.Pipe.Context().Deadline()
+	}
+	body, err := c.persist(ctx, r)
+	if err != nil || call.Pipe != nil {
+		return err
+	}
+	if ctx.Err() == nil { // else the loop may still get a cancellation that points to r
+		*r = request{client: c, results: r.results}
+		chans.Offer(c.spare, r)
+	}
+	return call.Decode(body)
+}
+
+// persist makes attempts until one succeeds, or another would be unsafe or in vain.
+func (c *Client) persist(ctx context.Context, r *request) ([]byte, *dispatch.Error) {
+	for failures := 0; ; {
+		result := c.attempt(ctx, r)
+		if result.err == nil {
+			return result.body, nil
+		}
+		r.replay.Record(result.err.Outcome)
+		if r.id != 0 {
+			r.attempt++
+		}
+		if result.renew {
+			continue
+		}
+
+		pause := retry.Pause(failures, result.err.RetryAfter)
+		failures++
+		deadline, limited := ctx.Deadline()
+		pinned := bool(r.replay) && r.call.Method.AtMostOnce // no other server can take it
+		if !result.retry || c.cfg.FailFast && !pinned || failures >= c.cfg.Attempts || limited && time.Until(deadline) <= pause {
+			return nil, r.replay.Apply(new(*result.err)) // a copy, since callers may share the error
+		}
+		if slept := chans.Sleep(ctx, pause); !slept {
+			return nil, r.replay.Apply(dispatch.ContextError(ctx, dispatch.NotRun))
+		}
+	}
+}
+
+// attempt gets exactly one result: the loop gives one for each request that it takes,
+// at the latest when it ends, and one that it never takes is Undelivered.
+func (c *Client) attempt(ctx context.Context, r *request) attemptResult {
+	if !r.call.OneWay { // the responder reuses the body of each attempt
+		var err *dispatch.Error
+		if r.body, err = r.call.Encode(c.buffers.Get); err != nil {
+			return attemptResult{err: err}
+		}
+	}
+	if err := c.loop.Send(ctx, socket.Event{Message: r}); errors.Is(err, actor.ErrStopped) {
+		return attemptResult{err: c.stopped(dispatch.NotRun)}
+	} else if err != nil {
+		return attemptResult{err: dispatch.ContextError(ctx, dispatch.NotRun)}
+	}
+	select {
+	case result := <-r.results:
+		return result
+	case <-ctx.Done():
+	}
+	socket.Tell(c.loop, cancellation{r})
+	result := <-r.results
+	if result.err != nil && result.err.Code == dispatch.Canceled {
+		result.err = dispatch.ContextError(ctx, result.err.Outcome)
+	}
+	result.retry, result.renew = false, false
+	return result
+}
+
+// passing reports whether the cause of err may go away by itself.
+func passing(err *dispatch.Error) bool {
+	return err.Code == dispatch.Unavailable || err.Code == dispatch.Overloaded
+}

@@ -1,0 +1,264 @@
+package client
+
+import (
+	"context"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/conn/internal/socket"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/chans"
+	"github.com/stagecoach/stagecoach/internal/retry"
+)
+
+// loop is a client's actor. It owns the requests in flight, their windows and the
+// connections. Only that actor touches it, and its parts.
+type loop struct {
+	socket.Loop
+	client *Client
+	culler socket.Culler
+
+	methods     methods
+	permits     sendPermits
+	dialer      dialer
+	recovery    recovery
+	drain       drain
+	current     *connection // takes new requests, or will; nil when there is none
+	connections map[*socket.Socket]*connection
+
+	lastID  uint64
+	retries retry.Budget
+	woken   int // callers who have had their result since the last write, and not called again
+	ticking bool
+}
+
+func newLoop(c *Client) *loop {
+	l := &loop{client: c, connections: make(map[*socket.Socket]*connection), retries: retry.NewBudget()}
+	l.permits.tail = c.permits
+	l.recovery.loop = l
+	return l
+}
+
+// start begins a life. Ids and methods carry over, as senders and servers know them.
+func (l *loop) start(c *actor.Context[socket.Event]) (_ func(context.Context) error, err error) {
+	l.Loop = socket.Loop{C: c, Handler: l}
+	l.dialer, l.drain = dialer{loop: l, dials: l.dialer.dials}, drain{loop: l}
+	l.ticking = false
+	for _, w := range l.methods.windows {
+		w.wideningTimer = false // it ended with the last life
+	}
+	if l.culler, err = socket.StartCuller(c, l.client.cfg.Idle, l.client.buffers); err != nil {
+		return nil, err
+	}
+	c.OnShutdown(l.Turn(l.drain.begin))
+	c.Defer(l.recovery.reportAll)
+	return func(context.Context) error {
+		defer l.failAll()
+		return l.Run()
+	}, nil
+}
+
+// Handle takes one event.
+func (l *loop) Handle(message any) {
+	switch m := message.(type) {
+	case *request:
+		l.take(m)
+	case *socket.Batch:
+		if n := l.connections[m.Socket]; n != nil {
+			n.onBatch(m)
+		}
+	case socket.Written:
+		if n := l.connections[m.Socket]; n != nil {
+			n.onWritten(m)
+		}
+	case *socket.Emitted:
+		if n := l.connections[m.Socket]; n != nil {
+			n.emit(&m.Frame)
+		}
+	case socket.Failed:
+		if n := l.connections[m.Socket]; n != nil {
+			n.close(m.Err)
+		}
+	case *socket.Opened:
+		l.dialer.onOpened(m)
+	case cancellation:
+		l.cancel(m.request)
+	case socket.Cull:
+		l.onCull(m)
+	case inspection:
+		m.reply.Send(l.report())
+	}
+}
+
+// take accepts a request from a caller.
+func (l *loop) take(r *request) {
+	switch {
+	case r.accepted():
+		r.method.issued--
+	case l.drain.begun:
+		r.results <- attemptResult{err: l.client.stopped(dispatch.NotRun)}
+		return
+	default:
+		r.method = l.methods.of(r.call)
+		l.woken--
+	}
+	w := r.method.window
+	if l.ready() && w.Len() == 0 && l.current.fits(w, len(r.body)) {
+		l.current.transmit(r)
+	} else {
+		r.place = place{waiting: w.Wait(r, len(r.body))}
+	}
+	l.methods.touch(w)
+}
+
+// ready reports that there is a connection for new requests, and that no older ones
+// may have to go first.
+func (l *loop) ready() bool {
+	return l.current != nil && l.current.phase == open && !l.recovery.pending()
+}
+
+// Expecting implements socket.Handler.
+func (l *loop) Expecting() bool {
+	n := l.current
+	return n != nil && n.socket.Filling() && (l.woken > 0 || n.sends.Len() > 1 || n.streams > 0)
+}
+
+// Flush ends a burst of events.
+func (l *loop) Flush() error {
+	if l.current != nil && l.current.socket.Queued() {
+		l.woken = 0
+	}
+	l.advance()
+	watched := false
+	for _, n := range l.connections {
+		n.outlet.SetWritable(n.socket.HasRoom(0))
+		n.socket.Flush()
+		watched = watched || n.watched()
+	}
+	if watched && !l.ticking {
+		l.Once(&l.ticking, l.client.cfg.PeerTimeout/socket.Ticks, l.onTick)
+	}
+	if l.drain.begun && len(l.connections) == 0 && l.drain.nothingWaits() {
+		return actor.Done
+	}
+	return nil
+}
+
+// advance moves on all that can, until nothing changes.
+func (l *loop) advance() {
+	for again := true; again; again = len(l.methods.touched) > 0 {
+		l.recovery.step()
+		for w := range l.methods.takeTouched {
+			l.serve(w)
+		}
+		if l.current == nil {
+			l.dialer.turnAway()
+		}
+		if l.drain.begun {
+			l.drain.step()
+		}
+		for _, n := range l.connections {
+			if n.phase > open {
+				n.stepClose()
+			}
+		}
+	}
+}
+
+// serve sends what has room in w, and then issues permits for what is left.
+func (l *loop) serve(w *window) {
+	if l.current == nil && w.Len() > 0 {
+		l.dialer.dial()
+	}
+	if !l.ready() {
+		return
+	}
+	n := l.current
+	for w.Len() > 0 {
+		next := w.Next(func(size int) bool { return n.fits(w, size) })
+		if next == nil {
+			l.awaitWidening(w)
+			return
+		}
+		w.remove(next.Request)
+		n.transmit(next.Request)
+	}
+	if !l.drain.begun {
+		l.permits.issue(w, n)
+	}
+}
+
+// awaitWidening looks at w again when a refusal holds back less.
+func (l *loop) awaitWidening(w *window) {
+	if wait := w.Widens(l.current.limits, l.Now); wait > 0 {
+		l.Once(&w.wideningTimer, wait, func() { l.methods.touch(w) })
+	}
+}
+
+// conclude gives a request's caller its result. A send that has none waiting for it
+// becomes a dead letter.
+func (l *loop) conclude(r *request, result attemptResult) {
+	r.place = place{}
+	if !r.accepted() {
+		l.woken++
+		r.results <- result
+	} else if result.err != nil {
+		l.C.DeadLetters(result.err, r.call.Letter())
+	}
+}
+
+var (
+	errCanceledWaiting = &dispatch.Error{Code: dispatch.Canceled, Outcome: dispatch.NotRun}
+	errCanceledSent    = &dispatch.Error{Code: dispatch.Canceled, Outcome: dispatch.Unknown}
+)
+
+func (l *loop) cancel(r *request) {
+	switch n := r.place.sentOn; {
+	case r.place.waiting != nil:
+		r.method.window.remove(r)
+		l.methods.touch(r.method.window)
+		l.conclude(r, attemptResult{err: errCanceledWaiting})
+	case n == nil || n.pending[r.id] != r:
+	case r.place.stream == nil:
+		n.abort(r, errCanceledSent)
+	case r.call.Pipe.Context().Err() != nil: // else only the wait for the opening ended, too late
+		n.abort(r, dispatch.ContextError(r.call.Pipe.Context(), dispatch.Unknown))
+	}
+}
+
+// failWaiting gives result to the callers who wait for a connection or for room. Sends
+// that have been accepted wait on.
+func (l *loop) failWaiting(result attemptResult) {
+	for r := range l.methods.waiting {
+		if !r.accepted() {
+			r.method.window.remove(r)
+			l.conclude(r, result)
+		}
+	}
+}
+
+func (l *loop) onTick() {
+	for _, n := range l.connections {
+		if !n.watched() {
+			n.socket.Rest()
+		} else if err := n.socket.Tick(false); err != nil {
+			n.close(err)
+		}
+	}
+}
+
+func (l *loop) onCull(m socket.Cull) {
+	if n := l.current; n != nil && n.phase == open && !n.busy() && l.Now.Sub(n.active) >= m.Idle {
+		n.advance(leaving)
+		chans.Drain(l.client.spare)
+	}
+}
+
+// failAll runs when the loop returns. The accepted sends are reported after it.
+func (l *loop) failAll() {
+	l.failWaiting(attemptResult{err: l.client.stopped(dispatch.NotRun)})
+	for _, n := range l.connections {
+		n.close(l.client.stopped(dispatch.Unknown))
+	}
+	l.client.buffers.Trim()
+	chans.Drain(l.client.spare)
+}

@@ -1,0 +1,58 @@
+package scenario
+
+import (
+	"context"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// slowClient is the client of a new server, on a link that takes 64 KiB a second.
+func (k *kit) slowClient(cfg conn.ServerConfig) *conn.Client {
+	l := k.network.Listen(kitAddress)
+	k.serveOn(kitAccepts{l, func() (net.Conn, error) {
+		c, err := l.Accept()
+		return slowWrites{c}, err
+	}}, cfg)
+	return k.client(conn.ClientConfig{Attempts: 1})
+}
+
+type slowWrites struct{ net.Conn }
+
+func (c slowWrites) Write(p []byte) (total int, err error) {
+	for total < len(p) && err == nil {
+		var n int
+		n, err = c.Conn.Write(p[total:min(len(p), total+16<<10)])
+		total += n
+		time.Sleep(time.Duration(n) * time.Second / (64 << 10))
+	}
+	return total, err
+}
+
+func TestPeerOnASlowLinkGetsALargeItem(t *testing.T) {
+	kitBubble(t, func(k *kit) {
+		items := dispatch.NewStream[int, []byte](dispatch.Protocol{Name: "Items"}, "one")
+		k.pool(dispatch.Spec{}, items.Handle(func(ctx context.Context, size int, out *dispatch.Sender[[]byte]) error {
+			return out.Send(ctx, kitBytes(size))
+		}))
+		in, err := items.Open(k.Context(), k.slowClient(conn.ServerConfig{}), 1<<20)
+		require.NoError(k, err)
+		item, err := in.Recv(k.Context())
+		require.NoError(k, err)
+		require.Len(k, item, 1<<20)
+	})
+}
+
+func TestPeerThatIsBehindOnASlowLinkGetsItsLargeReplies(t *testing.T) {
+	kitBubble(t, func(k *kit) {
+		client := k.slowClient(conn.ServerConfig{Budget: 32 << 20})
+		errs := make([]error, 2)
+		kitEach(len(errs), func(i int) { _, errs[i] = kitMake.Call(k.within(time.Hour), client, 12<<20) })
+		require.Equal(k, []error{nil, nil}, errs)
+	})
+}

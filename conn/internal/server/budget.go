@@ -1,0 +1,106 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/conn/internal/flow"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// budget is the actor that owns a server's flow.Budget. It never waits, so anyone may
+// wait for it. Its methods are safe for any goroutine. They do nothing once the
+// server has ended.
+type budget struct {
+	ref   actor.Ref[budgetMessage]
+	limit int
+}
+
+type budgetMessage func(*flow.Budget)
+
+// Undelivered makes no dead letter of a message to a budget that has ended.
+func (budgetMessage) Undelivered() []any { return nil }
+
+// lease is the budget's answer.
+type lease struct {
+	bytes int  // 0 for a refusal
+	fits  bool // they are within the shares of the caller and the service
+	free  int  // what the whole budget has left
+}
+
+func startBudget(parent actor.Parent, limit int) (budget, error) {
+	state := flow.NewBudget(limit) // it outlasts a restart, as the messages about it do
+	ref, err := actor.Spawn(parent, actor.Spec{Name: "budget", Mailbox: 256}, func(*actor.Context[budgetMessage]) (actor.Receive[budgetMessage], error) {
+		return func(_ context.Context, m budgetMessage) error {
+			m(state)
+			return nil
+		}, nil
+	})
+	return budget{ref, limit}, err
+}
+
+func (b budget) do(m budgetMessage) { _ = b.ref.Send(context.Background(), m) }
+
+func ask[T any](ctx context.Context, b budget, f func(*flow.Budget) T) (T, error) {
+	return actor.Ask(ctx, b.ref, func(r actor.Reply[T]) budgetMessage {
+		return func(state *flow.Budget) { r.Send(f(state)) }
+	})
+}
+
+// slack is how much a connection may hold beyond its needs, so that it seldom asks.
+// There is none once a quarter of the budget is in use.
+func (b budget) slack(free int) int {
+	if free < b.limit-b.limit/4 {
+		return 0
+	}
+	return min(b.limit/256, 512<<10)
+}
+
+// take leases at least n bytes if there is room, or else exactly n if they are forced.
+func (b budget) take(a *flow.Account, use flow.Use, n int, force bool) lease {
+	granted, _ := ask(context.Background(), b, func(state *flow.Budget) lease {
+		for _, bytes := range [...]int{n + b.slack(state.Free()-n), n} {
+			if state.Take(a, use, bytes) {
+				return lease{bytes, true, state.Free()}
+			}
+		}
+		if !force {
+			return lease{free: state.Free()}
+		}
+		state.Force(a, use, n)
+		return lease{n, false, state.Free()}
+	})
+	return granted
+}
+
+// await leases n bytes as soon as there is room. After an error it holds none.
+func (b budget) await(ctx context.Context, a *flow.Account, use flow.Use, n int) error {
+	w := &flow.Waiter{Account: a, Use: use, Bytes: n}
+	_, err := actor.Ask(ctx, b.ref, func(r actor.Reply[struct{}]) budgetMessage {
+		w.Granted = func() { r.Send(struct{}{}) }
+		return func(state *flow.Budget) { state.Wait(w) }
+	})
+	if err != nil {
+		b.do(func(state *flow.Budget) { state.Withdraw(w) })
+	}
+	return err
+}
+
+func (b budget) give(a *flow.Account, use flow.Use, n int) {
+	b.do(func(state *flow.Budget) { state.Give(a, use, n) })
+}
+
+func (b budget) close(a *flow.Account) {
+	b.do(func(state *flow.Budget) { state.Close(a) })
+}
+
+// overBudget has a large request stay away longer, since even its refusal costs
+// the whole transfer.
+func overBudget(bytes int) *dispatch.Error {
+	pause := min(50*time.Millisecond+time.Duration(bytes>>10)*100*time.Microsecond, time.Second)
+	return &dispatch.Error{
+		Code: dispatch.Overloaded, Outcome: dispatch.NotRun, RetryAfter: pause,
+		Message: "the server is overloaded: its byte budget has no more room for this caller and service",
+	}
+}

@@ -1,0 +1,126 @@
+package server
+
+import (
+	"context"
+	"net"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/conn/internal/flow"
+	"github.com/stagecoach/stagecoach/conn/internal/socket"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// readerPolicy is the server's part of a reader, which owns it.
+type readerPolicy struct {
+	*handshake
+	owner   socket.Owner
+	resumed bool   // the handshake is done, and an earlier reader was released
+	first   []byte // what ended that idle spell
+
+	route    *codec.Route // the last one, and where it led
+	endpoint *dispatch.Endpoint
+}
+
+// Open implements socket.Policy.
+func (p *readerPolicy) Open(ctx context.Context, _ *actor.Scope, in *socket.Input) (socket.Conn, error) {
+	if p.resumed {
+		in.Reset(p.conn.Stream, p.first)
+		return p.conn, nil
+	}
+	err := p.run(ctx, in)
+	return p.conn, err
+}
+
+// Resolve finds a request's endpoint and lane, or the reason to refuse it.
+func (p *readerPolicy) Resolve(f *socket.Inbound) {
+	switch {
+	case f.Fault != nil:
+		f.Refusal = dispatch.FromFault(f.Fault).With(dispatch.NotRun)
+		return
+	case f.Route == nil:
+		f.Refusal = dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "the request names no method")
+		return
+	case f.Route != p.route:
+		e, err := p.server.find(*f.Route)
+		if err != nil {
+			f.Refusal = err
+			return
+		}
+		p.route, p.endpoint = f.Route, e
+	}
+	f.Endpoint, f.Granted = p.endpoint, p.endpoint.Signature().Lane
+	if cfg := &p.server.cfg; cfg.Authorize != nil || cfg.Lane != nil {
+		p.runHooks(f)
+	}
+	if f.Refusal == nil {
+		f.Refusal = f.Endpoint.Check(f.Kind, f.Key)
+	}
+	if f.Refusal == nil && f.Flags&codec.Replay != 0 {
+		f.Refusal = unrepeatable(f)
+	}
+}
+
+func (p *readerPolicy) runHooks(f *socket.Inbound) {
+	cfg := &p.server.cfg
+	info := f.Endpoint.Info(&f.Frame, p.peer)
+	if cfg.Authorize != nil {
+		if err := cfg.Authorize(info); err != nil {
+			f.Refusal = dispatch.Flatten(err, dispatch.Denied, dispatch.NotRun)
+			return
+		}
+	}
+	if cfg.Lane != nil {
+		f.Granted = cfg.Lane(info)
+	}
+}
+
+// unrepeatable refuses a repeat that only the caller's declaration takes for safe.
+func unrepeatable(f *socket.Inbound) *dispatch.Error {
+	sig := f.Endpoint.Signature()
+	if sig.Idempotent || sig.AtMostOnce && f.Kind == codec.Call {
+		return nil
+	}
+	return dispatch.Errorf(dispatch.Invalid, dispatch.Unknown,
+		"an earlier attempt at %v may have run, and it is neither Idempotent nor AtMostOnce here; declare it alike on both sides", sig)
+}
+
+// Lease implements socket.Policy. An item's service is known only to the connection,
+// so its lease is for none.
+func (p *readerPolicy) Lease(ctx context.Context, f *socket.Inbound, size int, wait bool) *dispatch.Error {
+	if !f.IsRequest() && f.Kind != codec.Item {
+		return dispatch.Errorf(dispatch.TooLarge, dispatch.NotRun, "only a request or an item has a large body")
+	}
+	budget, use, bytes := p.server.budget, useOf(serviceOf(f), flow.Requests), cost(f, size)
+	switch {
+	case !wait:
+		f.Leased = budget.take(p.account, use, bytes, false).bytes
+	case budget.await(ctx, p.account, use, bytes) == nil:
+		f.Leased = bytes
+	}
+	if f.Leased == 0 {
+		return overBudget(bytes)
+	}
+	return nil
+}
+
+func serviceOf(f *socket.Inbound) *dispatch.Service {
+	if f.Endpoint == nil {
+		return nil
+	}
+	return f.Endpoint.Service()
+}
+
+// Interrupted asks the connection whether it is still idle.
+func (p *readerPolicy) Interrupted(ctx context.Context, cause error) error {
+	release, err := actor.Ask(ctx, p.owner, func(r actor.Reply[bool]) socket.Event {
+		return socket.Event{Message: interrupted{cause, r}}
+	})
+	switch {
+	case err != nil:
+		return net.ErrClosed
+	case release:
+		return socket.ErrReleased
+	}
+	return nil
+}

@@ -1,0 +1,114 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/conn/inspect"
+	"github.com/stagecoach/stagecoach/conn/internal/flow"
+	"github.com/stagecoach/stagecoach/conn/internal/socket"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// Stats is conn.Stats.
+type Stats struct {
+	Totals
+	Budget, BudgetUsed int
+	Connections        []ConnStats
+}
+
+// ConnStats is conn.ConnStats.
+type ConnStats struct {
+	Totals
+	Path                string
+	Peer                dispatch.Peer
+	InFlight, Unwritten int
+	Idle                time.Duration
+}
+
+// Totals is conn.Totals.
+type Totals struct {
+	Requests, Refused, Denied, Culled, BytesIn, BytesOut uint64
+}
+
+func (t *Totals) add(o Totals) {
+	t.Requests += o.Requests
+	t.Refused += o.Refused
+	t.Denied += o.Denied
+	t.Culled += o.Culled
+	t.BytesIn += o.BytesIn
+	t.BytesOut += o.BytesOut
+}
+
+// inspection asks for a connection's figures.
+type inspection struct{ reply actor.Reply[ConnStats] }
+
+func (n *connection) stats() ConnStats {
+	n.account.trim() // so that the budget shows only what is in use
+	s := ConnStats{Totals: n.totals, Path: n.C.Path(), InFlight: n.requests.inFlight(), Unwritten: n.socket.Unwritten()}
+	if n.account.id != nil {
+		s.Peer = n.handshake.peer
+	}
+	s.Peer.Addr = n.socket.Raw.RemoteAddr()
+	if !n.busy() {
+		s.Idle = n.Now.Sub(n.active)
+	}
+	return s
+}
+
+// Stats asks every connection for its figures.
+func (s *Server) Stats(ctx context.Context) (Stats, error) {
+	members, err := socket.Census(ctx, s.culler, func(members []socket.Owner) []socket.Owner { return members })
+	if err != nil {
+		return Stats{}, err
+	}
+	answers := make(map[socket.Owner]ConnStats, len(members))
+	for _, member := range members {
+		c, err := actor.Ask(ctx, member, func(r actor.Reply[ConnStats]) socket.Event { return socket.Event{Message: inspection{r}} })
+		if err == nil {
+			answers[member] = c
+		}
+	}
+	// Those that have left meanwhile are in the totals of a second census.
+	stats, err := socket.Census(ctx, s.culler, func(members []socket.Owner) Stats {
+		stats := Stats{Totals: s.departed, Budget: s.cfg.Budget}
+		for _, member := range members {
+			if c, ok := answers[member]; ok {
+				stats.add(c.Totals)
+				stats.Connections = append(stats.Connections, c)
+			}
+		}
+		return stats
+	})
+	if err != nil {
+		return Stats{}, err
+	}
+	stats.BudgetUsed, err = ask(ctx, s.budget, (*flow.Budget).Used)
+	return stats, err
+}
+
+// report is the server's part of a snapshot.
+func (s *Server) report(ctx context.Context) (inspect.Server, error) {
+	stats, err := s.Stats(ctx)
+	r := inspect.Server{
+		Path: s.Path(), Addr: s.addr.String(), Open: len(stats.Connections), Budget: stats.Budget, BudgetUsed: stats.BudgetUsed,
+		Requests: stats.Requests, Refused: stats.Refused, Denied: stats.Denied, Culled: stats.Culled,
+		BytesIn: stats.BytesIn, BytesOut: stats.BytesOut,
+	}
+	for _, e := range s.table.Endpoints() {
+		r.Services = append(r.Services, e.Service().Path())
+	}
+	r.Services = slices.Compact(r.Services)
+	for _, c := range stats.Connections {
+		r.InFlight += c.InFlight
+		r.Unwritten += c.Unwritten
+		r.Connections = append(r.Connections, inspect.Connection{
+			Path: c.Path, Peer: fmt.Sprint(c.Peer.Addr), Identity: c.Peer.Identity,
+			Requests: c.Requests, InFlight: c.InFlight, Unwritten: c.Unwritten, Idle: c.Idle,
+		})
+	}
+	return r, err
+}

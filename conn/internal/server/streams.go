@@ -1,0 +1,127 @@
+package server
+
+import (
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/conn/internal/socket"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// streams is those that are open on one connection.
+type streams struct {
+	conn       *connection
+	open       map[uint64]*serverStream
+	quietTimer bool // one is set for the next stream to fall quiet
+}
+
+type serverStream struct {
+	job      *dispatch.Job
+	unread   int // bytes of items that the handler has yet to take
+	queue    int // and of the queue that they have waited in
+	activity socket.StreamActivity
+	failure  *dispatch.Error // why the connection cut it short
+}
+
+// fail cancels the stream, and makes err its final error.
+func (s *serverStream) fail(err *dispatch.Error) {
+	if s.failure == nil {
+		s.failure = err.With(dispatch.Unknown)
+		s.job.Cancel()
+	}
+}
+
+func (all *streams) add(f *socket.Inbound, j *dispatch.Job) {
+	if all.open == nil {
+		all.open = make(map[uint64]*serverStream)
+	}
+	all.open[f.ID] = &serverStream{job: j, activity: socket.StreamActivity{Last: all.conn.Now, Watch: f.Endpoint.Builtin()}}
+}
+
+// feed gives a stream an item or credit from the peer. An item over the budget
+// ends its stream: to stop reading would also stop the credit of all others.
+func (all *streams) feed(f *socket.Inbound) {
+	s, account := all.open[f.ID], &all.conn.account
+	if s == nil || s.failure != nil {
+		return
+	}
+	if f.Refusal != nil {
+		s.fail(f.Refusal)
+		return
+	}
+	s.activity.Last = all.conn.Now
+	if f.Leased > 0 { // the lease moves to the stream's service
+		account.release(&account.of(nil).requests, 0)
+	}
+	held := &account.of(s.job.Service()).requests
+	if len(f.Body) > 0 && !account.charge(held, len(f.Body), 0) {
+		s.fail(overBudget(len(f.Body)))
+		return
+	}
+	s.unread += len(f.Body)
+
+	pipe := s.job.Pipe()
+	before := pipe.Footprint()
+	allowed := pipe.Deliver(&f.Frame)
+	grown := pipe.Footprint() - before
+	switch {
+	case !allowed:
+		s.fail(dispatch.Errorf(dispatch.Invalid, dispatch.Unknown, "the client sent an item without credit"))
+	case grown == 0:
+	case account.charge(held, grown, 0):
+		s.queue += grown
+	default:
+		s.fail(overBudget(grown))
+	}
+}
+
+// emit sends an item or credit from a stream's handler.
+func (all *streams) emit(f *codec.Frame) {
+	n, s := all.conn, all.open[f.ID]
+	if s == nil {
+		return
+	}
+	s.job.Pipe().Emitted(f)
+	s.activity.Last = n.Now
+	held := n.account.of(s.job.Service())
+	if taken := min(s.unread, int(f.Bytes)); taken > 0 {
+		s.unread -= taken
+		n.account.add(&held.requests, -taken, 0)
+	}
+	n.send(held, f)
+}
+
+// end frees a stream, and gives its reply the reason if the connection cut it short.
+func (all *streams) end(reply *codec.Frame) {
+	s, account := all.open[reply.ID], &all.conn.account
+	delete(all.open, reply.ID)
+	account.add(&account.of(s.job.Service()).requests, -s.unread-s.queue, 0)
+	if s.failure != nil {
+		reply.Fault = s.failure.Fault()
+	}
+}
+
+func errShuttingDown() *dispatch.Error {
+	return dispatch.Errorf(dispatch.Unavailable, dispatch.Unknown, "the server is shutting down")
+}
+
+// endQuiet ends the streams that a drain need not wait for, once nothing else is left.
+func (all *streams) endQuiet() {
+	n := all.conn
+	if all.quietTimer || len(all.open) == 0 || n.requests.inFlight() > len(all.open) {
+		return
+	}
+	next := socket.StreamQuiet
+	for _, s := range all.open {
+		if left := s.activity.QuietIn(n.Now); left > 0 {
+			next = min(next, left)
+		} else {
+			s.fail(errShuttingDown())
+		}
+	}
+	n.Once(&all.quietTimer, next, func() {})
+}
+
+func (all *streams) endAll() {
+	for _, s := range all.open {
+		s.fail(errShuttingDown())
+	}
+}

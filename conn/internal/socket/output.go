@@ -1,0 +1,130 @@
+package socket
+
+import (
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/conn/internal/wire"
+)
+
+// This file is the owner's side of writing: frames collect during a burst of events,
+// and go to the responder together.
+
+const (
+	// frameWeight is what an unwritten frame counts for beside its body.
+	frameWeight = 128
+	// writeBacklog is how much of each kind of frame a responder needs in hand to keep
+	// the socket busy. Requests beyond it wait where their callers can withdraw them.
+	writeBacklog = 1 << 20
+)
+
+// weight is about the memory of some frames.
+type weight struct {
+	all     int
+	chunked int // the part that is bodies which others may pass
+}
+
+// inChunks reports whether a call or a reply of size bytes goes out a chunk at a time.
+func (c *Conn) inChunks(size int) bool { return size > writeSize && c.Has(wire.Chunks) }
+
+func (c *Conn) chunked(f *codec.Frame) bool {
+	return c.inChunks(len(f.Body)) && (f.Kind == codec.Call || f.Kind == codec.Reply)
+}
+
+// Send queues a frame, and takes over its body.
+func (s *Socket) Send(f *codec.Frame) {
+	if s.state != open {
+		return
+	}
+	s.out = append(s.out, *f)
+	s.unwritten.all += frameWeight + len(f.Body)
+	if s.chunked(f) {
+		s.unwritten.chunked += len(f.Body)
+	}
+}
+
+// Queued reports that there are frames to flush.
+func (s *Socket) Queued() bool { return len(s.out) > 0 }
+
+// Unwritten returns about the memory of the frames that are not yet written, to
+// within 8 KiB.
+func (s *Socket) Unwritten() int { return s.unwritten.all }
+
+// Filling reports that the next write has begun to fill, and has room for more.
+func (s *Socket) Filling() bool { return len(s.out) > 0 && s.unwritten.all < writeSize/2 }
+
+// HasRoom reports whether a request of size bytes would soon be written.
+func (s *Socket) HasRoom(size int) bool {
+	if s.awaiting || s.unwritten.all-s.unwritten.chunked > writeBacklog {
+		return false
+	}
+	return s.unwritten.chunked <= writeBacklog || !s.inChunks(size)
+}
+
+// Flushed reports that the responder has said that it holds nothing.
+func (s *Socket) Flushed() bool {
+	return s.unwritten.all == 0 && !s.awaiting && s.state != closingWrite
+}
+
+// Behind reports that so much is unwritten that the responder will report it unasked.
+func (s *Socket) Behind() bool { return s.unwritten.all >= reportEvery }
+
+// Awaiting reports that the responder owes a report.
+func (s *Socket) Awaiting() bool { return s.awaiting }
+
+// CloseWrite closes the sending half once all is written. Later frames are dropped.
+func (s *Socket) CloseWrite() {
+	if s.state == open {
+		s.state = closingWrite
+	}
+}
+
+// Flush hands the queued frames to the responder.
+func (s *Socket) Flush() {
+	last := s.state == closingWrite
+	if s.awaiting || len(s.out) == 0 && !last {
+		return
+	}
+	if last {
+		s.state = writeClosed
+	}
+	s.keepalive.spoke = true
+	s.out = s.post(writeBatch{frames: s.out, last: last, report: last})
+}
+
+// post gives the responder a batch, and returns a slice to fill next. The responder
+// returns each slice as it takes its batch, so the mailbox never overflows: the batch
+// that may fill it asks for a report, and none follows until that has come.
+func (s *Socket) post(b writeBatch) (spare []codec.Frame) {
+	for returned := true; returned; {
+		select {
+		case spare = <-s.spare:
+			s.posted--
+		default:
+			returned = false
+		}
+	}
+	s.posted++
+	b.report = b.report || s.posted == writeBatches
+	s.awaiting = b.report
+	_ = s.responder.TrySend(b) // if the responder has ended, Failed follows
+	return spare
+}
+
+// AskProgress has the responder report what it has written, however little.
+func (s *Socket) AskProgress() {
+	if s.unwritten.all > 0 && !s.awaiting && s.Open() {
+		s.post(writeBatch{report: true})
+	}
+}
+
+// OnWritten takes the responder's report.
+func (s *Socket) OnWritten(w Written) {
+	if s.state == closed {
+		return
+	}
+	s.unwritten.all -= w.weight.all
+	s.unwritten.chunked -= w.weight.chunked
+	s.keepalive.wrote = true
+	if w.asked {
+		s.awaiting = false
+	}
+}
