@@ -245,6 +245,7 @@ func TestEndOfTheProxyReleasesWaitingCalls(t *testing.T) {
 		_, err := write.Call(within(sim.T, 2*time.Second), proxy, 0)
 		assert.ErrorIs(sim, err, actor.ErrStopped)
 		assert.Equal(sim, dispatch.NotRun, dispatch.OutcomeOf(err))
+		synctest.Wait() // the call may finish before Stop returns
 	})
 }
 

@@ -68,7 +68,7 @@ type entry struct {
 type heldLease struct {
 	Lease
 	stream *dispatch.Sender[struct{}]
-	cancel func() // ends the wait for the stream's end, or for the leaseGrace's
+	cancel func() // ends the wait for the end of the stream, or of leaseGrace
 }
 
 func (e *entry) providers() []string { return slices.Sorted(maps.Keys(e.addresses)) }

@@ -71,10 +71,18 @@ func (r *rerouting) serve(address string) {
 			}),
 		}, nil
 	}))
-	must(conn.Serve(r.sys, r.network(address).Listen(address), conn.ServerConfig{}, service))
+	cfg := conn.ServerConfig{}
+	if address != "a:1" {
+		cfg.Window = unwritten / 5 // so a client takes only a part of what is rerouted
+	}
+	must(conn.Serve(r.sys, r.network(address).Listen(address), cfg, service))
 }
 
+// record leaves out negative numbers, which only prepare a test.
 func (r *rerouting) record(list *[]int, n int) {
+	if n < 0 {
+		return
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	*list = append(*list, n)
@@ -194,6 +202,24 @@ func TestNothingOvertakesTheReroutedSendsOfItsKey(t *testing.T) {
 	}
 }
 
+func TestReroutedSendsKeepTheirOrderIfTheNextProviderFailsToo(t *testing.T) {
+	inRerouting(t, registry.ByKey, func(r *rerouting) {
+		second, third := "b:1", "c:1"
+		if must(read.Call(r.Context(), dispatch.Key(r.fixed(registry.ByKey, second, third), keyAt("a:1")), 0)) == third {
+			second, third = third, second
+		}
+		require.NoError(r, write.Send(r.Context(), dispatch.Key(r.proxy, keyAt(second)), -1))
+		time.Sleep(8 * time.Second)
+		r.freeze(second)
+		require.NoError(r, write.Send(r.Context(), dispatch.Key(r.proxy, keyAt(second)), -2)) // its write never ends
+		time.Sleep(4 * time.Second)                                                           // a:1 has been given up, and second not yet
+
+		r.target = dispatch.Key(r.proxy, keyAt(third))
+		r.send(1) // waits for the backlog, though it is of another key
+		r.expect(0)
+	})
+}
+
 func TestReroutedSendsWaitForAListedProviderAndHoldBackNewOnes(t *testing.T) {
 	inRerouting(t, registry.ByKey, func(r *rerouting) {
 		r.network("b:1").Cut()
@@ -224,7 +250,7 @@ func TestShutdownOfTheProxyDeliversUnwrittenSends(t *testing.T) {
 
 func TestUnwrittenSendsThatNobodyTakesAreReportedOnce(t *testing.T) {
 	cutAll := func(r *rerouting) {
-		for _, address := range three {
+		for _, address := range slices.Backward(three) { // a:1 last, or its sends would start to move
 			r.network(address).Cut()
 		}
 	}
