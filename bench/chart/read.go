@@ -17,6 +17,7 @@ var charted = []workload{
 	{"rpc", "64x64B"}, {"rpc", "512x64B"},
 	{"rpc", "64x4KiB"}, {"rpc", "1x64B"},
 	{"wide", "8x1MiB"}, {"wide", "256clients"},
+	{"rpc", "64xRecord"},
 }
 
 type chart struct {

@@ -1,16 +1,20 @@
 package echo
 
 import (
-	"fmt"
 	"math/bits"
 	"slices"
 	"sync"
 
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 )
 
 // rawCodec passes bytes through grpc-go with no encoding and the fewest copies.
+// It leaves generated messages to grpc-go's own codec.
 type rawCodec struct{}
+
+var protoCodec = encoding.GetCodecV2(proto.Name)
 
 func (rawCodec) Name() string { return "raw" }
 
@@ -21,7 +25,7 @@ func (rawCodec) Marshal(v any) (mem.BufferSlice, error) {
 	case mem.Buffer:
 		return mem.BufferSlice{v}, nil // returns to the pool once written
 	}
-	return nil, fmt.Errorf("raw codec cannot send a %T", v)
+	return protoCodec.Marshal(v)
 }
 
 func (rawCodec) Unmarshal(data mem.BufferSlice, v any) error {
@@ -32,7 +36,7 @@ func (rawCodec) Unmarshal(data mem.BufferSlice, v any) error {
 	case *mem.Buffer:
 		*v = data.MaterializeToBuffer(&grpcPool)
 	default:
-		return fmt.Errorf("raw codec cannot fill a %T", v)
+		return protoCodec.Unmarshal(data, v)
 	}
 	return nil
 }

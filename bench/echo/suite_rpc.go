@@ -33,6 +33,7 @@ func rpcSuite() []harness.Workload {
 			Entries: Setup{Callers: 1, Size: 64}.Entries(closedLoop),
 			Targets: targets(2, GRPC),
 		},
+		recordWorkload(),
 	}
 }
 
