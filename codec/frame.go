@@ -98,6 +98,9 @@ type Hello struct {
 	Token string
 	// Claim is a user name that the client states without proof.
 	Claim string
+	// Identity and RealUser are for dispatch.Peer, from a wire whose own handshake
+	// proves them. They are never sent.
+	Identity, RealUser string
 	// MaxBody is the largest body that this side takes.
 	MaxBody int
 	// Calls and Bytes are how much a client may have in flight to one service.

@@ -14,6 +14,9 @@ type Peer struct {
 	Local bool
 	// Identity is who the peer has proved to be, or empty.
 	Identity string
+	// RealUser is who has proved itself, if that one is allowed to act for Identity
+	// and does. Otherwise it is empty.
+	RealUser string
 	// Claim is a user name that the peer gave without proof. Do not trust it.
 	Claim string
 	// TLS is nil on a plaintext connection.

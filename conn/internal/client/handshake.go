@@ -22,7 +22,11 @@ type readerPolicy struct {
 // has no budget, and never interrupts a read to go on with it.
 func (readerPolicy) Resolve(*socket.Inbound)                                           {}
 func (readerPolicy) Lease(context.Context, *socket.Inbound, int, bool) *dispatch.Error { return nil }
-func (readerPolicy) Interrupted(_ context.Context, cause error) error                  { return cause }
+
+// LeaseToken implements socket.Policy. A client has no budget.
+func (readerPolicy) LeaseToken(context.Context, int) (func(), error) { return func() {}, nil }
+
+func (readerPolicy) Interrupted(_ context.Context, cause error) error { return cause }
 
 // Open implements socket.Policy.
 func (p readerPolicy) Open(ctx context.Context, reader *actor.Scope, in *socket.Input) (c socket.Conn, err error) {
@@ -70,7 +74,7 @@ func (p readerPolicy) greet(ctx context.Context, c *socket.Conn, in *socket.Inpu
 		return dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "%w", socket.PlaintextError(remote, "ClientConfig"))
 	}
 	opening := &wire.Handshake{Context: ctx, Host: p.client.address.Host}
-	opening.ReadWriter, opening.Wrap = in.Handshake(c, cfg.MaxFrame, nil)
+	opening.ReadWriter, opening.Wrap = in.Handshake(c, cfg.MaxFrame)
 	c.Session, c.Theirs, err = cfg.Wire.Connect(opening, hello)
 	return alertError(err) // under TLS 1.3 a server judges the certificate after the handshake
 }

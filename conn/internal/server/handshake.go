@@ -72,7 +72,7 @@ func (h *handshake) negotiate(ctx context.Context, in *socket.Input) (err error)
 		}
 	}
 	opening := &wire.Handshake{Context: ctx, Peer: h.peer}
-	opening.ReadWriter, opening.Wrap = in.Handshake(c, s.cfg.MaxFrame, nil)
+	opening.ReadWriter, opening.Wrap = in.Handshake(c, s.cfg.MaxFrame)
 	first, err := in.Peek(4)
 	if err != nil {
 		return err
@@ -154,7 +154,8 @@ func (h *handshake) authenticate(ctx context.Context, theirs codec.Hello) *dispa
 	if len(theirs.Client) > maxClientID {
 		return dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "the client's id is over %d bytes", maxClientID)
 	}
-	h.peer.Claim = theirs.Claim
+	h.peer.Claim, h.peer.RealUser = theirs.Claim, theirs.RealUser
+	h.peer.Identity = cmp.Or(theirs.Identity, h.peer.Identity)
 	hook := h.server.cfg.Authenticate
 	if hook == nil {
 		return nil

@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"time"
 
@@ -101,7 +100,7 @@ func (d *idler) release() {
 	stream, first, got, err := n.socket.Stream, make([]byte, 1), 0, error(nil)
 	n.Go(func(context.Context) { // closing the socket ends the read
 		awaitBoth()
-		got, err = io.ReadFull(stream, first)
+		got, err = stream.Read(first) // a wrapped stream gives nothing for the start of a token
 	}, func() { d.resume(first[:got], err) })
 }
 

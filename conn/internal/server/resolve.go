@@ -104,6 +104,16 @@ func (p *readerPolicy) Lease(ctx context.Context, f *socket.Inbound, size int, w
 	return nil
 }
 
+// LeaseToken implements socket.Policy. It waits, since the requests in a token cannot
+// be refused before it has been read.
+func (p *readerPolicy) LeaseToken(ctx context.Context, size int) (release func(), err error) {
+	budget, account, use := p.server.budget, p.account, useOf(nil, flow.Requests)
+	if err := budget.await(ctx, account, use, size); err != nil {
+		return nil, net.ErrClosed
+	}
+	return func() { budget.give(account, use, size) }, nil
+}
+
 func serviceOf(f *socket.Inbound) *dispatch.Service {
 	if f.Endpoint == nil {
 		return nil

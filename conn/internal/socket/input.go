@@ -30,10 +30,10 @@ func (b *Input) Reset(source io.Reader, first []byte) {
 
 // Handshake returns c's stream, read through the input, and a function that adds a
 // layer to that stream.
-func (b *Input) Handshake(c *Conn, maxBody int, budget wrap.Budget) (io.ReadWriter, func(wrap.Codec)) {
+func (b *Input) Handshake(c *Conn, maxBody int) (io.ReadWriter, func(wrap.Codec)) {
 	b.Reset(c.Stream, nil)
 	return handshakeStream{b, &c.Stream}, func(layer wrap.Codec) {
-		c.Stream = wrap.New(c.Stream, b.bytes(), layer, maxBody+2*codec.MaxHeader, budget)
+		c.Stream = wrap.New(c.Stream, b.bytes(), layer, maxBody+2*codec.MaxHeader)
 		b.Reset(c.Stream, nil)
 	}
 }

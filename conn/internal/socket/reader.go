@@ -14,6 +14,7 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
+	"github.com/stagecoach/stagecoach/conn/internal/wrap"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
@@ -36,6 +37,8 @@ type Policy interface {
 	// Lease gets memory for a large body of size bytes, and sets f.Leased. If there
 	// is none, it returns the refusal, or waits if wait is set.
 	Lease(ctx context.Context, f *Inbound, size int, wait bool) *dispatch.Error
+	// LeaseToken waits until there is memory for a large token of a wrapped stream.
+	LeaseToken(ctx context.Context, size int) (release func(), err error)
 	// Interrupted takes a read that has passed its deadline. It returns nil to go on
 	// reading, or ErrReleased to end the reader and leave the socket open.
 	Interrupted(ctx context.Context, cause error) error
@@ -61,6 +64,7 @@ type reader struct {
 	ctx     context.Context
 	c       *actor.Context[*Batch]
 	stream  io.Reader
+	wrapped *wrap.Stream // what stream reads, if the handshake has wrapped the socket
 	session wire.Session
 	in      Input
 
@@ -85,6 +89,10 @@ func (r *reader) run(ctx context.Context, c *actor.Context[*Batch]) error {
 	}
 	r.ctx, r.c, r.stream, r.session = ctx, c, conn.Stream, conn.Session
 	r.in.source = r
+	if wrapped, ok := conn.Stream.(*wrap.Stream); ok {
+		wrapped.SetLease(r.leaseToken)
+		r.stream, r.wrapped = wrappedInput{r}, wrapped
+	}
 	err = r.readFrames()
 	if errors.Is(err, ErrReleased) {
 		return nil
@@ -152,7 +160,7 @@ func (r *reader) explain(err error) error {
 
 // deliver hands the batch to the owner, if there is anything to tell.
 func (r *reader) deliver(state readState) error {
-	state.partial = state.partial || r.large.missing > 0 || len(r.in.bytes()) > 0
+	state.partial = state.partial || r.large.missing > 0 || len(r.in.bytes()) > 0 || r.wrapped != nil && r.wrapped.Pending() > 0
 	if !state.partial && !r.reported.partial && (r.batch == nil || len(r.batch.Frames) == 0) {
 		return nil
 	}

@@ -28,12 +28,9 @@ type Codec interface {
 	Unwrap(frame []byte) ([]byte, error)
 }
 
-// Budget accounts for a large token, which must be held whole to be checked.
-type Budget interface {
-	// Lease waits until there is room for n bytes, or says why there is none.
-	Lease(n int) error
-	Release(n int)
-}
+// Lease waits until there is room for a token of n bytes, which must be held whole
+// to be checked.
+type Lease func(n int) (release func(), err error)
 
 // Error is a token that is damaged or too large. Nothing after it can be trusted.
 type Error struct{ Cause error }
@@ -44,24 +41,27 @@ func (e Error) Unwrap() error { return e.Cause }
 // Stream is a socket under a Codec. One goroutine may read while another writes.
 type Stream struct {
 	net.Conn
-	codec  Codec
-	limit  int
-	budget Budget
+	codec Codec
+	limit int
 
 	// Only the goroutine that reads touches these.
-	buf    []byte
-	raw    []byte // the part of buf that has not been unwrapped
-	plain  []byte // unwrapped, and not yet returned
-	leased int
-	err    error // ends reading for good
+	lease   Lease
+	buf     []byte
+	raw     []byte // the part of buf that has not been unwrapped
+	plain   []byte // unwrapped, and not yet returned
+	release func() // of the lease for buf, or nil
+	err     error  // ends reading for good
 }
 
 // New wraps below, from which buffered has already been read. Frames of over limit
-// bytes are refused. The budget may be nil.
-func New(below net.Conn, buffered []byte, c Codec, limit int, b Budget) *Stream {
+// bytes are refused, and so are all large ones until SetLease is called.
+func New(below net.Conn, buffered []byte, c Codec, limit int) *Stream {
 	buf := slices.Clone(buffered)
-	return &Stream{Conn: below, codec: c, limit: limit, budget: b, buf: buf, raw: buf}
+	return &Stream{Conn: below, codec: c, limit: limit, buf: buf, raw: buf}
 }
+
+// SetLease says where later reads get room for large tokens.
+func (s *Stream) SetLease(l Lease) { s.lease = l }
 
 // Write wraps p, and sends it in one write.
 func (s *Stream) Write(p []byte) (int, error) {
@@ -95,10 +95,8 @@ func (s *Stream) Read(p []byte) (int, error) {
 	err := s.fill(len(p))
 	n = s.drain(p)
 	switch {
-	case n > 0:
+	case n > 0 || s.err != nil: // the next call returns that error
 		return n, nil
-	case s.err != nil:
-		return 0, s.err
 	case errors.Is(err, io.EOF) && len(s.raw) > 0:
 		return 0, fmt.Errorf("the connection ended inside a wrap token: %w", io.ErrUnexpectedEOF)
 	}
@@ -108,14 +106,6 @@ func (s *Stream) Read(p []byte) (int, error) {
 // Pending returns how many bytes have arrived that Read has not returned.
 func (s *Stream) Pending() int { return len(s.raw) + len(s.plain) }
 
-// Free drops what is pending, and returns its lease. Nothing may be reading.
-func (s *Stream) Free() {
-	if s.leased > 0 {
-		s.budget.Release(s.leased)
-	}
-	s.buf, s.raw, s.plain, s.leased = nil, nil, nil, 0
-}
-
 // drain fills p from the tokens that have arrived whole.
 func (s *Stream) drain(p []byte) (n int) {
 	for n < len(p) && (len(s.plain) > 0 || s.unwrapNext()) {
@@ -123,8 +113,9 @@ func (s *Stream) drain(p []byte) (n int) {
 		s.plain = s.plain[copied:]
 		n += copied
 	}
-	if s.Pending() == 0 && len(s.buf) > ordinary {
-		s.Free()
+	if s.Pending() == 0 && s.release != nil {
+		s.release()
+		s.buf, s.raw, s.plain, s.release = nil, nil, nil, nil
 	}
 	return n
 }
@@ -163,12 +154,15 @@ func (s *Stream) nextSize() int {
 // an idle connection holds little.
 func (s *Stream) fill(wanted int) error {
 	size := max(s.nextSize(), min(wanted, ordinary), leastBuffer)
-	if size > ordinary && s.leased == 0 && s.budget != nil {
-		s.err = s.budget.Lease(size)
-		if s.err != nil {
-			return s.err
-		}
-		s.leased = size
+	switch {
+	case size <= ordinary || s.release != nil:
+	case s.lease == nil:
+		s.err = Error{fmt.Errorf("it has %d bytes, and the handshake has not ended", size)}
+	default:
+		s.release, s.err = s.lease(size)
+	}
+	if s.err != nil {
+		return s.err
 	}
 	if len(s.buf) < size || len(s.buf) > 4*size {
 		s.buf = make([]byte, size)

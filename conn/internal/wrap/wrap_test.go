@@ -54,16 +54,20 @@ func (s *socket) Read(p []byte) (int, error) {
 
 type budget struct{ held, peak, room int }
 
-func (b *budget) Lease(n int) error {
+func (b *budget) lease(n int) (func(), error) {
 	if b.held+n > b.room {
-		return errors.New("no room")
+		return nil, errors.New("no room")
 	}
 	b.held += n
 	b.peak = max(b.peak, b.held)
-	return nil
+	return func() { b.held -= n }, nil
 }
 
-func (b *budget) Release(n int) { b.held -= n }
+func (b *budget) stream(below *socket, buffered []byte) *wrap.Stream {
+	s := wrap.New(below, buffered, summed{}, limit)
+	s.SetLease(b.lease)
+	return s
+}
 
 func readAll(s *wrap.Stream, random *rand.Rand) (all []byte, err error) {
 	p := make([]byte, 1<<17)
@@ -84,11 +88,11 @@ func TestBytesArriveWholeHoweverTheSocketCutsThem(t *testing.T) {
 			if i == 10 {
 				message = make([]byte, 200_000)
 			}
-			_, err := wrap.New(below, nil, summed{}, limit, nil).Write(message)
+			_, err := wrap.New(below, nil, summed{}, limit).Write(message)
 			require.NoError(t, err)
 			want = append(want, message...)
 		}
-		s := wrap.New(below, below.data.Next(int(seed)), summed{}, limit, b)
+		s := b.stream(below, below.data.Next(int(seed)))
 		got, err := readAll(s, below.random)
 		require.Equal(t, io.EOF, err)
 		require.True(t, bytes.Equal(want, got), "seed %d", seed)
@@ -107,13 +111,18 @@ func TestReadingEndsAtABadToken(t *testing.T) {
 	} {
 		below, b := newSocket(1), &budget{room: 200_000}
 		below.data.Write(bytes.Join([][]byte{good, bad, good}, nil))
-		s := wrap.New(below, nil, summed{}, limit, b)
+		s := b.stream(below, nil)
 		got, err := readAll(s, below.random)
 		assert.ErrorContains(t, err, cause)
 		assert.Equal(t, "good", string(got))
-		s.Free()
-		assert.Zero(t, b.held)
 	}
+}
+
+func TestALargeTokenIsRefusedWithoutALease(t *testing.T) {
+	below := newSocket(1)
+	below.data.Write(summed{}.Wrap(nil, make([]byte, 100_000)))
+	_, err := readAll(wrap.New(below, nil, summed{}, limit), below.random)
+	assert.ErrorContains(t, err, "the handshake has not ended")
 }
 
 func FuzzRead(f *testing.F) {
@@ -121,10 +130,8 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		below, b := newSocket(1), &budget{room: limit}
 		below.data.Write(data)
-		s := wrap.New(below, nil, summed{}, limit, b)
+		s := b.stream(below, nil)
 		got, _ := readAll(s, below.random)
-		s.Free()
 		require.LessOrEqual(t, len(got), len(data))
-		require.Zero(t, b.held)
 	})
 }
