@@ -220,9 +220,17 @@ func TestShutdownAnswersCallsInFlight(t *testing.T) {
 
 func TestAnIdleConnectionIsClosedAndDialledAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, _, peer := bubble(t, dispatch.Spec{}, ask.Handle(slowly(new(atomic.Int32))))
+		_, srv, peer := bubble(t, dispatch.Spec{}, ask.Handle(slowly(new(atomic.Int32))))
+		open := func() int {
+			stats, err := srv.Stats(t.Context())
+			require.NoError(t, err)
+			return len(stats.Connections)
+		}
 		check(t, peer, ask, "a", "a")
+		require.Equal(t, 1, open())
 		time.Sleep(time.Hour)
+		require.Zero(t, open())
 		check(t, peer, ask, "b", "b")
+		require.Equal(t, 1, open())
 	})
 }

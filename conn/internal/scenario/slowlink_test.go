@@ -12,26 +12,50 @@ import (
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
-// slowClient is the client of a new server, on a link that takes 64 KiB a second.
+// slowClient is the client of a new server, on a link from it that takes 64 KiB a second.
 func (k *kit) slowClient(cfg conn.ServerConfig) *conn.Client {
 	l := k.network.Listen(kitAddress)
 	k.serveOn(kitAccepts{l, func() (net.Conn, error) {
 		c, err := l.Accept()
-		return slowWrites{c}, err
+		return &slowWrites{Conn: c, rate: 64 << 10}, err
 	}}, cfg)
 	return k.client(conn.ClientConfig{Attempts: 1})
 }
 
-type slowWrites struct{ net.Conn }
+// slowWrites takes so many bytes at once, and after them only rate bytes a second.
+type slowWrites struct {
+	net.Conn
+	atOnce, rate int
+}
 
-func (c slowWrites) Write(p []byte) (total int, err error) {
+func (c *slowWrites) Write(p []byte) (total int, err error) {
 	for total < len(p) && err == nil {
 		var n int
-		n, err = c.Conn.Write(p[total:min(len(p), total+16<<10)])
+		n, err = c.Conn.Write(p[total:min(len(p), total+c.rate/4)])
 		total += n
-		time.Sleep(time.Duration(n) * time.Second / (64 << 10))
+		c.atOnce -= n
+		if c.atOnce < 0 {
+			time.Sleep(time.Duration(n) * time.Second / time.Duration(c.rate))
+		}
 	}
 	return total, err
+}
+
+func TestLinkThatSlowsDownStaysOpenBothWays(t *testing.T) {
+	for _, rate := range []int{30_000, 4_000} {
+		kitBubble(t, func(k *kit) {
+			slowDown := func(c net.Conn) net.Conn { return &slowWrites{Conn: c, atOnce: 18 << 20, rate: rate} }
+			l := k.network.Listen(kitAddress)
+			k.serveOn(kitAccepts{l, func() (net.Conn, error) {
+				c, err := l.Accept()
+				return slowDown(c), err
+			}}, conn.ServerConfig{})
+			client := k.client(conn.ClientConfig{Attempts: 1, Dialer: k.wrapping(slowDown)})
+			got, err := kitEcho.Call(k.within(time.Hour), client, kitBytes(20<<20)) // its chunks have grown by then
+			require.NoError(k, err)
+			require.Len(k, got, 20<<20)
+		})
+	}
 }
 
 func TestPeerOnASlowLinkGetsALargeItem(t *testing.T) {
