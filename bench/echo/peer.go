@@ -53,7 +53,7 @@ type Client func() (Caller, error)
 // Caller is for one goroutine. A reply is valid until the next call.
 type Caller func(ctx context.Context, request []byte) (reply []byte, err error)
 
-var peers = []Peer{grpcPeer, netRPCPeer, ttrpcPeer, drpcPeer, thriftPeer, socketPeer}
+var peers = []Peer{grpcPeer, netRPCPeer, ttrpcPeer, drpcPeer, thriftPeer, socketPeer, pipelinePeer}
 
 // Entries makes an entry for each named peer, or for every peer if none is named.
 func (s Setup) Entries(run func(*harness.Round, Setup, Peer) error, names ...string) []harness.Entry {

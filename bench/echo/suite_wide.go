@@ -22,6 +22,12 @@ var (
 )
 
 func wideSuite() []harness.Workload {
+	var others []string // the pipeline has one handler, and fixed buffers
+	for _, p := range peers {
+		if p.Name != pipelinePeer.Name {
+			others = append(others, p.Name)
+		}
+	}
 	return []harness.Workload{
 		{
 			Name: "1x64B", About: "1 caller, 64 B", Columns: harness.CallColumns,
@@ -47,7 +53,7 @@ func wideSuite() []harness.Workload {
 		{
 			Name: "slow", About: "1,000 callers, 64 B, the handler waits 10 ms",
 			Columns: append([]harness.Metric{shareOfIdeal}, harness.CallColumns...),
-			Entries: Setup{Callers: 1000, Size: 64, Wait: 10 * time.Millisecond}.Entries(slowHandler),
+			Entries: Setup{Callers: 1000, Size: 64, Wait: 10 * time.Millisecond}.Entries(slowHandler, others...),
 			Targets: []harness.Target{{Metric: shareOfIdeal, Bound: 90}},
 		},
 		{
@@ -60,9 +66,10 @@ func wideSuite() []harness.Workload {
 		{
 			Name: "idle", About: "10,000 connections, idle after one call; live heap and stacks",
 			Columns: []harness.Metric{serverMemory, warmMemory, clientMemory, serverIdleCPU, clientIdleCPU},
-			Entries: Setup{Clients: 10_000, Callers: 1, Size: 64}.Entries(idleConnections),
+			Entries: Setup{Clients: 10_000, Callers: 1, Size: 64}.Entries(idleConnections, others...),
 			Targets: []harness.Target{
 				{Metric: serverMemory, Bound: 0.5, Against: GRPC},
+				{Metric: clientMemory, Bound: 1, Against: GRPC},
 				{Metric: serverIdleCPU, Bound: 1},
 			},
 		},
