@@ -132,6 +132,14 @@ type asker interface {
 // askers holds the questions that an actor has taken and may still owe.
 type askers []asker
 
+// trim lets go of all that are settled.
+func (a *askers) trim() {
+	*a = slices.DeleteFunc(*a, asker.settled)
+	if len(*a) == 0 {
+		*a = nil
+	}
+}
+
 func (a *askers) add(q asker) {
 	if len(*a) == cap(*a) {
 		*a = slices.DeleteFunc(*a, asker.settled)

@@ -3,7 +3,6 @@ package actor
 import (
 	"container/list"
 	"iter"
-	"time"
 )
 
 // childSet is a node's children, and the plan by which it is stopping or
@@ -16,8 +15,8 @@ type childSet struct {
 	command    command // for those in toStop
 	toStart    []*node // taken from the front, once all have stopped
 	awaited    int
-	backoff    *time.Timer // holds toStart back
-	parentDown bool        // the parent itself is going down
+	backoff    *alarm // holds toStart back
+	parentDown bool   // the parent itself is going down
 }
 
 func (s *childSet) add(child *node) { child.position = s.inOrder.PushBack(child) }
@@ -60,9 +59,9 @@ func (s *childSet) all() iter.Seq[*node] {
 }
 
 // replan drops the plan in progress.
-func (s *childSet) replan(c command) {
+func (s *childSet) replan(c command, clock *alarmClock) {
 	s.toStop, s.toStart, s.command, s.awaited = nil, nil, c, 0
-	disarm(&s.backoff)
+	clock.clear(&s.backoff)
 	for child := range s.all() {
 		child.awaited = false
 	}

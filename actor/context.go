@@ -13,10 +13,21 @@ type Context[M any] struct {
 	*Scope
 	box mailbox[M]
 
-	current *tag          // the tag of the message being handled
-	stash   []envelope[M] // set aside by Stash
-	replay  []envelope[M] // released by Unstash; they come before the mailbox
-	stashed bool          // the clean-up for both is registered
+	current *tag      // of the message being handled
+	stash   *stash[M] // nil until the first Stash
+}
+
+type stash[M any] struct {
+	held     []envelope[M] // set aside by Stash
+	released []envelope[M] // by Unstash; they come before the mailbox
+}
+
+func (s *stash[M]) hasReleased() bool { return s != nil && len(s.released) > 0 }
+
+func (s *stash[M]) pop() (e envelope[M]) {
+	e, s.released[0] = s.released[0], e
+	s.released = s.released[1:]
+	return e
 }
 
 func newContext[M any](s *Scope) *Context[M] {
@@ -35,43 +46,32 @@ func (c *Context[M]) TryNext() (M, bool) { return c.next(false) }
 
 func (c *Context[M]) next(wait bool) (m M, ok bool) {
 	in := &c.incarnation
-	hibernation := &in.hibernation
-	hibernation.returning = false
+	in.hibernation.returning = false
 	for {
 		if in.idle != nil {
 			in.idle.noteActivity(c.Scope)
 		}
-		mayWait := wait && !in.draining
-		e, cmd, found := c.receive(mayWait && !hibernation.wanted && !hibernation.announced)
-		switch {
-		case found && hibernation.announced:
-			hibernation.withdraw(in.node)
-		case found:
-		case in.over || !mayWait:
-			return m, false
-		case !hibernation.wanted: // a Loop has changed its mind
-			hibernation.withdraw(in.node)
-			continue
-		case hibernation.announced:
-			hibernation.returning = true
-			return m, false
-		default:
-			hibernation.announce(in)
-			continue
-		}
-
-		if cmd != noCommand {
+		var e envelope[M]
+		select {
+		case cmd := <-in.commands:
 			in.obey(cmd)
 			continue
+		default:
 		}
+		if wait && c.canBlockOnMailbox() {
+			e = <-c.box
+		} else {
+			e, ok = c.receive(wait && !in.draining)
+			if !ok {
+				return m, false
+			}
+		}
+
 		if e.tag == interruption {
 			continue
 		}
 		in.taken++
-		if hibernation.wanted && !in.node.ownLoop {
-			hibernation.stayAwake(in)
-		}
-		if !e.isMessage() {
+		if e.tag != nil && e.tag.asker == nil {
 			in.finishTask(e.tag.task)
 			continue
 		}
@@ -83,59 +83,86 @@ func (c *Context[M]) next(wait bool) (m M, ok bool) {
 	}
 }
 
-// receive takes a command if there is one, and otherwise an envelope.
-func (c *Context[M]) receive(wait bool) (e envelope[M], cmd command, found bool) {
-	select {
-	case cmd = <-c.commands:
-		return e, cmd, true
-	default:
-	}
+// canBlockOnMailbox reports the usual case, in which receive would have nothing else to do.
+func (c *Context[M]) canBlockOnMailbox() bool {
+	in := &c.incarnation
+	return !in.over && !in.draining && !c.stash.hasReleased() &&
+		!in.hibernation.wanted && !in.hibernation.announced && !in.node.exactMailbox
+}
+
+// receive reports false if the loop should return. It returns an interruption if the
+// commands need another look.
+func (c *Context[M]) receive(wait bool) (e envelope[M], ok bool) {
+	in, hibernation := &c.incarnation, &c.hibernation
 	switch {
-	case c.over:
-		return e, cmd, false
-	case len(c.replay) > 0:
-		e, c.replay[0] = c.replay[0], e
-		c.replay = c.replay[1:]
-		return e, cmd, true
-	case wait && !c.node.exactMailbox:
-		return <-c.box, cmd, true
+	case in.over:
+		return e, false
+	case c.stash.hasReleased():
+		e = c.stash.pop()
+	default:
+		e, ok = chans.Poll(c.box)
+		if !ok && wait {
+			return c.await()
+		}
+		if !ok {
+			return e, false
+		}
 	}
-	e, found = chans.Poll(c.box)
-	if found || !wait {
-		return e, cmd, found
+	if e.tag != interruption {
+		hibernation.foundWork(in)
 	}
-	select {
-	case e = <-c.box:
-	case cmd = <-c.commands:
+	return e, true
+}
+
+// await is receive when the mailbox is empty.
+func (c *Context[M]) await() (e envelope[M], ok bool) {
+	in, hibernation := &c.incarnation, &c.hibernation
+	switch {
+	case hibernation.wanted && hibernation.announced:
+		hibernation.returning, c.current = true, nil
+		return e, false
+	case hibernation.wanted:
+		hibernation.announce(in.node)
+	case hibernation.announced: // a Loop has changed its mind
+		hibernation.withdraw(in.node)
+	default:
+		select {
+		case e = <-c.box:
+			return e, true
+		case cmd := <-in.commands:
+			in.obey(cmd)
+		}
 	}
-	return e, cmd, true
+	return envelope[M]{tag: interruption}, true
 }
 
 // Stash sets the message in hand aside until Unstash. The stash holds as many
 // messages as the mailbox; beyond that Stash returns ErrFull. What it holds when
 // the actor crashes or ends becomes dead letters.
 func (c *Context[M]) Stash(m M) error {
-	if len(c.stash)+len(c.replay) >= cap(c.box) {
-		return fmt.Errorf("%w: the stash of %s holds %d messages; raise Spec.Mailbox", ErrFull, c.node.path, cap(c.box))
-	}
-	if !c.stashed {
-		c.stashed = true
+	if c.stash == nil {
+		c.stash = new(stash[M])
 		c.Defer(c.discardStash)
 	}
-	c.stash = append(c.stash, envelope[M]{m, c.current})
+	if len(c.stash.held)+len(c.stash.released) >= cap(c.box) {
+		return fmt.Errorf("%w: the stash of %s holds %d messages; raise Spec.Mailbox", ErrFull, c.node.path, cap(c.box))
+	}
+	c.stash.held = append(c.stash.held, envelope[M]{m, c.current})
 	return nil
 }
 
 // Unstash makes the stashed messages the next ones handled, oldest first.
 func (c *Context[M]) Unstash() {
-	c.replay, c.stash = append(c.stash, c.replay...), nil
+	if s := c.stash; s != nil {
+		s.released, s.held = append(s.held, s.released...), nil
+	}
 }
 
 func (c *Context[M]) discardStash() {
 	c.Unstash()
 	cause := c.unanswered()
 	var letters []any
-	for _, e := range c.replay {
+	for _, e := range c.stash.released {
 		letters = e.discard(letters, cause)
 	}
 	c.DeadLetters(cause, letters...)

@@ -37,6 +37,7 @@
 // What runs on the supervisor loop, the one goroutine that does the work of all supervisors:
 //
 //	supervisor_loop.go            taking requests
+//	alarm.go                      timing back-offs, stops and idle checks
 //	tree.go node.go children.go   the tree that it owns
 //	start.go restart_history.go   starting, restarting and escalating
 //	stop.go end.go                going down, and what comes after

@@ -13,10 +13,10 @@ import (
 // restartOrEnd decides the fate of a node that is down, with all its children.
 func (t *tree) restartOrEnd(n *node) {
 	if n.cause != nil {
-		n.lastCrash = n.cause
+		n.ensureFailures().lastCrash = n.cause
 	}
 	if n.command < drain {
-		disarm(&n.drainLimit)
+		t.clock.clear(&n.drainLimit)
 	}
 	restartable := n.restartable()
 	switch {
@@ -44,12 +44,12 @@ func (n *node) hasMoreToDrain() bool {
 }
 
 func (t *tree) resumeDrain(n *node) {
-	_, allowed := n.history.record(n.parent.spec.Children, time.Now(), false)
+	_, allowed := n.ensureFailures().history.record(n.parent.spec.Children, time.Now(), false)
 	if !allowed {
 		t.end(n)
 		return
 	}
-	n.restarts++
+	n.ensureFailures().restarts++
 	t.start(n)
 	n.state, n.drained = Stopping, true
 	t.signal(n, drain)
@@ -76,7 +76,7 @@ func (t *tree) end(n *node) {
 func (t *tree) remove(n *node) {
 	p := n.parent
 	n.state, n.err, n.init = ended, n.finalError(), nil
-	disarm(&n.drainLimit)
+	t.clock.clear(&n.drainLimit)
 	t.loop.log.record(Event{Kind: Stopped, Path: n.path, Err: n.err})
 	if p == nil {
 		return // the loop closes the root's done, after the last event
@@ -92,7 +92,7 @@ func (t *tree) remove(n *node) {
 		chans.Offer(n.firstStart, cmp.Or(n.err, n.stopped()))
 	}
 	if p.children.parentDown {
-		p.stuck = append(p.stuck, n.stuck...)
+		p.addStuck(n.stuck()...)
 	}
 	switch {
 	case !n.spec.Significant || n.firstStart != nil:
@@ -106,10 +106,10 @@ func (t *tree) remove(n *node) {
 }
 func (n *node) finalError() error {
 	switch {
-	case len(n.stuck) > 0 && n.cause != nil:
-		return fmt.Errorf("%w; %w", n.cause, &StuckError{Paths: n.stuck})
-	case len(n.stuck) > 0:
-		return &StuckError{Paths: n.stuck}
+	case len(n.stuck()) > 0 && n.cause != nil:
+		return fmt.Errorf("%w; %w", n.cause, &StuckError{Paths: n.stuck()})
+	case len(n.stuck()) > 0:
+		return &StuckError{Paths: n.stuck()}
 	case n.cause != nil:
 		return n.cause
 	}

@@ -1,14 +1,6 @@
 package actor
 
-import (
-	"time"
-
-	"github.com/stagecoach/stagecoach/internal/chans"
-)
-
-// idleCheckPeriod is how often an actor made by Spawn is asked whether it has had
-// anything to do. It hibernates at the first no, so after two periods at most.
-const idleCheckPeriod = 2 * time.Second
+import "github.com/stagecoach/stagecoach/internal/chans"
 
 // Hibernate makes a Loop do without a goroutine, and so without a stack, whenever
 // its mailbox is empty. While it is on, Next returns false in place of waiting. The
@@ -25,67 +17,71 @@ func (s *Scope) Hibernate(on bool) {
 // because the actor is ending.
 func (s *Scope) Hibernating() bool { return s.hibernation.returning }
 
-// hibernation passes an incarnation from one goroutine to the next.
+// hibernation passes an incarnation from one goroutine to the next, through the
+// node's hibernating channel. Whoever takes the incarnation from there resumes it.
 //
-// The actor announces itself in its node, and then looks at its mailbox and its
-// commands once more. A sender fills one of those, and then looks for an
-// announcement. So one of the two sees the other. If both do, the sender has
-// started a goroutine too many, and handover tells it so.
+// The actor first puts a nil there, and then looks at its mailbox and its commands
+// once more. A sender fills one of those, and then takes from the channel. So either
+// the actor finds the message, or the sender takes the nil. Last, the actor puts
+// itself in the channel and takes one value back: the nil if no sender has come,
+// and otherwise itself, so that it wakes at once.
+//
+// Only the actor touches the fields.
 type hibernation struct {
-	handover chan bool // to the next goroutine: whether it is to take over
-
-	// Only the actor touches these.
-	idleCheck *time.Timer // of an actor made by Spawn, while it is awake
-	lastTaken uint64      // what it had taken by the last check
+	lastTaken uint32 // what it had taken by the last idle check
 	wanted    bool
-	announced bool
+	announced bool // it has put the nil
 	returning bool // the loop is returning only to hibernate
 }
 
-func (h *hibernation) announce(in *incarnation) {
-	if h.handover == nil {
-		h.handover = make(chan bool, 1)
-	}
+func (h *hibernation) announce(n *node) {
 	h.announced = true
-	in.node.hibernating <- in
+	n.hibernating <- nil
 }
 
-// withdraw undoes announce.
+// withdraw undoes announce, if that was called.
 func (h *hibernation) withdraw(n *node) {
-	h.announced, h.returning = false, false
-	if _, unseen := chans.Poll(n.hibernating); !unseen {
-		h.handover <- false
+	if h.announced {
+		h.announced, h.returning = false, false
+		chans.Poll(n.hibernating)
 	}
 }
 
 // commit is the last act of a goroutine.
-func (h *hibernation) commit() {
+func (h *hibernation) commit(in *incarnation) {
 	h.announced, h.returning = false, false
-	h.handover <- true
+	in.askers.trim()
+	in.node.hibernating <- in
+	in.node.wake()
 }
 
-// stayAwake starts the idle checks of an actor made by Spawn.
-func (h *hibernation) stayAwake(in *incarnation) {
-	h.wanted, h.lastTaken = false, in.taken
-	h.idleCheck = time.AfterFunc(idleCheckPeriod, func() {
-		in.node.loop.do(func(*tree) { in.node.probe(in, checkIdle) })
-	})
-}
-
-func (h *hibernation) checkIdle(taken uint64) {
-	if taken == h.lastTaken {
-		h.wanted, h.idleCheck = true, nil
-		return
+// foundWork keeps the goroutine. An actor made by Spawn keeps it until it is idle again.
+func (h *hibernation) foundWork(in *incarnation) {
+	h.withdraw(in.node)
+	if h.wanted && !in.node.ownLoop {
+		h.wanted, h.lastTaken = false, in.taken+1
+		in.node.loop.do(func(t *tree) { t.scheduleIdleCheck(in) })
 	}
-	h.lastTaken = taken
-	h.idleCheck.Reset(idleCheckPeriod)
+}
+
+func (h *hibernation) checkIdle(in *incarnation) {
+	idle := in.taken == h.lastTaken
+	h.wanted, h.lastTaken = idle, in.taken
+	in.node.loop.do(func(t *tree) {
+		in.probeAnswered()
+		if !idle {
+			t.scheduleIdleCheck(in)
+		}
+	})
 }
 
 // wake follows whatever is put in the mailbox.
 func (n *node) wake() {
 	select {
 	case in := <-n.hibernating:
-		go in.resume()
+		if in != nil {
+			go in.resume()
+		}
 	default:
 	}
 }
@@ -100,9 +96,6 @@ func (n *node) interrupt() (borrowed bool) {
 }
 
 func (in *incarnation) resume() {
-	if takeOver := <-in.hibernation.handover; !takeOver {
-		return
-	}
 	in.label()
 	defer in.loopReturned(true, false)
 	protect(in.runLoop, in.panicked)

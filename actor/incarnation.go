@@ -19,20 +19,21 @@ type incarnation struct {
 
 	// Only the actor touches these.
 	loop        func(context.Context) error
-	err         error  // why it ends
-	taken       uint64 // messages, timers and task results
+	err         error // why it ends
 	askers      askers
 	tasks       taskSet
 	idle        *idleTimer
 	hibernation hibernation
 	onShutdown  func(context.Context) error
 	cleanups    []func()
-	draining    bool // end once the mailbox is empty
-	over        bool // take no further message
-	busy        bool // a message was taken since the idle timer last looked
+	taken       uint32 // messages, timers and task results
+	draining    bool   // end once the mailbox is empty
+	over        bool   // take no further message
+	busy        bool   // a message was taken since the idle timer last looked
 
 	// Only the supervisor loop touches these.
 	childless chan struct{} // set once the actor has left its loop, and closed once its children are gone
+	idleCheck *alarm        // of an actor made by Spawn, while it is awake
 	probes    *probes       // nil unless one is unanswered
 }
 
@@ -59,9 +60,6 @@ func (s *Scope) begin(init initFunc, firstStart chan<- error) {
 		ownShutdown := in.onShutdown != nil
 		n.loop.do(func(t *tree) { t.started(n, in, ownShutdown) })
 		chans.Offer(firstStart, nil)
-		if !n.ownLoop {
-			in.hibernation.stayAwake(in)
-		}
 		in.runLoop()
 	}, in.panicked)
 }
@@ -97,10 +95,10 @@ func (in *incarnation) fail(err error) {
 func (in *incarnation) panicked(p *PanicError) { in.err = p }
 
 func (in *incarnation) obey(c command) {
+	in.hibernation.withdraw(in.node)
 	switch {
 	case c == checkIdle:
-		in.hibernation.checkIdle(in.taken)
-		fallthrough
+		in.hibernation.checkIdle(in)
 	case c == checkIn:
 		in.node.loop.do(func(*tree) { in.probeAnswered() })
 	case c != drain:
@@ -114,7 +112,7 @@ func (in *incarnation) obey(c command) {
 
 func (in *incarnation) loopReturned(started, first bool) {
 	if started && in.hibernation.returning && in.err == nil {
-		in.hibernation.commit()
+		in.hibernation.commit(in)
 	} else {
 		in.end(started, first)
 	}
@@ -123,12 +121,7 @@ func (in *incarnation) loopReturned(started, first bool) {
 // end winds up the incarnation. It is in parts so that a plain end needs no more
 // stack than a goroutine starts with.
 func (in *incarnation) end(started, first bool) {
-	if in.hibernation.announced {
-		in.hibernation.withdraw(in.node)
-	}
-	if in.hibernation.idleCheck != nil {
-		in.hibernation.idleCheck.Stop()
-	}
+	in.hibernation.withdraw(in.node)
 	if started && !in.crashed() {
 		in.err = nil
 	}

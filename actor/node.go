@@ -4,7 +4,6 @@ import (
 	"container/list"
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/stagecoach/stagecoach/internal/chans"
 )
@@ -60,12 +59,9 @@ type node struct {
 	state      State
 	current    *incarnation
 	firstStart chan<- error // Spawn waits on it; nil once the node has started
-	stuck      []string     // abandoned actors: itself, or those below
-	timer      *time.Timer  // its back-off, or its StopTimeout
-	drainLimit *time.Timer  // on a drain that nobody waits for
-	history    restartHistory
-	restarts   int
-	lastCrash  error
+	alarm      *alarm       // its back-off, or its StopTimeout
+	drainLimit *alarm       // on a drain that nobody waits for
+	failures   *failures    // nil until it has had one
 	children   *childSet
 	position   *list.Element // among its siblings
 	attached   any
@@ -77,7 +73,36 @@ type node struct {
 	awaited     bool // the parent waits for it to start or stop
 	inGroup     bool // it is part of a group restart
 	overdue     bool // it has outlasted its StopTimeout, and restarts if it ever returns
-	crashLoop   bool // the log has said that it keeps crashing
+}
+
+// failures is what most nodes never need, and so do not carry.
+type failures struct {
+	history   restartHistory
+	restarts  int
+	lastCrash error
+	crashLoop bool     // the log has said that it keeps crashing
+	stuck     []string // abandoned actors: itself, or those below
+}
+
+func (n *node) ensureFailures() *failures {
+	if n.failures == nil {
+		n.failures = new(failures)
+	}
+	return n.failures
+}
+
+// stuck returns the paths of the abandoned actors: n itself, or those below it.
+func (n *node) stuck() []string {
+	if n.failures == nil {
+		return nil
+	}
+	return n.failures.stuck
+}
+
+func (n *node) addStuck(paths ...string) {
+	if len(paths) > 0 {
+		n.ensureFailures().stuck = append(n.stuck(), paths...)
+	}
 }
 
 // newNode returns a usable node even if spec is wrong.

@@ -29,15 +29,16 @@ func (r Ref[M]) TrySend(m M) error {
 func (r Ref[M]) Len() int { return len(r.box) }
 
 func (r Ref[M]) trySend(e envelope[M]) error {
+	n := r.node
 	switch {
-	case r.node == nil:
+	case n == nil:
 		return errZeroRef
-	case chans.IsClosed(r.node.closing):
-		return r.node.stopped()
+	case chans.IsClosed(n.closing):
+		return n.stopped()
 	}
 	select {
 	case r.box <- e:
-		r.node.afterSend()
+		n.afterSend()
 		return nil
 	default:
 		return ErrFull
@@ -51,6 +52,10 @@ func (r Ref[M]) send(ctx context.Context, e envelope[M]) error {
 	if err := r.trySend(e); err != ErrFull { //nolint:errorlint // trySend returns it bare.
 		return err
 	}
+	return r.waitToSend(ctx, e)
+}
+
+func (r Ref[M]) waitToSend(ctx context.Context, e envelope[M]) error {
 	if turnOf(ctx) == r.node {
 		return fmt.Errorf("%w: %w", ErrFull, ErrSelf)
 	}

@@ -110,7 +110,10 @@ type treeWalk struct {
 }
 
 func (w *treeWalk) visit(n *node, depth int) {
-	info := Info{Path: n.path, Depth: depth, Spec: n.spec, State: n.state, Restarts: n.restarts, LastCrash: n.lastCrash}
+	info := Info{Path: n.path, Depth: depth, Spec: n.spec, State: n.state}
+	if n.failures != nil {
+		info.Restarts, info.LastCrash = n.failures.restarts, n.failures.lastCrash
+	}
 	inLoop := n.state != Starting && n.inLoop()
 	if n.box == nil || inLoop {
 		info.Attached = n.attached
@@ -140,6 +143,6 @@ func (w *treeWalk) examine(n *node, info *Info) {
 		return
 	}
 	if w.stride > 0 && !n.ownLoop && (info.Mailbox > 0 || (len(w.list)+w.offset)%w.stride == 0) {
-		n.probe(in, checkIn)
+		in.probe(checkIn)
 	}
 }

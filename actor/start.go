@@ -34,7 +34,10 @@ func (t *tree) adopt(n *node, asker *incarnation) {
 }
 
 func (t *tree) start(n *node) {
-	n.state, n.outcome, n.stuck = Starting, outcome{}, nil
+	n.state, n.outcome = Starting, outcome{}
+	if n.failures != nil {
+		n.failures.stuck = nil
+	}
 	n.drained, n.overdue = false, false
 	if n.children != nil {
 		n.children.parentDown = false
@@ -49,16 +52,16 @@ func (t *tree) start(n *node) {
 		n.firstStart <- nil
 	}
 	for child := range n.children.all() {
-		child.history, child.inGroup = nil, true
+		child.ensureFailures().history, child.inGroup = nil, true
 		n.children.toStart = append(n.children.toStart, child)
 	}
 	t.touch(n)
 }
 
 func (t *tree) restart(n *node) {
-	n.restarts++
+	n.ensureFailures().restarts++
 	n.command, n.inGroup = noCommand, false
-	disarm(&n.timer)
+	t.clock.clear(&n.alarm)
 	t.start(n)
 }
 
@@ -71,6 +74,9 @@ func (t *tree) started(n *node, in *incarnation, ownShutdown bool) {
 	if n.state == Starting {
 		n.state = Running
 		t.notifyParent(n)
+	}
+	if in != nil && !n.ownLoop {
+		t.scheduleIdleCheck(in)
 	}
 }
 
@@ -85,12 +91,13 @@ func (t *tree) scheduleRestart(n *node) {
 	} else if p.children.parentDown {
 		return
 	}
-	delay, allowed := n.history.record(policy, time.Now(), n.failedStart)
-	crashLoop := p.neverGivesUp() && n.history.atLongestPause()
-	if crashLoop && !n.crashLoop {
+	past := n.ensureFailures()
+	delay, allowed := past.history.record(policy, time.Now(), n.failedStart)
+	crashLoop := p.neverGivesUp() && past.history.atLongestPause()
+	if crashLoop && !past.crashLoop {
 		t.loop.log.crashLoop(n.path, n.cause, delay)
 	}
-	n.crashLoop = crashLoop
+	past.crashLoop = crashLoop
 
 	switch {
 	case !allowed && draining:
@@ -104,7 +111,7 @@ func (t *tree) scheduleRestart(n *node) {
 	case policy.Strategy.restartsSiblings():
 		t.restartGroup(n, delay)
 	case delay > 0:
-		t.loop.arm(&n.timer, delay, func() { t.restart(n) })
+		t.clock.set(&n.alarm, delay, func() { t.restart(n) })
 	default:
 		t.restart(n)
 	}
@@ -114,7 +121,7 @@ func (t *tree) scheduleRestart(n *node) {
 // along with any that an unfinished restart had yet to start.
 func (t *tree) restartGroup(crashed *node, delay time.Duration) {
 	p, set := crashed.parent, crashed.parent.children
-	set.replan(pause)
+	set.replan(pause, &t.clock)
 	included := p.spec.Children.Strategy == OneForAll
 	for child := range set.all() {
 		included = included || child == crashed
@@ -124,7 +131,7 @@ func (t *tree) restartGroup(crashed *node, delay time.Duration) {
 		}
 	}
 	if delay > 0 {
-		t.loop.arm(&set.backoff, delay, func() { t.touch(p) })
+		t.clock.set(&set.backoff, delay, func() { t.touch(p) })
 	}
 	t.touch(p)
 }

@@ -25,7 +25,7 @@ func (t *tree) halt(n *node, c command) {
 		n.closeMailbox()
 	}
 	if n.state == Restarting {
-		disarm(&n.timer)
+		t.clock.clear(&n.alarm)
 		if c == pause {
 			return
 		}
@@ -49,7 +49,7 @@ func (t *tree) haltUnattended(n *node, c command) {
 
 func (t *tree) limitDrain(n *node) {
 	if n.drainLimit == nil && n.state != ended {
-		t.loop.arm(&n.drainLimit, defaultDrainLimit, func() { t.abort(n) })
+		t.clock.set(&n.drainLimit, defaultDrainLimit, func() { t.abort(n) })
 	}
 }
 
@@ -84,8 +84,8 @@ func (t *tree) signal(n *node, c command) {
 }
 
 func (t *tree) armStopTimeout(n *node) {
-	if n.timer == nil && n.spec.StopTimeout >= 0 {
-		t.loop.arm(&n.timer, n.spec.StopTimeout, func() { t.stopTimedOut(n) })
+	if n.alarm == nil && n.spec.StopTimeout >= 0 {
+		t.clock.set(&n.alarm, n.spec.StopTimeout, func() { t.stopTimedOut(n) })
 	}
 }
 
@@ -99,7 +99,8 @@ func (t *tree) stopTimedOut(n *node) {
 		n.overdue = true
 		return
 	}
-	n.current, n.stuck = nil, append(n.stuck, n.path)
+	n.current = nil
+	n.addStuck(n.path)
 	n.command = stop
 	n.closeMailbox()
 	t.stopChildren(n)
@@ -123,16 +124,17 @@ func (t *tree) exited(n *node, in *incarnation, o outcome) {
 		return
 	}
 	n.current = nil
+	t.clock.clear(&in.idleCheck)
 	if !in.leftLoop() {
 		t.loopReturned(n, o)
 		return
 	}
-	disarm(&n.timer)
+	t.clock.clear(&n.alarm)
 	t.touch(n)
 }
 
 func (t *tree) loopReturned(n *node, o outcome) {
-	disarm(&n.timer)
+	t.clock.clear(&n.alarm)
 	n.overdue = false
 	if o.cause != nil {
 		n.outcome = o
@@ -170,7 +172,7 @@ func (t *tree) stopChildren(n *node) {
 		c = drain
 		t.limitDrain(n)
 	}
-	set.replan(c)
+	set.replan(c, &t.clock)
 	set.parentDown = true
 	for child := range set.all() {
 		set.toStop = append(set.toStop, child)
@@ -179,9 +181,9 @@ func (t *tree) stopChildren(n *node) {
 }
 
 // unpause restarts a child whose group restart was overtaken by a drain. One
-// with a timer has its own restart coming.
+// with an alarm has its own restart coming.
 func (t *tree) unpause(n *node) {
-	if n.state == Restarting && n.timer == nil && n.parent.children.draining() {
+	if n.state == Restarting && n.alarm == nil && n.parent.children.draining() {
 		t.restart(n)
 	}
 }

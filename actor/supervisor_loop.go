@@ -1,8 +1,6 @@
 package actor
 
 import (
-	"time"
-
 	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
@@ -26,6 +24,7 @@ func (l *supervisorLoop) run(t *tree) {
 		}
 	}
 	close(l.gone)
+	t.clock.timer.Stop()
 	for request, ok := chans.Poll(l.requests); ok; request, ok = chans.Poll(l.requests) {
 		request(t)
 	}
@@ -59,27 +58,4 @@ func query[T any](l *supervisorLoop, f func(*tree) T) (v T) {
 	case <-l.gone:
 	}
 	return v
-}
-
-// arm runs f on the loop after d, unless the slot is disarmed or armed again.
-// Only the loop calls it.
-func (l *supervisorLoop) arm(slot **time.Timer, d time.Duration, f func()) {
-	disarm(slot)
-	var timer *time.Timer
-	timer = time.AfterFunc(d, func() {
-		l.do(func(*tree) {
-			if *slot == timer {
-				*slot = nil
-				f()
-			}
-		})
-	})
-	*slot = timer
-}
-
-func disarm(slot **time.Timer) {
-	if *slot != nil {
-		(*slot).Stop()
-		*slot = nil
-	}
 }

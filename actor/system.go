@@ -66,7 +66,7 @@ func NewSystem(cfg Config) *System {
 		gone:     make(chan struct{}),
 	}
 	root.loop, root.path, root.state = loop, "/", Running
-	t := &tree{loop: loop, startTime: time.Now()}
+	t := &tree{loop: loop, clock: newAlarmClock(loop), startTime: time.Now()}
 	if err != nil {
 		root.cause = err
 		t.halt(root, stop)

@@ -9,7 +9,8 @@ import (
 // tree holds the rules of supervision. Only the supervisor loop has it, so code
 // that is given a *tree may touch the loop's fields of any node.
 type tree struct {
-	loop *supervisorLoop
+	loop  *supervisorLoop
+	clock alarmClock
 
 	touched     []*node // their plans may be able to move on
 	serial      uint64  // the latest number given to a name

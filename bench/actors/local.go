@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"time"
 
 	"github.com/stagecoach/stagecoach/bench/harness"
 )
@@ -156,6 +157,7 @@ func idleActors(ctx context.Context, r *harness.Round, l library) error {
 		}
 		counters[i] = c
 	}
+	time.Sleep(10 * r.Time)
 	r.Set(actorMemory, float64(harness.LiveMemory().Total()-before.Total())/float64(len(counters)))
 	runtime.KeepAlive(counters)
 	return nil

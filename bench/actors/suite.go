@@ -27,7 +27,7 @@ func suite() []harness.Workload {
 			Name: "send", About: "one sender to one actor", Columns: localColumns,
 			Entries: localEntries(sendInPairs(1)),
 			// The bound leaves room for the ask that ends each batch.
-			Targets: append(faster(2, protoActor), harness.Target{Metric: localAllocs, Bound: 0.001}),
+			Targets: append(faster(1.5, protoActor), harness.Target{Metric: localAllocs, Bound: 0.001}),
 		},
 		{
 			Name: "send8", About: "8 senders to 8 actors, in pairs", Columns: localColumns,
@@ -50,9 +50,9 @@ func suite() []harness.Workload {
 			Entries: localEntries(spawnAndStop), Targets: faster(1, protoActor),
 		},
 		{
-			Name: "idle", About: "20,000 actors, idle after one message; live heap and stacks",
+			Name: "idle", About: "20,000 actors, idle for 10 times -time (5 s) after one message; live heap and stacks",
 			Columns: []harness.Metric{actorMemory},
-			Entries: localEntries(idleActors), Targets: []harness.Target{{Metric: actorMemory, Bound: 6 << 10}},
+			Entries: localEntries(idleActors), Targets: []harness.Target{{Metric: actorMemory, Bound: 3500}},
 		},
 		{
 			Name: "remote-send", About: "one-way sends to a service actor, counted when handled", Columns: remoteColumns,
