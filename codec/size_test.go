@@ -1,7 +1,9 @@
 package codec_test
 
 import (
+	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"strings"
@@ -12,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/codec/internal/shape"
+	"github.com/stagecoach/stagecoach/codec/internal/syntax"
 )
 
 func liveHeap() int {
@@ -91,6 +95,21 @@ func TestDecodedSizeIsAnUpperBoundAndTightForALargeBody(t *testing.T) {
 			t.Run(name, test)
 		}
 	})
+}
+
+func TestTheEstimateFromALengthIsNoLessThanTheOneFromAScan(t *testing.T) {
+	padding := bytes.Repeat([]byte(" "), shape.SmallEstimate) // a scan stops before it
+	for format, c := range map[syntax.Format]codec.Codec{syntax.CBOR: codec.CBOR, syntax.JSON: codec.JSON} {
+		for seed := range uint64(1500) {
+			g := generator{Rand: rand.New(rand.NewPCG(seed, 4)), plain: true}
+			v := g.value(g.someType(2))
+			data, err := c.Append(nil, v.Interface())
+			require.NoError(t, err)
+			plan, err := shape.Compile(v.Type(), format, nil)
+			require.NoError(t, err)
+			require.GreaterOrEqual(t, plan.Estimate(data), plan.Estimate(append(data, padding...)), "%v, seed %d", format, seed)
+		}
+	}
 }
 
 type sizedCodec struct{ codec.Codec }

@@ -142,13 +142,14 @@ func TestAHandWrittenMessageIsAlwaysWalked(t *testing.T) {
 }
 
 func FuzzProtobufBody(f *testing.F) {
-	body := bodyOf[*structpb.Value](f)
+	body, files := bodyOf[*structpb.Value](f), protobuf.Codec.(codec.Binder).Bind(reflect.TypeFor[*descriptorpb.FileDescriptorSet]())
 	seed, err := structpb.NewValue(map[string]any{"a": []any{1.5, "b", nil, true}})
 	require.NoError(f, err)
 	data, err := body.Append(nil, seed)
 	require.NoError(f, err)
 	f.Add(data)
 	f.Fuzz(func(t *testing.T, data []byte) {
+		files.(interface{ DecodedSize([]byte) int }).DecodedSize(data) // a Body would hide a panic
 		first, err := body.Decode(data)
 		if err != nil {
 			require.NotContains(t, err.Error(), "panic: ")

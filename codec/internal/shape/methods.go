@@ -3,7 +3,9 @@ package shape
 import (
 	"encoding"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"math/big"
 	"reflect"
 
 	"github.com/fxamacker/cbor/v2"
@@ -92,6 +94,8 @@ func AddressOf(v reflect.Value) any {
 // Marshal calls the marshal method of a type that writes itself.
 func (s *Shape) Marshal(v reflect.Value, format syntax.Format) ([]byte, error) {
 	switch pointer := AddressOf(v); {
+	case s.Type == bigFloatType:
+		return marshalBigFloat(pointer.(*big.Float))
 	case s.Kind == BinaryMarshaler:
 		return pointer.(encoding.BinaryMarshaler).MarshalBinary()
 	case s.Kind == TextMarshaler:
@@ -101,6 +105,18 @@ func (s *Shape) Marshal(v reflect.Value, format syntax.Format) ([]byte, error) {
 	default:
 		return pointer.(cbor.Marshaler).MarshalCBOR()
 	}
+}
+
+var bigFloatType = reflect.TypeFor[big.Float]()
+
+// marshalBigFloat writes f at the 64 bits of precision with which UnmarshalText reads it.
+// Its own text is exact only at its own precision.
+func marshalBigFloat(f *big.Float) ([]byte, error) {
+	asRead := new(big.Float).SetPrec(64).Set(f)
+	if asRead.Cmp(f) != 0 {
+		return nil, errors.New("a big.Float is read with 64 bits of precision, and this one needs more; send a big.Rat")
+	}
+	return asRead.MarshalText()
 }
 
 // Unmarshal calls the method that reads what Marshal wrote.
