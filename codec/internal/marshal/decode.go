@@ -64,7 +64,8 @@ func (d *decoder) value(s *shape.Shape, v reflect.Value, t syntax.Token) error {
 	case shape.ByteArray:
 		return d.byteArray(s, v, t)
 	case shape.Time:
-		return d.Time(t, shape.AddressOf(v).(*time.Time))
+		into, _ := reflect.TypeAssert[*time.Time](v.Addr())
+		return d.Time(t, into)
 	case shape.BigInt:
 		n, err := d.BigInt(t)
 		if err == nil && n.Sign() != 0 {
