@@ -35,7 +35,7 @@ func estimated[T any](c codec.Codec, v T, times float64) func(*testing.T) {
 		data := []byte(sentAs(t, c, v))
 		estimate := body.DecodedSize(data)
 		require.Positive(t, estimate)
-		assert.Zero(t, testing.AllocsPerRun(2, func() { body.DecodedSize(data) }))
+		assert.Zero(t, testing.AllocsPerRun(10, func() { body.DecodedSize(data) }))
 
 		copies := make([]T, 1+(4<<20)/estimate)
 		before := liveHeap()

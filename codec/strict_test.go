@@ -54,7 +54,7 @@ func TestABodyThatWouldBeReadAsAnotherValueIsRefused(t *testing.T) {
 		decodeFails[float64](t, c, sentAs(t, c, int64(1<<53+1)), "cannot hold the integer exactly")
 		decodeFails[float32](t, c, sentAs(t, c, 1e39), "out of range for float32")
 		decodeFails[float32](t, c, sentAs(t, c, 1e-60), "out of range for float32")
-		decodeFails[time.Time](t, c, sentAs(t, c, 1714953600000), "want a time")
+		decodeFails[time.Time](t, c, sentAs(t, c, int64(1714953600000)), "want a time")
 		decodeFails[shout](t, c, sentAs(t, c, 1), "want a string")
 		reads(t, c, sentAs(t, c, int64(1<<60)), float64(1<<60))
 		reads(t, c, sentAs(t, c, 0.1), float32(0.1))

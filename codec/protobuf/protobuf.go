@@ -107,7 +107,8 @@ func (c messages) Decode(data []byte, into any) error {
 			return err
 		}
 	}
-	if limit := shape.Limit(len(data)); len(data) > alwaysFits && c.estimate(target.Type(), data, limit) > limit {
+	limit := shape.Limit(len(data))
+	if len(data) > alwaysFits && c.estimate(target.Type(), data, limit) > limit {
 		return shape.OverLimit(len(data))
 	}
 	target.Set(reflect.New(target.Type().Elem()))

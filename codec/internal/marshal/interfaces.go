@@ -56,7 +56,8 @@ func (d *decoder) sum(s *shape.Shape, v reflect.Value, t syntax.Token) error {
 	if t.Kind != syntax.Map {
 		return d.Mismatch(want, t)
 	}
-	if !d.More(t, 0) {
+	more := d.More(t, 0)
+	if !more {
 		return fmt.Errorf("want %s, got an empty one", want)
 	}
 	place, key := s.NextField(&d.Scanner, 0)
@@ -71,7 +72,8 @@ func (d *decoder) sum(s *shape.Shape, v reflect.Value, t syntax.Token) error {
 	if err != nil {
 		return atField(err, c)
 	}
-	if d.More(t, 1) {
+	more = d.More(t, 1)
+	if more {
 		return fmt.Errorf("want %s, got more entries", want)
 	}
 	return nil

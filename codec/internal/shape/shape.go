@@ -76,7 +76,8 @@ type Field struct {
 // NextField reads a key of a Struct or a Sum, and returns its place in Fields, or -1
 // and the key's token. Keys mostly come in order, so it tries Fields[expected] first.
 func (s *Shape) NextField(in *syntax.Scanner, expected int) (int, syntax.Token) {
-	if expected < len(s.Fields) && in.Consume(s.Fields[expected].Label) {
+	if expected < len(s.Fields) && in.At(s.Fields[expected].Label) {
+		in.Pass(s.Fields[expected].Label)
 		return expected, syntax.Token{}
 	}
 	key := in.Next()

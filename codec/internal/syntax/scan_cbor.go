@@ -109,14 +109,15 @@ func (s *Scanner) content(t Token) Token {
 
 // chunks reads a string that comes in pieces, up to its end mark.
 func (s *Scanner) chunks(t Token) Token {
-	start := s.pos
-	for !s.Consume(string([]byte{cborBreak})) {
+	start, end := s.pos, string([]byte{cborBreak})
+	for !s.At(end) {
 		chunk := s.head()
 		if chunk.Kind != t.Kind || chunk.Indirect {
 			return s.fail(errMalformed)
 		}
 		s.content(chunk)
 	}
+	s.Pass(end)
 	t.N = uint64(s.pos - start)
 	return t
 }

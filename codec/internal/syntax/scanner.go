@@ -156,15 +156,14 @@ func (f Format) isEnd(b byte) bool {
 	return b == cborBreak
 }
 
-// Consume reads the given bytes if they come next, and reports whether they did.
-func (s *Scanner) Consume(encoded string) bool {
+// At reports whether the given bytes come next.
+func (s *Scanner) At(encoded string) bool {
 	end := s.pos + len(encoded)
-	if end > len(s.data) || string(s.data[s.pos:end]) != encoded {
-		return false
-	}
-	s.pos = end
-	return true
+	return end <= len(s.data) && string(s.data[s.pos:end]) == encoded
 }
+
+// Pass moves past bytes that At has found.
+func (s *Scanner) Pass(encoded string) { s.pos += len(encoded) }
 
 // Skip reads the rest of the value that t begins.
 func (s *Scanner) Skip(t Token) {
