@@ -2,14 +2,11 @@ package socket
 
 import (
 	"context"
-	"runtime"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/internal/loop"
 )
-
-// burst is how many events an owner takes before it acts on them.
-const burst = 256
 
 // Handler is a server's connection, or a client's loop.
 type Handler interface {
@@ -28,38 +25,19 @@ type Loop struct {
 	Now     time.Time
 }
 
-// Run is the loop. Go runs the goroutine woken last first, so without the
-// yield each caller would wake the owner, and the owner the responder, in turn.
-func (l *Loop) Run() error {
-	c, o := l.C, l.Handler
-	for e, ok := c.Next(); ok; e, ok = c.Next() {
-		l.Now = time.Now()
-		for n := 0; ok; n++ {
-			o.Handle(e.Message)
-			if n == burst {
-				break
-			}
-			if e, ok = c.TryNext(); !ok && o.Expecting() {
-				runtime.Gosched()
-				l.Now = time.Now()
-				e, ok = c.TryNext()
-			}
-		}
-		if err := o.Flush(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+// Run is the loop.
+func (l *Loop) Run() error { return loop.Run(l.C, (*driven)(l)) }
 
 // Turn makes f a timer's function.
-func (l *Loop) Turn(f func()) func(context.Context) error {
-	return func(context.Context) error {
-		l.Now = time.Now()
-		f()
-		return l.Handler.Flush()
-	}
-}
+func (l *Loop) Turn(f func()) func(context.Context) error { return loop.Turn((*driven)(l), f) }
+
+// driven is a Loop as package loop sees it.
+type driven Loop
+
+func (d *driven) Begin(now time.Time) { d.Now = now }
+func (d *driven) Handle(e Event)      { d.Handler.Handle(e.Message) }
+func (d *driven) Expecting() bool     { return d.Handler.Expecting() }
+func (d *driven) Flush() error        { return d.Handler.Flush() }
 
 // After runs f after d.
 func (l *Loop) After(d time.Duration, f func()) (cancel func()) { return l.C.After(d, l.Turn(f)) }
