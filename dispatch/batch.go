@@ -3,9 +3,12 @@ package dispatch
 import (
 	"slices"
 	"time"
+
+	"github.com/stagecoach/stagecoach/internal/chans"
+	"github.com/stagecoach/stagecoach/internal/loop"
 )
 
-// Waking a handler costs more than a quick method does, so calls of methods that
+// Waking a handler costs more than a quick method does, so jobs of methods that
 // have lately been quick go to a handler in batches. If a batch turns out to be
 // slow, the dispatcher takes what is done and recalls what has not started.
 const (
@@ -13,112 +16,199 @@ const (
 	batchWork   = 100 * time.Microsecond // the expected run time of a full batch
 	quick       = batchWork / 10
 	recallAfter = 500 * time.Microsecond
+	// watchAhead is how near its deadline a running call must be to get a timer.
+	// For one further off, a later sweep is soon enough.
+	watchAhead = sweepEvery * 3 / 2
 )
 
-// leash lets a dispatcher cut a batch short. The handler steps and then looks at
-// cut, and the dispatcher closes cut and then counts steps, so after n steps the
-// handler has finished n jobs and starts at most one more.
-type leash struct {
-	steps chan struct{} // handler to dispatcher; has room for all
-	cut   chan struct{}
+// batch is the jobs that one handler has been given. Its memory is used again for
+// that handler's next batch.
+type batch struct {
+	// Fixed while the handler has the batch.
+	jobs     []*job
+	claims   chan struct{} // has a place for each job but the first
+	recalled chan struct{}
+
+	// The handler fills these. A result passes to the dispatcher with the claim of
+	// the next job, and the rest with the handler's next report.
+	results []result
+	started int
+	pending bool // the handler has a timer or a task pending
+
+	// Only the dispatcher touches these.
+	size      int // of jobs, those that have not been put back
+	settled   int // of those, the ones whose results have been taken
+	since     time.Duration
+	busyIndex int
 }
 
-func (l *leash) step() bool {
-	l.steps <- struct{}{}
-	return !isClosed(l.cut)
-}
+// claim is the handler's. It reports whether the handler may start another job.
+func (b *batch) claim() bool { return chans.Offer(b.claims, struct{}{}) && !chans.IsClosed(b.recalled) }
 
-func (l *leash) pull() (steps int) {
-	close(l.cut)
-	for ; len(l.steps) > 0; steps++ {
-		<-l.steps
+// recall is the dispatcher's. It takes every place that the handler has not claimed,
+// and returns how many jobs have finished. The handler starts at most one more.
+func (b *batch) recall() (finished int) {
+	finished = cap(b.claims)
+	for chans.Offer(b.claims, struct{}{}) {
+		finished--
 	}
-	return steps
+	close(b.recalled)
+	for range finished {
+		<-b.claims // the results come with these; any claim that this makes room for sees recalled
+	}
+	return finished
 }
 
-// learn is quick to forget one slow call, which may only have been preempted.
-func (d *dispatcher) learn(j *Job, took time.Duration) {
-	cost := &d.costs[j.endpoint.index]
-	*cost += (min(took, batchWork) - *cost) / 4
+// unsettled returns the jobs that the handler may be running, or may yet run.
+func (b *batch) unsettled() []*job { return b.jobs[b.settled:b.size] }
+
+// batches gives jobs to handlers, and takes their results.
+type batches struct {
+	dispatcher *dispatcher
+	costs      []time.Duration // of each endpoint's recent jobs
+	busy       []*handler
+	recallable map[*handler]struct{} // the busy ones that have jobs to claim
+	recaller   *loop.Alarm
 }
 
-func (d *dispatcher) slow(j *Job) bool {
-	return j != nil && (j.alone || d.costs[j.endpoint.index] > quick)
+func (bs *batches) init(d *dispatcher) {
+	bs.dispatcher = d
+	bs.costs = slices.Repeat([]time.Duration{batchWork}, len(d.service.endpoints))
+	bs.recallable = make(map[*handler]struct{})
+	bs.recaller = d.newAlarm(bs.recallSlow)
 }
 
-// fill makes w's next batch from q: quick jobs, or one slow one.
-func (d *dispatcher) fill(w *worker, q *queue) bool {
-	for work := batchWork; work > 0 && len(w.batch) < batchJobs; {
-		if len(w.batch) > 0 && len(q.ready) > 0 && d.slow(q.ready[0].jobs.head) {
+// assign gives work to q's idle handlers, from its lanes in turn.
+func (bs *batches) assign(q *workQueue) {
+	for tried := 0; tried < lanes && q.jobs > 0 && len(q.idle) > 0; tried++ {
+		q.lastLane = (q.lastLane + 1) % lanes
+		h := q.idle[len(q.idle)-1]
+		if bs.fill(h, q.lastLane) {
+			bs.begin(h)
+			tried = -1
+		}
+	}
+}
+
+func (bs *batches) slow(j *job) bool { return j.alone || bs.costs[j.endpoint.index] > quick }
+
+// fill makes h's next batch from a lane: quick jobs, or one slow one.
+func (bs *batches) fill(h *handler, lane Lane) bool {
+	d := bs.dispatcher
+	j := d.admission.next(h.queue, lane)
+	if j == nil {
+		return false
+	}
+	if h.batch == nil {
+		h.batch = new(batch)
+	}
+	for work := time.Duration(0); j != nil; j = d.admission.next(h.queue, lane) {
+		j.stage, j.inBatch, j.handler = running, true, h
+		bs.watchDeadline(j)
+		h.batch.jobs = append(h.batch.jobs, j)
+		work += bs.costs[j.endpoint.index]
+		if bs.slow(j) || work >= batchWork || len(h.batch.jobs) == batchJobs {
 			break
 		}
-		j := d.next(q)
-		if j == nil {
-			break
-		}
-		j.stage, j.worker = running, w
-		d.stats.Methods[j.endpoint.index].QueueTime += d.now - j.queued
-		w.batch = append(w.batch, j)
-		if work -= d.costs[j.endpoint.index]; d.slow(j) {
+		if following := d.backlog.peek(h.queue, lane); following == nil || bs.slow(following) {
 			break
 		}
 	}
-	if len(q.held) > 0 {
-		d.staff.held[w.station] = struct{}{}
-		d.alarm(&d.alarms.release, congestionPoll, (*dispatcher).release)
-	}
-	return len(w.batch) > 0
+	return true
 }
 
-func (d *dispatcher) beginBatch(w *worker) {
-	m, n := shift{worker: w, batch: w.batch}, len(w.batch)
-	if n > 1 {
-		m.leash = &leash{make(chan struct{}, n), make(chan struct{})}
-		d.leashes[w] = m.leash
-		d.alarm(&d.alarms.recall, recallAfter, (*dispatcher).recall)
+func (bs *batches) begin(h *handler) {
+	d, b := bs.dispatcher, h.batch
+	b.size, b.since, b.busyIndex = len(b.jobs), d.now, len(bs.busy)
+	b.results = slices.Grow(b.results[:0], b.size)[:b.size]
+	if b.size > 1 {
+		b.claims, b.recalled = make(chan struct{}, b.size-1), make(chan struct{})
+		bs.recallable[h] = struct{}{}
+		bs.recaller.Set(recallAfter)
 	}
-	w.results = slices.Grow(w.results[:0], n)[:n]
-	w.shifts++
-	d.stats.Busy++
-	w.busySince = d.now
-	d.order(m)
+	bs.busy = append(bs.busy, h)
+	d.handlers.setBusy(h)
 }
 
-func (d *dispatcher) recall() {
-	for w, l := range d.leashes {
-		if d.now-w.busySince < recallAfter/2 {
-			d.alarm(&d.alarms.recall, recallAfter, (*dispatcher).recall)
-			continue
+func (bs *batches) recallSlow() {
+	for h := range bs.recallable {
+		if bs.dispatcher.now-h.batch.since < recallAfter/2 {
+			bs.recaller.Set(recallAfter)
+		} else {
+			bs.recall(h)
 		}
-		done := l.pull()
-		d.collect(w, done)
-		d.requeue(w, done+1)
 	}
 }
 
-// requeue puts w's jobs from index from back at the front of their queues. In a
-// pool they then go one to a handler: their methods look quick until a slow call
-// has ended, and in another batch each slow one would hold up the rest again.
-func (d *dispatcher) requeue(w *worker, from int) {
-	delete(d.leashes, w)
-	for _, j := range slices.Backward(w.batch[from:]) {
-		d.stats.Methods[j.endpoint.index].QueueTime -= d.now - j.queued
-		j.alone = d.service.style == pooled
-		w.station.queues[j.lane].unpop(j)
-		d.entered(j, w.station)
-	}
-	clear(w.batch[from:])
-	w.batch = w.batch[:from]
-}
-
-// endBatch takes a batch's last results, and puts back the jobs not started.
-func (d *dispatcher) endBatch(w *worker, ran int) {
-	if len(w.batch) == 0 {
+// recall leaves a busy handler with one unsettled job.
+func (bs *batches) recall(h *handler) {
+	if _, ok := bs.recallable[h]; !ok {
 		return
 	}
-	d.collect(w, ran)
-	d.requeue(w, ran)
-	clear(w.batch)
-	w.batch, w.settled = w.batch[:0], 0
-	d.stats.Busy--
+	delete(bs.recallable, h)
+	finished := h.batch.recall()
+	bs.collect(h, finished)
+	bs.putBack(h, finished+1)
+}
+
+// end takes a batch's last results, and puts back the jobs that were not started.
+func (bs *batches) end(h *handler) {
+	b := h.batch
+	if b.claims != nil {
+		delete(bs.recallable, h)
+	}
+	bs.collect(h, b.started)
+	bs.putBack(h, b.started)
+
+	last := len(bs.busy) - 1
+	moved := bs.busy[last]
+	bs.busy[b.busyIndex], moved.batch.busyIndex = moved, b.busyIndex
+	bs.busy[last] = nil
+	bs.busy = bs.busy[:last]
+
+	clear(b.jobs)
+	*b = batch{jobs: b.jobs[:0], results: b.results}
+}
+
+// collect takes a batch's results up to count.
+func (bs *batches) collect(h *handler, count int) {
+	for b := h.batch; b.settled < count; b.settled++ {
+		j, r := b.jobs[b.settled], &b.results[b.settled]
+		j.inBatch = false
+		j.flow.Charge(r.took)
+		cost := &bs.costs[j.endpoint.index]
+		*cost += (min(r.took, batchWork) - *cost) / 4 // quick to forget one slow job, which may only have been preempted
+		bs.dispatcher.completions.returned(j, r)
+		*r = result{}
+	}
+}
+
+// putBack returns a batch's jobs, from the one at index on, to the front of their
+// queues. In a pool they then go one to a handler: their methods look quick until a
+// slow call has ended, and in another batch each slow one would hold up the rest again.
+func (bs *batches) putBack(h *handler, index int) {
+	d, b := bs.dispatcher, h.batch
+	for _, j := range slices.Backward(b.jobs[index:b.size]) {
+		j.inBatch, j.alone = false, !d.service.stateful
+		d.backlog.pushFront(h.queue, j)
+	}
+	b.size = index
+}
+
+func (bs *batches) watchDeadlines() {
+	for _, h := range bs.busy {
+		for _, j := range h.batch.unsettled() {
+			bs.watchDeadline(j)
+		}
+	}
+}
+
+// watchDeadline is for remote calls. In process, the caller watches the deadline.
+func (bs *batches) watchDeadline(j *job) {
+	if j.remote == nil || j.stage == completed {
+		return
+	}
+	if left, limited := j.timeLeft(bs.dispatcher.now); limited && left < watchAhead {
+		j.life.WatchDeadline()
+	}
 }

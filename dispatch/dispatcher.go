@@ -2,235 +2,151 @@ package dispatch
 
 import (
 	"context"
-	"runtime"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/internal/loop"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
-
-// event is a message to a dispatcher.
-type event struct {
-	kind    eventKind
-	jobs    Jobs
-	job     *Job
-	worker  *worker
-	count   int
-	result  *result
-	err     error
-	outcome chan<- Outcome
-	stats   actor.Reply[Stats]
-}
-
-type eventKind uint8
 
 const (
-	submit     eventKind = iota // jobs
-	up                          // worker
-	finished                    // worker, count
-	down                        // worker, err
-	answered                    // job, result
-	abandoned                   // job, and outcome if its caller waits to hear
-	inspect                     // stats
-	bequeathed                  // worker, which names the life that left jobs behind
+	// sweepEvery is how often the jobs that take long are looked at.
+	sweepEvery = 100 * time.Millisecond
+	// jobsPerSlab is how many jobs share one allocation.
+	jobsPerSlab = 16
 )
 
-// Undelivered implements actor.Parcel.
-func (e event) Undelivered() (letters []any) {
-	if e.outcome != nil {
-		e.outcome <- Unknown
-	}
-	if e.kind == bequeathed {
-		e.jobs = e.worker.of.service.takeBequest()
-	}
-	var out courier
-	for j := e.jobs.Pop(); j != nil; j = e.jobs.Pop() {
-		if j.stage == kept { // a watch, and this is the end that it waits for
-			out.add(j, new(result))
-			continue
-		}
-		if j.oneWay() {
-			letters = append(letters, j.letter())
-		}
-		out.add(j, &result{err: j.endpoint.service.unavailable(NotRun)})
-	}
-	out.flush()
-	return letters
-}
-
-// dispatcher is the actor that owns a service's queues and sees each job from
+// dispatcher is one life of the actor that sees each of a service's jobs from
 // admission to completion. It runs no user code, and waits only for actors that
 // never wait for it, so anyone may wait for its mailbox.
 type dispatcher struct {
-	// Fixed; handlers read them.
+	// Fixed; any goroutine may read them.
 	service *Service
 	c       *actor.Context[event]
-	epoch   time.Time
 	alive   context.Context // ends when this life takes no more events
-	expire  context.CancelFunc
 
-	// Only the dispatcher touches the rest.
-	now      time.Duration // since epoch, as of the event in hand
-	log      zerolog.Logger
-	staff    staff
-	calls    [lanes]int    // waiting, sends aside
-	fullest  [lanes]*queue // where to make room in a full lane
-	kept     map[*Job]func() bool
-	costs    []time.Duration // of each endpoint's recent calls
-	leashes  map[*worker]*leash
-	memo     memo
-	out      courier
-	stats    Stats
-	alarms   struct{ sweep, release, recall, retire, forget, drain bool }
-	draining bool
-	graceEnd time.Duration // for kept replies, once nothing else is left
-	stopping bool
-	pausing  bool // it stops only to restart
+	// Only the dispatcher touches the rest. A job passes through the first four in order.
+	admission   admission
+	backlog     backlog
+	batches     batches
+	completions completions
+	handlers    handlerSet
+	scheduler   scheduler
+	shutdown    shutdown
+
+	now     time.Duration // since the service's epoch, as of the burst in hand
+	sweeper *loop.Alarm
+	yielded bool // in this burst
 }
 
-func newDispatcher(s *Service, c *actor.Context[event]) *dispatcher {
-	return &dispatcher{
-		service: s, c: c, epoch: time.Now(),
-		log:     c.Log().Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Second}),
-		kept:    make(map[*Job]func() bool),
-		leashes: make(map[*worker]*leash),
-		memo:    memo{limit: s.spec.RetryCache},
-	}
-}
-
-func (d *dispatcher) start() (func(context.Context) error, error) {
-	if err := d.service.checkStuck(); err != nil {
+// startDispatcher is the init of the dispatcher's actor.
+func startDispatcher(s *Service, c *actor.Context[event]) (func(context.Context) error, error) {
+	if err := s.checkStuck(); err != nil {
 		return nil, err
 	}
-	d.alive, d.expire = context.WithCancel(context.Background())
-	if err := d.openStations(); err != nil {
+	alive, die := context.WithCancel(context.Background())
+	c.Defer(die)
+	d := &dispatcher{service: s, c: c, alive: alive}
+	d.Begin(time.Now())
+	d.sweeper = d.newAlarm(d.sweep)
+	d.admission.dispatcher = d
+	d.backlog.dispatcher = d
+	d.handlers.init(d)
+	d.scheduler = s.newScheduler(d)
+	if err := d.scheduler.start(); err != nil {
 		return nil, err
 	}
-	for _, e := range d.service.table.endpoints {
-		d.stats.Methods = append(d.stats.Methods, MethodStats{Method: e.sig})
-		d.costs = append(d.costs, batchWork)
-	}
-	d.c.OnShutdown(d.turn(d.beginDrain))
-	d.c.Defer(d.settleAll)
-	return d.run, nil
-}
+	d.batches.init(d) // a service actor's methods are known only now
+	d.completions.init(d)
+	d.shutdown.init(d)
+	s.permits.refill()
 
-func (d *dispatcher) run(ctx context.Context) error {
-	defer d.refuseAll(ctx)
-	d.handle(&event{kind: submit, jobs: d.service.takeBequest()})
-	if err := d.flush(); err != nil {
-		return err
-	}
-	for e, ok := d.c.Next(); ok; e, ok = d.c.Next() {
-		for burst, yielded := 0, false; ok; burst++ {
-			d.now = time.Since(d.epoch)
-			if d.handle(&e); burst == 64 {
-				break
-			}
-			if e, ok = d.c.TryNext(); !ok && !yielded && d.expecting() {
-				yielded = true
-				runtime.Gosched()
-				e, ok = d.c.TryNext()
-			}
-		}
-		if err := d.flush(); err != nil {
+	return func(ctx context.Context) error {
+		defer d.shutdown.stop(ctx)
+		defer die()
+		if err := loop.Turn(d, d.takeCarryOver)(ctx); err != nil {
 			return err
 		}
-	}
-	return nil
+		return loop.Run(c, d)
+	}, nil
 }
 
-// tell is for this life's handlers, which must be able to end while nobody reads
-// the mailbox. settleAll makes up for what they could not say.
-func (d *dispatcher) tell(e event) { _ = d.service.ref.Send(d.alive, e) }
+func (d *dispatcher) newAlarm(f func()) *loop.Alarm { return loop.NewAlarm(d.c.Scope, d, f) }
 
-// expecting reports that other handlers may be about to finish too. Go runs the
-// goroutine woken last first, so without a yield each would be a burst of its own.
-func (d *dispatcher) expecting() bool { return d.stats.Busy > 0 && !d.out.jobs.Empty() }
+// Begin implements loop.Actor.
+func (d *dispatcher) Begin(now time.Time) { d.now = now.Sub(d.service.epoch) }
 
-// turn makes f a timer's function.
-func (d *dispatcher) turn(f func()) func(context.Context) error {
-	return func(context.Context) error {
-		d.now = time.Since(d.epoch)
-		f()
-		return d.flush()
-	}
-}
-
-// alarm runs f after a while, unless it is already set to.
-func (d *dispatcher) alarm(set *bool, after time.Duration, f func(*dispatcher)) {
-	if !*set {
-		*set = true
-		d.c.After(after, d.turn(func() {
-			*set = false
-			f(d)
-		}))
-	}
-}
-
-func (d *dispatcher) handle(e *event) {
-	if e.worker != nil && e.worker.of != d { // from before a restart
+// Handle implements loop.Actor.
+func (d *dispatcher) Handle(e event) {
+	if e.from != nil && e.from.dispatcher != d { // from before a restart
 		return
 	}
-	switch e.kind {
-	case submit:
-		for j := e.jobs.Pop(); j != nil; j = e.jobs.Pop() {
-			d.admit(j)
+	switch m := e.is.(type) {
+	case *job:
+		d.admission.admit(m)
+	case transport.Requests:
+		d.admitRequests(m)
+	case report:
+		d.handlers.onReport(e.from, m)
+	case *laterAnswer:
+		d.completions.complete(m.job, m.result)
+	case *abandonment:
+		d.completions.abandon(m)
+	case *roomRequest:
+		d.admission.decide(m)
+	case statsRequest:
+		m.reply.Send(d.snapshot())
+	case shutdownCheck:
+		d.shutdown.confirm()
+	}
+}
+
+func (d *dispatcher) admitRequests(requests transport.Requests) {
+	var slab []job
+	for left := requests.Count(); left > 0; left-- {
+		r := requests.Pop()
+		if r.Notice != 0 {
+			d.backlog.setWritable(r.Session, r.Notice == transport.Writable)
+			continue
 		}
-	case up:
-		d.workerUp(e.worker)
-	case finished:
-		d.workerFinished(e.worker, e.count)
-	case down:
-		d.workerDown(e.worker, e.err)
-	case answered:
-		d.complete(e.job, e.result)
-	case abandoned:
-		d.abandon(e.job, e.outcome)
-	case inspect:
-		e.stats.Send(d.snapshot())
+		if len(slab) == 0 {
+			slab = make([]job, min(left, jobsPerSlab))
+		}
+		d.admission.admit(slab[0].fromRequest(r))
+		slab = slab[1:]
 	}
 }
 
-// flush ends a burst of events: it passes on what completed and starts what can.
-func (d *dispatcher) flush() error {
-	d.out.flush()
-	d.serve()
-	d.out.flush()
-	if d.staff.waiting > 0 {
-		d.alarm(&d.alarms.sweep, sweepEvery, (*dispatcher).sweep)
+// Expecting implements loop.Actor. Once in a burst, it waits for other handlers
+// that may be about to finish too, so that their replies go out together.
+func (d *dispatcher) Expecting() bool {
+	if d.yielded || len(d.batches.busy) == 0 || d.completions.replies.empty() {
+		return false
 	}
-	if d.draining {
-		return d.checkDrain()
+	d.yielded = true
+	return true
+}
+
+// Flush implements loop.Actor. It passes on what has completed, and starts what can.
+func (d *dispatcher) Flush() error {
+	d.yielded = false
+	d.completions.flush()
+	for q := range d.backlog.takeChanged {
+		d.batches.assign(q)
+		d.scheduler.adjust(q)
 	}
+	d.completions.flush()
+	if len(d.backlog.waiting) > 0 || len(d.batches.busy) > 0 {
+		d.sweeper.Set(sweepEvery)
+	}
+	if d.shutdown.phase != serving {
+		return d.shutdown.advance()
+	}
+	d.service.permits.refill()
 	return nil
 }
 
-// courier takes completed jobs back, those of one connection together.
-type courier struct {
-	to   Link
-	jobs Jobs
-}
-
-func (c *courier) add(j *Job, r *result) {
-	if j.local != nil {
-		j.local.deliver(r.value, r.err)
-		return
-	}
-	if j.err = r.err; r.err == nil {
-		j.reply = r.body
-	}
-	if j.origin.link != c.to {
-		c.flush()
-		c.to = j.origin.link
-	}
-	c.jobs.Push(j)
-}
-
-func (c *courier) flush() {
-	if !c.jobs.Empty() {
-		c.to.Complete(c.jobs)
-		*c = courier{}
-	}
+func (d *dispatcher) sweep() {
+	d.admission.sweep()
+	d.batches.watchDeadlines()
 }

@@ -15,29 +15,35 @@
 //
 // Inside a service, a dispatcher actor owns the queues. It admits, orders and
 // sheds jobs and gives them to handler actors, which decode, run and encode.
-// [Origin], [Job], [Link], [Table] and [Pipe] are only for packages that carry
-// calls, such as conn.
 //
 // # Files
 //
 // What callers use:
 //
-//	protocol.go method.go stream.go        declaring, calling and handling
-//	sender.go receiver.go                  the ends of a stream
-//	service.go route.go stats.go           starting services, and asking after them
-//	target.go outgoing.go exchange.go      a call on its way
-//	error.go info.go follow.go             errors; what handlers and interceptors see
+//	protocol.go method.go stream.go       declaring, calling and handling
+//	sender.go receiver.go                 the ends of a stream
+//	service.go instance.go stats.go       starting services, and asking after them
+//	target.go outgoing.go exchange.go     a call on its way
+//	error.go info.go follow.go            errors; what handlers and interceptors see
 //
 // The ways in:
 //
-//	local.go                               from this process
-//	table.go origin.go pipe.go job.go      from a connection
+//	endpoint.go                           a service's methods
+//	local.go local_call.go local_send.go  from this process
+//	bridge.go                             from a connection, by way of internal/transport
 //
-// The dispatcher, and its handlers:
+// A job's way through the dispatcher, in order:
 //
-//	dispatcher.go admit.go                 its loop; a job from admission to completion
-//	queue.go codel.go memo.go              fairness, shedding and the retry cache
-//	staff.go batch.go retire.go            hiring handlers, giving them work, letting them go
-//	drain.go restart.go                    its end
-//	handler.go                             what runs user code
+//	job.go event.go dispatcher.go         the job, the messages and the loop
+//	admission.go permits.go repeats.go    whether it may wait
+//	backlog.go                            where it waits
+//	batch.go                              to a handler and back
+//	handler.go invoke.go route.go turn.go what runs user code
+//	completion.go                         back to its caller
+//
+// The dispatcher's handlers, and its end:
+//
+//	handlers.go idle.go                   starting and stopping handlers
+//	scheduler.go                          when, in pool.go, single.go and keyed.go
+//	shutdown.go restart.go                Shutdown, Stop and a restart
 package dispatch

@@ -108,8 +108,8 @@ func Errorf(code Code, outcome Outcome, format string, args ...any) *Error {
 	return &Error{Code: code, Outcome: outcome, Message: err.Error(), Cause: errors.Unwrap(err)}
 }
 
-// ContextError returns the Error of a call whose context has ended.
-func ContextError(ctx context.Context, outcome Outcome) *Error {
+// contextError returns the Error of a call whose context has ended.
+func contextError(ctx context.Context, outcome Outcome) *Error {
 	code := Canceled
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		code = DeadlineExceeded
@@ -184,11 +184,12 @@ func indirect(t reflect.Type) reflect.Type {
 	return t
 }
 
-// With returns a copy of e that has another outcome.
-func (e *Error) With(outcome Outcome) *Error {
-	c := *e
-	c.Outcome = outcome
-	return &c
+// orNil returns e as an error that is nil if e is.
+func (e *Error) orNil() error {
+	if e == nil {
+		return nil
+	}
+	return e
 }
 
 // These keep a fault within codec.MaxHeader.
@@ -198,10 +199,10 @@ const (
 	maxDetail  = 48 << 10
 )
 
-// Flatten reduces the error of a handler or a hook to what can cross a wire.
+// flatten reduces the error of a handler or a hook to what can cross a wire.
 // Its code is the first that err wraps, else the one given. It outlasts a panic in
 // err's methods, since it may run on a goroutine that nothing supervises.
-func Flatten(err error, code Code, outcome Outcome) (e *Error) {
+func flatten(err error, code Code, outcome Outcome) (e *Error) {
 	defer func() {
 		if recover() != nil {
 			e = Errorf(Internal, outcome, "a method of the error %T panicked; is it a nil pointer?", err)
@@ -245,16 +246,16 @@ func (e *Error) declare(d Declared) {
 	}
 }
 
-// Fault returns e as it travels. A very long message is cut.
-func (e *Error) Fault() *codec.Fault {
+// fault returns e as it travels. A very long message is cut.
+func (e *Error) fault() *codec.Fault {
 	return &codec.Fault{
 		Code: uint8(e.Code), Outcome: uint8(e.Outcome), Message: clip(e.Message, maxMessage),
 		RetryAfter: e.RetryAfter, Kind: clip(e.Kind, maxKind), Detail: e.Detail,
 	}
 }
 
-// FromFault returns the Error that a peer sent.
-func FromFault(f *codec.Fault) *Error {
+// fromFault returns the Error that a peer sent.
+func fromFault(f *codec.Fault) *Error {
 	e := &Error{Code: Code(f.Code), Message: f.Message, RetryAfter: f.RetryAfter, Kind: f.Kind, Detail: f.Detail}
 	if outcome := Outcome(f.Outcome); outcome < Succeeded {
 		e.Outcome = outcome

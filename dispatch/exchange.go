@@ -14,16 +14,32 @@ type exchange[Req, Res any] struct {
 	res  Res
 }
 
-func (d *declaration[Req, Res]) exchange(ctx context.Context, req Req) *exchange[Req, Res] {
+// check returns why no call can be made, or nil.
+func (d *declaration[Req, Res]) check(ctx context.Context, target Target) error {
+	switch {
+	case d == nil:
+		return Errorf(Invalid, NotRun, "the method is zero; make it with NewMethod, NewStream or NewDuplex")
+	case target == nil:
+		return Errorf(Invalid, NotRun, "%v: the target is nil", d.sig)
+	case ctx.Err() != nil:
+		return contextError(ctx, NotRun)
+	}
+	return nil
+}
+
+// address returns what the declaration and ctx say of where a call goes.
+func (d *declaration[Req, Res]) address(ctx context.Context) address {
 	o := outgoingOf(ctx)
-	x := &exchange[Req, Res]{of: d, req: req}
-	if d == nil {
-		return x
-	}
-	x.call.Method, x.call.Headers, x.call.Lane, x.call.payload = d.sig, o.headers, d.sig.Lane, x
+	to := address{method: d.sig, headers: o.headers, lane: d.sig.Lane}
 	if o.hasLane {
-		x.call.Lane = o.lane
+		to.lane = o.lane
 	}
+	return to
+}
+
+func (d *declaration[Req, Res]) exchange(to *address, req Req) *exchange[Req, Res] {
+	x := &exchange[Req, Res]{of: d, req: req}
+	x.call.Method, x.call.Headers, x.call.Lane, x.call.payload = d.sig, to.headers, to.lane, x
 	return x
 }
 
@@ -38,14 +54,6 @@ func (x *exchange[Req, Res]) await(ctx context.Context, target Target) error {
 }
 
 func (x *exchange[Req, Res]) do(ctx context.Context, target Target) error {
-	switch {
-	case x.of == nil:
-		return Errorf(Invalid, NotRun, "the method is zero; make it with NewMethod, NewStream or NewDuplex")
-	case target == nil:
-		return Errorf(Invalid, NotRun, "%v: the target is nil", x.of.sig)
-	case ctx.Err() != nil:
-		return ContextError(ctx, NotRun)
-	}
 	err := target.Do(ctx, &x.call)
 	if err == nil {
 		return nil
@@ -54,7 +62,7 @@ func (x *exchange[Req, Res]) do(ctx context.Context, target Target) error {
 	if ok && !errors.Is(err, io.EOF) {
 		return err
 	}
-	e := Flatten(err, Application, Unknown) // an interceptor's own error
+	e := flatten(err, Application, Unknown) // an interceptor's own error
 	if ok {
 		e.Outcome = inner.Outcome
 	}

@@ -11,19 +11,19 @@ import (
 // once: with the answer's error or a stream's final one, or else with why none
 // came. For a later answer, end runs on a goroutine of its own.
 func Follow(ctx context.Context, next func(context.Context) error, end func(error)) (err error) {
-	j, _ := ctx.Value(jobKey{}).(*Job)
-	later := j != nil && j.endpoint.manner == keeps && !j.oneWay()
+	j := jobOf(ctx)
+	later := j != nil && j.route().mode == deferred && !j.oneWay()
 	if later && j.followed == nil {
 		j.followed = new(followed)
-		j.followed.ctx, j.followed.settle = context.WithCancelCause(j.ctx)
+		j.followed.ctx, j.followed.settle = context.WithCancelCause(j.life.Context)
 	}
 	defer func() {
 		if err != nil || !later {
 			end(err)
 			return
 		}
-		f, w := j.followed, j.worker
-		context.AfterFunc(f.ctx, func() { end(f.result(w)) })
+		f, h := j.followed, j.handler
+		context.AfterFunc(f.ctx, func() { end(f.result(h)) })
 	}()
 	err = errCrashed // stands if next panics
 	return next(ctx)
@@ -42,15 +42,15 @@ type answer struct{ err *Error }
 
 func (answer) Error() string { return "answered" }
 
-func (f *followed) result(w *worker) error {
+func (f *followed) result(h *handler) error {
 	a, given := errors.AsType[answer](context.Cause(f.ctx))
 	switch {
 	case given && a.err == nil:
 		return nil
 	case given:
 		return a.err
-	case w.of.service.style != pooled && w.life.Err() != nil:
-		return Errorf(Unavailable, Unknown, "the actor of %s ended before it had answered", w.of.service.Path())
+	case h.dispatcher.service.stateful && h.life.Err() != nil:
+		return Errorf(Unavailable, Unknown, "the actor of %s ended before it had answered", h.dispatcher.service.Path())
 	}
-	return ContextError(f.ctx, Unknown)
+	return contextError(f.ctx, Unknown)
 }

@@ -1,219 +1,202 @@
 package dispatch
 
 import (
+	"container/list"
 	"context"
 	"errors"
-	"fmt"
-	"net/url"
-	"slices"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
 )
 
-// worker is one life of a handler actor.
-type worker struct {
-	// Fixed once the dispatcher hears that it is up.
-	of      *dispatcher
-	station *station
-	ref     actor.Ref[shift]
-	routes  Routes
-	life    context.Context // ends with this life
-	turn    context.Context // only its values: the mark of the actor's turn
-	last    chan progress   // gets how far the batch went when this life ends
+// handler is one life of an actor that runs a service's jobs.
+type handler struct {
+	// Fixed.
+	dispatcher *dispatcher
+	queue      *workQueue
+	c          *actor.Context[order]
+	life       context.Context
+	ended      chan struct{} // closed after its clean-up
 
-	// The handler fills these. Each passes to the dispatcher by the event, or the
-	// step on the leash, that counts it.
-	results []result
+	// The handler sets these before it reports that it is up.
+	routes         Routes
+	actorTurn      context.Context // only its values: the mark of the actor's turn
+	initBegan      time.Duration
+	pendingAtStart bool
 
-	// Only the handler touches this.
-	progress
+	// Only the handler touches these, until it reports that it is down.
+	initFailure     *Error
+	tookJob         bool
+	ending          bool // it stops after the turn in hand
+	outdated        bool // and only to be given fresh state
+	reportedPending bool // it owes a tasksDone
 
 	// Only the dispatcher touches these.
-	batch      []*Job
-	shifts     int // how many batches it has been given
-	settled    int // how many results it has taken
-	up         bool
-	retired    bool
-	kept       map[*Job]struct{}
-	busySince  time.Duration
-	idleSince  time.Duration
-	resting    bool
-	prev, next *worker // in the order of going idle
+	state     handlerState
+	pinned    bool // it has a timer or a task pending
+	overdue   bool // and would have retired but for that
+	asleep    bool
+	batch     *batch // the handler reads it, and owns part of it, from runBatch to batchDone
+	kept      map[*job]struct{}
+	idleSince time.Duration
+	idleEntry *list.Element
 }
 
-// progress is how many jobs of which batch a handler has started.
-type progress struct{ shift, ran int }
+// order is a message to a handler.
+type order struct {
+	to   *handler // a service actor's mailbox may hold an order for the life before
+	kind orderKind
+}
 
-// started returns how much of its current batch w had started when it ended.
-func (w *worker) started(last progress) int {
-	if last.shift != w.shifts {
-		return 0
+type orderKind uint8
+
+const (
+	runBatch orderKind = iota
+	hibernate
+	retire
+)
+
+// Undelivered makes an order no dead letter. The dispatcher settles the batch.
+func (order) Undelivered() []any { return nil }
+
+// newHandler runs in the init of the handler's actor.
+func newHandler(d *dispatcher, q *workQueue, c *actor.Context[order]) *handler {
+	h := &handler{dispatcher: d, queue: q, c: c, life: c.Context(), ended: make(chan struct{})}
+	c.Defer(func() { // it runs last, so a key has no owner once the dispatcher hears
+		close(h.ended)
+		h.tell(handlerDown)
+	})
+	c.WrapTasks(h.runTask)
+	return h
+}
+
+// tell gives up when the dispatcher stops, since a handler must be able to end while
+// nobody reads that mailbox. shutdown.settle makes up for what it could not say.
+func (h *handler) tell(what any) {
+	_ = h.dispatcher.service.ref.Send(h.dispatcher.alive, event{what, h})
+}
+
+var errInitPanicked = errors.New("its init panicked")
+
+// build runs the service's init function.
+func (h *handler) build() error {
+	s := h.dispatcher.service
+	h.initBegan = time.Since(s.epoch)
+	err := errInitPanicked
+	defer func() {
+		if err != nil {
+			h.initFailure = flatten(err, Internal, NotRun)
+		}
+	}()
+	routes, err := s.init(&Instance{h.c.Scope, h})
+	if err == nil {
+		h.routes, err = s.match(routes)
 	}
-	return last.ran
+	return err
 }
 
-// shift tells a handler to run its batch, or to end.
-type shift struct {
-	worker *worker
-	batch  []*Job // nil to end
-	leash  *leash // nil for one job
-}
-
-// Undelivered implements actor.Parcel. The dispatcher settles the batch.
-func (shift) Undelivered() []any { return nil }
-
-func (s *Service) handlerName(key string) string {
-	if s.style == perKey {
-		return "key " + url.PathEscape(key) + "#"
-	}
-	return "handler#"
-}
-
-// hire starts a handler for st. A service actor's supervisor restarts it; the
-// others are replaced by the dispatcher, when there is work for them.
-func (d *dispatcher) hire(st *station) (actor.Ref[shift], error) {
-	s := d.service
-	spec := actor.Spec{Name: s.handlerName(st.key), Mailbox: 4, Restart: actor.Temporary, StopTimeout: s.spec.StopTimeout}
-	if s.style == single {
-		spec.Restart = actor.Transient
-	}
-	return actor.Loop(d.c, spec, func(c *actor.Context[shift]) (func(context.Context) error, error) {
-		w := &worker{of: d, station: st, ref: c.Self(), last: make(chan progress, 1)}
-		var failure error
-		c.Defer(func() { // runs last, so a key has no owner once the dispatcher hears
-			w.last <- w.progress
-			d.tell(event{kind: down, worker: w, err: failure})
-		})
-		build := func() error {
-			failure = errors.New("its init panicked")
-			routes, err := s.init(&Instance{c.Scope, st.key})
-			if err == nil {
-				w.routes, err = s.match(routes)
-			}
-			failure = err
+// run is the handler's loop. It is called again after each hibernation.
+func (h *handler) run(ctx context.Context) error {
+	if h.routes == nil {
+		if err := h.build(); err != nil {
 			return err
 		}
-		if s.style == single { // Spawn waits for it
-			for _, stale := c.TryNext(); stale; _, stale = c.TryNext() { // or they would pass for work, and a crash go unpaced
-			}
-			if err := build(); err != nil {
-				return nil, err
-			}
-		} else {
-			st.recruit = w // the dispatcher is waiting in hire
-		}
-		return func(ctx context.Context) error {
-			if s.style != single {
-				if err := build(); err != nil {
-					return err
-				}
-			}
-			return w.work(ctx, c)
-		}, nil
-	})
-}
-
-func (w *worker) work(ctx context.Context, c *actor.Context[shift]) error {
-	w.turn = context.WithoutCancel(ctx)
-	life, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	defer context.AfterFunc(ctx, cancel)()
-	w.life = life
-
-	w.of.tell(event{kind: up, worker: w})
-	for m, ok := c.Next(); ok; m, ok = c.Next() {
+	}
+	if h.actorTurn == nil {
+		h.actorTurn = context.WithoutCancel(ctx)
+		h.pendingAtStart = h.notePending()
+		h.tell(handlerUp)
+	}
+	for o, ok := h.c.Next(); ok; o, ok = h.c.Next() {
 		switch {
-		case m.worker != w: // it was meant for the life before
-		case m.batch == nil:
+		case o.to != h:
+		case o.kind == hibernate:
+			h.c.Hibernate(true)
+		case o.kind == retire && h.notePending():
+			h.tell(retireDeclined)
+		case o.kind == retire:
 			return nil
 		default:
-			w.runBatch(ctx, m)
+			h.c.Hibernate(false)
+			h.runBatch(h.batch)
+			if h.ending {
+				return nil // handlerDown ends the batch
+			}
+			h.tell(batchDone)
 		}
 	}
 	return nil
 }
 
-func (w *worker) runBatch(ctx context.Context, m shift) {
-	w.progress = progress{shift: w.shift + 1}
-	now := time.Since(w.of.epoch)
-	for ctx.Err() == nil {
-		j, r, then := m.batch[w.ran], &w.results[w.ran], now
-		w.ran++
-		w.run(j, r)
-		now = time.Since(w.of.epoch)
-		if r.took = now - then; w.ran == len(m.batch) || !m.leash.step() {
+// notePending reports whether a timer or a task is pending, which the caller goes on to tell the dispatcher.
+func (h *handler) notePending() bool {
+	h.reportedPending = h.c.Pending() > 0
+	return h.reportedPending
+}
+
+// runTask runs a timer, a task's result or a notice.
+func (h *handler) runTask(ctx context.Context, run func(context.Context) error) error {
+	t := &taskTurn{ctx, h, make(chan struct{})}
+	defer close(t.returned)
+	switch err := run(t); {
+	case err != nil:
+		return err
+	case h.ending:
+		return actor.Done
+	}
+	if h.reportedPending && !h.notePending() {
+		h.tell(tasksDone)
+	}
+	return nil
+}
+
+func (h *handler) runBatch(b *batch) {
+	epoch := h.dispatcher.service.epoch
+	now := time.Since(epoch)
+	for h.life.Err() == nil {
+		j, r, began := b.jobs[b.started], &b.results[b.started], now
+		b.started++
+		h.tookJob, r.waited = true, now-j.admitted
+		h.runJob(j, r, now)
+		if h.outdated { // the job is for the next life
+			b.started--
+			*r = result{}
+			return
+		}
+		now = time.Since(epoch)
+		r.took = now - began
+		if b.started == len(b.jobs) || h.ending || !b.claim() {
 			break
 		}
 	}
-	w.of.tell(event{kind: finished, worker: w, count: w.ran})
+	b.pending = h.notePending()
 }
 
-func (w *worker) run(j *Job, r *result) {
-	route := &w.routes[j.endpoint.index]
+func (h *handler) runJob(j *job, r *result, now time.Duration) {
 	switch {
-	case j.expired():
-		r.err = ContextError(j.ctx, NotRun)
-	case route.manner == flows:
-		w.detach(j, route, r)
+	case j.abandoned(now):
+		j.dropBody()
+		r.err = contextError(j.life.Context, NotRun)
+	case j.route().mode == streaming:
+		h.detach(j, r)
 	default:
-		w.of.service.invoke(j, route, r)
+		j.invoke(r)
 	}
 }
 
-// detach runs a stream's handler as an actor of its own.
-func (w *worker) detach(j *Job, route *Route, r *result) {
-	s := w.of.service
+// detach runs a stream's function as an actor of its own.
+func (h *handler) detach(j *job, r *result) {
+	s := h.dispatcher.service
 	spec := actor.Spec{Name: "stream#", Mailbox: 1, Restart: actor.Temporary, StopTimeout: s.spec.StopTimeout}
-	_, err := actor.Loop(w.of.c, spec, func(*actor.Context[shift]) (func(context.Context) error, error) {
+	_, err := actor.Loop(h.dispatcher.c, spec, func(*actor.Context[order]) (func(context.Context) error, error) {
 		return func(context.Context) error {
 			end := new(result)
 			defer j.answerLater(end, nil)
-			s.invoke(j, route, end)
+			j.invoke(end)
 			return nil
 		}, nil
 	})
 	if err != nil {
 		r.err = s.unavailable(NotRun)
 	}
-}
-
-// invoke runs a job through the interceptors and its route. A panic goes on to
-// crash the actor, and the caller learns nothing of it but the fact.
-func (s *Service) invoke(j *Job, route *Route, r *result) {
-	returned := false
-	defer func() {
-		if !returned {
-			r.settle(fmt.Errorf("%w: the handler of %v crashed; its log has the cause", Internal, route.sig))
-		}
-	}()
-	if len(s.spec.Interceptors) == 0 {
-		r.settle(route.run((*jobContext)(j), j, r))
-	} else {
-		r.settle(s.intercept(j, route, r))
-	}
-	returned = true
-}
-
-func (s *Service) intercept(j *Job, route *Route, r *result) error {
-	info, called, inner := j.info(), false, error(nil)
-	next := func(ctx context.Context) error {
-		if called {
-			return fmt.Errorf("%w: an interceptor of %v called next twice", Internal, route.sig)
-		}
-		called, inner = true, errors.New("the handler crashed")
-		inner = route.run(ctx, j, r)
-		return inner
-	}
-	for _, wrap := range slices.Backward(s.spec.Interceptors) {
-		rest := next
-		next = func(ctx context.Context) error { return wrap(ctx, info, rest) }
-	}
-	switch err := next((*jobContext)(j)); {
-	case err != nil:
-		return err
-	case !called:
-		return fmt.Errorf("%w: an interceptor of %v returned nil without calling next", Internal, route.sig)
-	}
-	return inner // an interceptor cannot make up a result
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"time"
 )
 
 // Peer is the other end of a call.
@@ -39,14 +40,15 @@ type Info struct {
 	// Attempt counts from 0. Both are 0 in process.
 	ID      uint64
 	Attempt int
+	// Received is when the service took the call into its queue. It is zero in a
+	// server's hooks, which run before that.
+	Received time.Time
 }
-
-type jobKey struct{}
 
 // InfoOf describes the call that a handler's context belongs to. For any other
 // context it returns the zero Info.
 func InfoOf(ctx context.Context) Info {
-	if j, ok := ctx.Value(jobKey{}).(*Job); ok {
+	if j := jobOf(ctx); j != nil {
 		return j.info()
 	}
 	return Info{}

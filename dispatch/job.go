@@ -4,45 +4,29 @@ import (
 	"context"
 	"time"
 
-	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch/internal/fairqueue"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
-// Job is a call that a service has been given. It completes exactly once.
-type Job struct {
-	// Fixed before the job is submitted.
-	endpoint *Endpoint
-	origin   *Origin
-	local    *localCall      // nil for a job that came over a wire
-	ctx      context.Context // nil for a send, which outlives its sender
-	cancel   context.CancelFunc
-	shared   *deadline
-	pipe     *Pipe
-	route    *codec.Route
-	headers  map[string]string
-	key      string
-	id       uint64
-	timeout  time.Duration
-	// Cost is the transport's own: the bytes that it charged for the job.
-	Cost    int
-	attempt uint32
-	kind    codec.Kind
-	flags   codec.Flags
-	asked   uint8 // the lane that the caller asked for
-	lane    Lane
+// job is a call, a send or a stream that a service has been given. It completes
+// exactly once.
+type job struct {
+	// Fixed before the job is admitted. It has either remote or local.
+	endpoint *endpoint
+	remote   *transport.Request
+	local    *localRequest
+	life     *transport.Lifetime // nil for a send, which outlives its sender
+	lane     Lane
 
-	body []byte // whoever holds the job owns it
+	// The dispatcher owns these. The handler reads them while it has the job.
+	stage    stage
+	inBatch  bool // a handler has it, and its function has not been seen to return
+	alone    bool // it was recalled from a batch, and joins no other
+	admitted time.Duration
+	flow     *fairqueue.Flow[*job]
+	handler  *handler
 
 	followed *followed // the handler sets it before it hands out a way to answer
-
-	// The dispatcher owns these until the job completes.
-	stage  stage
-	alone  bool // it was recalled from a batch, and joins no other
-	next   *Job
-	flow   *flow
-	worker *worker
-	queued time.Duration // when
-	reply  []byte
-	err    *Error
 }
 
 type stage uint8
@@ -51,56 +35,107 @@ const (
 	submitted stage = iota
 	queued
 	running
-	kept
+	kept // its handler has returned, and the answer comes later
 	completed
 )
 
-func (j *Job) oneWay() bool { return j.kind == codec.Send }
+func (j *job) oneWay() bool { return j.life == nil }
 
-// expired reports whether the caller has given up.
-func (j *Job) expired() bool { return j.ctx != nil && j.ctx.Err() != nil }
-
-// Service returns the service that the job is for.
-func (j *Job) Service() *Service { return j.endpoint.service }
-
-// Pipe returns the service's end of the job's stream, or nil.
-func (j *Job) Pipe() *Pipe { return j.pipe }
-
-// Cancel ends the job's context. The job still completes.
-func (j *Job) Cancel() {
-	if j.cancel != nil {
-		j.cancel()
+func (j *job) key() string {
+	if j.remote != nil {
+		return j.remote.Key
 	}
+	return j.local.key
 }
 
-func (j *Job) info() Info {
-	return Info{
-		Method: j.endpoint.sig, Service: j.endpoint.service.spec.Name, Key: j.key, Headers: j.headers,
-		Peer: j.origin.peer, Lane: j.lane, OneWay: j.oneWay(), ID: j.id, Attempt: int(j.attempt),
+// caller returns who sent the job. All of this process counts as one caller.
+func (j *job) caller() fairqueue.Caller {
+	if j.remote == nil {
+		return fairqueue.Caller{}
 	}
+	return fairqueue.Caller{Identity: j.remote.Session.Identity, Client: j.remote.Session.Client}
 }
 
-func (j *Job) letter() Letter {
+// abandoned reports whether the caller has given up by now.
+func (j *job) abandoned(now time.Duration) bool {
+	if j.oneWay() {
+		return false
+	}
 	if j.local != nil {
-		return j.local.call.Letter()
+		j.local.call.followCaller()
 	}
-	return Letter{Method: j.endpoint.sig, Key: j.key, Request: j.body}
+	return j.life.Over(j.endpoint.service.epoch.Add(now))
 }
 
-// answerLater completes a kept job. The dispatcher ignores all but the first.
-func (j *Job) answerLater(r *result, err error) {
-	if r.settle(err); j.followed != nil {
+// timeLeft returns the time from now to the deadline, if there is one.
+func (j *job) timeLeft(now time.Duration) (time.Duration, bool) {
+	if j.oneWay() || j.life.Deadline().IsZero() {
+		return 0, false
+	}
+	return j.life.Deadline().Sub(j.endpoint.service.epoch) - now, true
+}
+
+func (j *job) cancel() {
+	if !j.oneWay() {
+		j.life.Cancel()
+	}
+}
+
+func (j *job) stream() *transport.StreamEnd {
+	if j.oneWay() {
+		return nil
+	}
+	return j.life.Stream
+}
+
+// route returns the route of the handler that has the job.
+func (j *job) route() *Route { return &j.handler.routes[j.endpoint.index] }
+
+func (j *job) info() Info {
+	s := j.endpoint.service
+	info := Info{
+		Method: j.endpoint.sig, Service: s.spec.Name, Key: j.key(), Lane: j.lane, OneWay: j.oneWay(),
+		Received: s.epoch.Add(j.admitted),
+	}
+	if r := j.remote; r != nil {
+		info.Headers, info.Peer, info.ID, info.Attempt = r.Headers, r.Session.Peer.(Peer), r.ID, int(r.Attempt)
+	} else {
+		info.Headers, info.Peer = j.local.headers, Peer{Local: true}
+	}
+	return info
+}
+
+func (j *job) letter() Letter {
+	if j.remote != nil {
+		return Letter{Method: j.endpoint.sig, Key: j.key(), Request: j.remote.Body}
+	}
+	return Letter{Method: j.endpoint.sig, Key: j.key(), Request: j.local.request}
+}
+
+// dropBody frees the encoded request, since the job's neighbours in memory may
+// outlive it. Only whoever has the job may call it.
+func (j *job) dropBody() {
+	if j.remote != nil {
+		j.remote.Body = nil
+	}
+}
+
+// answerLater completes a kept job. The dispatcher ignores all but the first answer.
+func (j *job) answerLater(r *result, err error) {
+	r.settle(err)
+	if j.followed != nil {
 		j.followed.settle(answer{r.err})
 	}
-	j.worker.of.tell(event{kind: answered, job: j, result: r})
+	j.handler.tell(&laterAnswer{j, r})
 }
 
 // result is what came of running a job.
 type result struct {
-	body    []byte // over a wire
+	body    []byte // over a connection
 	value   any    // in process
 	err     *Error
-	started bool
+	started bool // the method's own function was called
+	waited  time.Duration
 	took    time.Duration
 }
 
@@ -108,21 +143,28 @@ func (r *result) settle(err error) {
 	switch {
 	case err == nil:
 	case r.started:
-		r.err = Flatten(err, Application, Failed)
+		r.err = flatten(err, Application, Failed)
 	default:
-		r.err = Flatten(err, Denied, NotRun)
+		r.err = flatten(err, Denied, NotRun)
 	}
 }
 
 // jobContext is a job as its handler's context, which so costs no allocation. It
 // passes Done and Value on to a standard context, so deriving from it is cheap.
-type jobContext Job
+type jobContext job
+
+type jobKey struct{}
+
+func jobOf(ctx context.Context) *job {
+	j, _ := ctx.Value(jobKey{}).(*job)
+	return j
+}
 
 func (c *jobContext) base() context.Context {
-	if c.ctx == nil {
-		return c.worker.life
+	if c.life == nil {
+		return c.handler.life
 	}
-	return c.ctx
+	return c.life.Context
 }
 
 func (c *jobContext) Deadline() (time.Time, bool) { return c.base().Deadline() }
@@ -132,63 +174,18 @@ func (c *jobContext) Err() error                  { return c.base().Err() }
 func (c *jobContext) Value(key any) any {
 	switch key.(type) {
 	case jobKey:
-		return (*Job)(c)
+		return (*job)(c)
+	case turnKey:
+		return c
 	case outgoingKey:
 		return nil
 	}
-	mark := c.worker.turn.Value(key)
+	mark := c.handler.actorTurn.Value(key)
 	switch {
 	case mark == nil:
 		return c.base().Value(key)
-	case c.worker.routes[c.endpoint.index].manner == answers:
+	case (*job)(c).route().mode == unary:
 		return mark
 	}
 	return nil // other handlers use their context off any turn, their caller's included
-}
-
-// Jobs is a queue of jobs, linked through the jobs themselves. The zero value is
-// empty.
-type Jobs struct {
-	head, tail *Job
-}
-
-// Empty reports whether there is no job.
-func (l *Jobs) Empty() bool { return l.head == nil }
-
-// Push adds j at the back.
-func (l *Jobs) Push(j *Job) {
-	if l.head == nil {
-		l.head = j
-	} else {
-		l.tail.next = j
-	}
-	l.tail = j
-}
-
-// Pop takes the job at the front, or returns nil.
-func (l *Jobs) Pop() *Job {
-	j := l.head
-	if j != nil {
-		if l.head, j.next = j.next, nil; l.head == nil {
-			l.tail = nil
-		}
-	}
-	return j
-}
-
-func (l *Jobs) pushFront(j *Job) {
-	if j.next, l.head = l.head, j; j.next == nil {
-		l.tail = j
-	}
-}
-
-// unlink removes j, which follows before, or is first if before is nil.
-func (l *Jobs) unlink(before, j *Job) {
-	if before == nil {
-		l.Pop()
-		return
-	}
-	if before.next, j.next = j.next, nil; before.next == nil {
-		l.tail = before
-	}
 }

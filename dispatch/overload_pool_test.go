@@ -11,29 +11,30 @@ import (
 
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 // stallingLink holds up the dispatcher that completes a job on it.
 type stallingLink struct {
-	dispatch.Outlet
+	transport.Sink
 	stall time.Duration
 }
 
-func (l stallingLink) Complete(dispatch.Jobs) { time.Sleep(l.stall) }
-func (stallingLink) Congested() bool          { return false }
+func (l stallingLink) Complete(transport.Requests) { time.Sleep(l.stall) }
 
 // starve imitates a lack of processors, which fake time does not have: for the
 // given time, from a millisecond on, s does not hear that a handler has finished.
 func (r *rig) starve(s *dispatch.Service, stall time.Duration) {
-	table, err := dispatch.NewTable(s)
+	table, err := bridge.NewTable(s)
 	require.NoError(r, err)
 	endpoint := table.Endpoints()[0]
 	send := codec.Frame{Kind: codec.Send, Body: []byte{1}} // the number 1, in CBOR
-	job := new(dispatch.Job)
-	dispatch.NewOrigin(stallingLink{stall: stall}, dispatch.Peer{}, "stall").Prepare(job, endpoint, &send, 0, time.Now())
-	var jobs dispatch.Jobs
+	job := new(transport.Request)
+	bridge.NewSession(stallingLink{stall: stall}, dispatch.Peer{}, "stall").Prepare(job, endpoint, &send, 0, time.Now())
+	var jobs transport.Requests
 	jobs.Push(job)
-	s.Submit(jobs)
+	bridge.Submit(s, jobs)
 }
 
 func TestPoolStopsGrowingWhileItsHandlersWaitForAProcessor(t *testing.T) {

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stagecoach/stagecoach/actor"
-	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
@@ -119,11 +118,8 @@ func (r *rig) audit(all []attempt, ran []int, ordered bool) {
 		}
 	}
 	for _, letter := range arrived(r.letters) {
-		id, local := letter.Request.(*int)
-		if !local {
-			require.NoError(r, codec.CBOR.Decode(letter.Request.([]byte), &id))
-		}
-		dead[*id]++
+		dead[r.requestIn(letter)]++
+		assert.Equal(r, dispatch.NotRun, dispatch.OutcomeOf(<-r.causes))
 	}
 	for _, a := range all {
 		switch outcome := dispatch.OutcomeOf(a.err); {

@@ -39,8 +39,8 @@ type Signature struct {
 
 func (s *Signature) String() string { return s.Protocol.Name + "." + s.Name }
 
-// Route returns the method's address at the named service.
-func (s *Signature) Route(service string) codec.Route {
+// routeAt returns the method's address at the named service.
+func (s *Signature) routeAt(service string) codec.Route {
 	r := s.route
 	r.Service = service
 	return r

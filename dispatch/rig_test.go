@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/conntest"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
@@ -30,6 +31,7 @@ type rig struct {
 	sys     *actor.System
 	far     bool
 	letters chan dispatch.Letter
+	causes  chan error // of the letters, in the same order
 }
 
 // nearAndFar runs test once in process, and once through a client and a server.
@@ -40,9 +42,10 @@ func nearAndFar(t *testing.T, test func(*rig)) {
 
 func onRig(t *testing.T, far bool, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, ctx: t.Context(), far: far, letters: make(chan dispatch.Letter, 1<<14)}
+		r := &rig{T: t, ctx: t.Context(), far: far, letters: make(chan dispatch.Letter, 1<<14), causes: make(chan error, 1<<14)}
 		r.sys = actor.NewSystem(actor.Config{Logger: new(zerolog.Nop()), Observe: func(e actor.Event) {
 			if letter, ok := e.Message.(dispatch.Letter); ok {
+				r.causes <- e.Err
 				r.letters <- letter
 			}
 		}})
@@ -120,6 +123,15 @@ func (r *rig) fails(err error, code dispatch.Code, outcome dispatch.Outcome) {
 	r.Helper()
 	require.ErrorIs(r, err, code)
 	require.Equal(r, outcome, dispatch.OutcomeOf(err), "%v", err)
+}
+
+// requestIn returns the request of a dead letter.
+func (r *rig) requestIn(letter dispatch.Letter) int {
+	n, local := letter.Request.(*int)
+	if !local {
+		require.NoError(r, codec.CBOR.Decode(letter.Request.([]byte), &n))
+	}
+	return *n
 }
 
 // arrived returns what ch holds once everything has come to rest.

@@ -3,105 +3,91 @@ package dispatch
 import (
 	"cmp"
 	"context"
-	"io"
 	"slices"
-	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/internal/chans"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 // Sender is the writing side of a stream, for one goroutine at a time.
 type Sender[T any] struct {
-	pipe   *Pipe
+	out    transport.Outbound
 	body   codec.Body[T]
-	over   <-chan struct{} // closed when the service has ended the stream
+	over   <-chan struct{} // closed when no further item can arrive
 	close  func(error)
-	room   grant
+	closed bool
 	block  []byte // room for small items, side by side
 	size   int    // of the last item
-	closed bool
-	begun  bool
 }
 
-func newSender[T any](p *Pipe, body codec.Body[T], over <-chan struct{}, close func(error)) *Sender[T] {
-	return &Sender[T]{pipe: p, body: body, over: over, close: close, room: grant{windowItems, firstWindow}}
+func newSender[T any](end *transport.StreamEnd, body codec.Body[T], over <-chan struct{}, close func(error)) *Sender[T] {
+	return &Sender[T]{out: transport.NewOutbound(end), body: body, over: over, close: close}
 }
 
 // Send queues an item, and waits while the receiver is behind. It fails once the
 // stream has ended. On the caller's side that error is the stream's final one, which
 // is io.EOF for a clean end.
 func (s *Sender[T]) Send(ctx context.Context, v T) error {
-	for pause := congestionPoll; ; pause = min(2*pause, 64*congestionPoll) {
+	for {
 		if err := s.TrySend(v); err != actor.ErrFull { //nolint:errorlint // TrySend returns it bare.
 			return err
 		}
-		var poll <-chan time.Time
-		if s.hasRoom() {
-			poll = time.After(pause)
-		}
-		select {
-		case g := <-s.pipe.grants:
-			s.take(g)
-		case <-poll:
-		case <-s.over:
-		case <-s.pipe.ctx.Done():
-		case <-ctx.Done():
-			return ContextError(ctx, NotRun)
+		if !s.out.Wait(ctx, s.over) {
+			return contextError(ctx, NotRun)
 		}
 	}
 }
 
 // TrySend is Send, but returns actor.ErrFull in place of waiting.
 func (s *Sender[T]) TrySend(v T) error {
-	p := s.pipe
+	outlet := s.out.End.Outlet()
 	switch {
 	case s.closed:
 		return Errorf(Invalid, NotRun, "the stream's sender is closed")
-	case isClosed(s.over) && p.err != nil:
-		return p.err
-	case isClosed(s.over):
-		return io.EOF
-	case p.ctx.Err() != nil:
-		return ContextError(p.ctx, NotRun)
-	case !s.hasRoom() || p.peer == nil && p.out.Congested():
+	case chans.IsClosed(s.over):
+		return s.whyOver()
+	case !s.out.Ready():
 		return actor.ErrFull
-	}
-	if p.peer != nil {
-		if !s.begun {
-			s.begun = true
-			p.open()
-		}
-		s.room.items--
-		p.peer.push(item{value: v}) // its slot is reserved
+	case outlet == nil:
+		s.out.Send(transport.Item{Value: v})
 		return nil
 	}
-	body, err := s.encode(v)
+	body, err := s.encode(outlet, v)
 	switch {
 	case err != nil:
 		return Errorf(Invalid, NotRun, "a stream's item: %w", err)
-	case len(body) > p.out.MaxBody():
-		return Errorf(TooLarge, NotRun, "an item of %d bytes is over the receiver's limit of %d; split it, or raise MaxFrame", len(body), p.out.MaxBody())
+	case len(body) > outlet.MaxBody():
+		return Errorf(TooLarge, NotRun, "an item of %d bytes is over the receiver's limit of %d; split it, or raise MaxFrame", len(body), outlet.MaxBody())
 	}
-	s.take(grant{-1, -len(body)})
-	p.out.Emit(codec.Frame{Kind: codec.Item, ID: p.id, Body: body})
+	s.out.Send(transport.Item{Body: body, Size: len(body)})
 	return nil
+}
+
+func (s *Sender[T]) whyOver() error {
+	end := s.out.End
+	if ended, _ := end.Result(); ended && s.over == end.Done() {
+		return finalError(end)
+	}
+	return contextError(end.Context(), NotRun)
 }
 
 // encode cuts small items from a block, which is far cheaper than a free list that
 // another processor is filling.
-func (s *Sender[T]) encode(v T) ([]byte, error) {
+func (s *Sender[T]) encode(outlet transport.Outlet, v T) ([]byte, error) {
 	const small, block = 256, 2 << 10
 	buf, size := s.block, cmp.Or(s.body.Size(v), s.size)
 	switch {
 	case size > small:
-		buf = s.pipe.out.Buffer(size)
+		buf = outlet.Buffer(size)
 	case size > cap(buf):
 		s.block = make([]byte, 0, block)
 		buf = s.block
 	}
 	body, err := s.body.Append(buf, v)
-	if s.size = len(body); size <= small && s.size <= cap(buf) {
+	s.size = len(body)
+	if size <= small && s.size <= cap(buf) {
 		s.block, body = body[s.size:], slices.Clip(body)
 	}
 	return body, err
@@ -115,29 +101,4 @@ func (s *Sender[T]) Close(err error) {
 		s.closed = true
 		s.close(err)
 	}
-}
-
-// hasRoom allows an item of any size while there is room for one byte.
-func (s *Sender[T]) hasRoom() bool {
-	if s.room.items <= 0 || s.room.bytes <= 0 {
-		select {
-		case g := <-s.pipe.grants:
-			s.take(g)
-		default:
-		}
-	}
-	return s.room.items > 0 && s.room.bytes > 0
-}
-
-func (s *Sender[T]) take(g grant) {
-	s.room.items += g.items
-	s.room.bytes += g.bytes
-}
-
-func (p *Pipe) halfClose() {
-	if p.peer != nil {
-		p.peer.End(nil)
-		return
-	}
-	p.out.Emit(codec.Frame{Kind: codec.Item, Flags: codec.End, ID: p.id})
 }

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -45,33 +46,28 @@ type Work struct {
 func (s *Service) Spec() Spec { return s.spec }
 
 // Keyed reports whether calls to the service need a key.
-func (s *Service) Keyed() bool { return s.style == perKey }
+func (s *Service) Keyed() bool { return s.keyed }
 
 // Stats asks the dispatcher, which answers even while every handler is stuck.
 func (s *Service) Stats(ctx context.Context) (Stats, error) {
-	return actor.Ask(ctx, s.ref, func(r actor.Reply[Stats]) event { return event{kind: inspect, stats: r} })
+	return actor.Ask(ctx, s.ref, func(r actor.Reply[Stats]) event { return event{is: statsRequest{r}} })
 }
 
 func (d *dispatcher) snapshot() Stats {
-	s := d.stats
-	s.Handlers, s.Kept = len(d.staff.workers), len(d.kept)
-	s.Methods = nil
-	for i, m := range d.stats.Methods {
-		if !d.service.table.endpoints[i].Builtin() {
-			s.Methods = append(s.Methods, m)
-		}
+	s := Stats{
+		Lanes: d.backlog.stats, Handlers: d.handlers.up, Busy: len(d.batches.busy),
+		Kept: len(d.completions.kept), Restarts: d.handlers.restarts,
+		Methods: slices.Clone(d.completions.methods[:d.service.methods]),
 	}
-	for w := range d.staff.workers {
-		if w.settled < len(w.batch) {
-			s.Work = append(s.Work, Work{w.ref.Path(), methodInHand(w.batch[w.settled:]), d.now - w.busySince})
-		}
+	for _, h := range d.batches.busy {
+		s.Work = append(s.Work, Work{h.c.Path(), methodInHand(h.batch.unsettled()), d.now - h.batch.since})
 	}
 	return s
 }
 
 // methodInHand narrows down the unsettled jobs of a batch. A handler reports
 // after each call, but not after a send.
-func methodInHand(jobs []*Job) *Signature {
+func methodInHand(jobs []*job) *Signature {
 	method := jobs[0].endpoint.sig
 	for _, j := range jobs {
 		if j.endpoint.sig != method {

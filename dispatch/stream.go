@@ -2,9 +2,10 @@ package dispatch
 
 import (
 	"context"
-	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/internal/chans"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 // Stream is a method that answers one request with many items. Make one with
@@ -22,28 +23,30 @@ func NewStream[Req, Item any](p Protocol, name string, options ...Option) Stream
 // Open waits until the service has accepted the stream. ctx bounds the whole
 // stream: cancel it to leave before the end.
 func (s Stream[Req, Item]) Open(ctx context.Context, target Target, req Req) (*Receiver[Item], error) {
-	pipe, err := s.open(ctx, target, req)
+	end, err := s.open(ctx, target, req)
 	if err != nil {
 		return nil, err
 	}
-	return newReceiver(pipe, s.res), nil
+	return newReceiver(end, s.res), nil
 }
 
 // Handle returns a Pool's route for the stream. f runs on a goroutine of its own,
 // and the stream ends with f's error when it returns.
 func (s Stream[Req, Item]) Handle(f func(ctx context.Context, req Req, out *Sender[Item]) error) Route {
-	return s.stream(flows, f)
+	return s.stream(streaming, f)
 }
 
 // HandleLater returns a route whose f only accepts the stream, or refuses it with
 // an error. The stream lasts until out is closed or ctx ends. This is the form
 // for service actors, which keep out and push with TrySend.
 func (s Stream[Req, Item]) HandleLater(f func(ctx context.Context, req Req, out *Sender[Item]) error) Route {
-	return s.stream(keeps, f)
+	return s.stream(deferred, f)
 }
 
-func (s Stream[Req, Item]) stream(how manner, f func(context.Context, Req, *Sender[Item]) error) Route {
-	return s.serve(how, f == nil, func(ctx context.Context, _ *Pipe, req Req, out *Sender[Item]) error { return f(ctx, req, out) })
+func (s Stream[Req, Item]) stream(how mode, f func(context.Context, Req, *Sender[Item]) error) Route {
+	return s.serve(how, f == nil, func(ctx context.Context, _ *transport.StreamEnd, req Req, out *Sender[Item]) error {
+		return f(ctx, req, out)
+	})
 }
 
 // Duplex is a stream with items both ways: In to the service, Out from it. Make
@@ -61,55 +64,67 @@ func NewDuplex[In, Out any](p Protocol, name string, options ...Option) Duplex[I
 func (d Duplex[In, Out]) Open(ctx context.Context, target Target) (*Sender[In], *Receiver[Out], error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	var none In
-	pipe, err := d.open(ctx, target, none)
+	end, err := d.open(ctx, target, none)
 	if err != nil {
 		abort(err)
 		return nil, nil, err
 	}
-	in := newReceiver(pipe, d.res)
-	in.finish = abort
-	return newSender(pipe, d.req, pipe.done, func(err error) {
+	in := newReceiver(end, d.res)
+	in.free = abort
+	out := newSender(end, d.req, end.Done(), nil)
+	out.close = func(err error) {
 		if err != nil {
 			abort(err)
 		} else {
-			pipe.halfClose()
+			out.out.Close()
 		}
-	}), in, nil
+	}
+	return out, in, nil
 }
 
 // Handle is Stream.Handle.
 func (d Duplex[In, Out]) Handle(f func(ctx context.Context, in *Receiver[In], out *Sender[Out]) error) Route {
-	return d.duplex(flows, f)
+	return d.duplex(streaming, f)
 }
 
 // HandleLater is Stream.HandleLater. A service actor reads in with actor.Go.
 func (d Duplex[In, Out]) HandleLater(f func(ctx context.Context, in *Receiver[In], out *Sender[Out]) error) Route {
-	return d.duplex(keeps, f)
+	return d.duplex(deferred, f)
 }
 
-func (d Duplex[In, Out]) duplex(how manner, f func(context.Context, *Receiver[In], *Sender[Out]) error) Route {
-	return d.serve(how, f == nil, func(ctx context.Context, p *Pipe, _ In, out *Sender[Out]) error {
-		return f(ctx, newReceiver(p, d.req), out)
+func (d Duplex[In, Out]) duplex(how mode, f func(context.Context, *Receiver[In], *Sender[Out]) error) Route {
+	return d.serve(how, f == nil, func(ctx context.Context, end *transport.StreamEnd, _ In, out *Sender[Out]) error {
+		return f(ctx, newReceiver(end, d.req), out)
 	})
 }
 
-func (d *declaration[Req, Res]) open(ctx context.Context, target Target, req Req) (*Pipe, error) {
-	x := d.exchange(ctx, req)
-	x.call.Pipe = newPipe(ctx, true)
-	return x.call.Pipe, x.await(ctx, target)
+// open returns the caller's end of an open stream.
+func (d *declaration[Req, Res]) open(ctx context.Context, target Target, req Req) (*transport.StreamEnd, error) {
+	if err := d.check(ctx, target); err != nil {
+		return nil, err
+	}
+	to := d.address(ctx)
+	x := d.exchange(&to, req)
+	x.call.stream = transport.NewStreamEnd(ctx, true)
+	if err := x.await(ctx, target); err != nil {
+		x.call.stream.End(err)
+		return nil, err
+	}
+	return x.call.stream, nil
 }
 
-func (d *declaration[Req, Res]) serve(how manner, missing bool, f func(context.Context, *Pipe, Req, *Sender[Res]) error) Route {
-	return d.route(how, missing, func(ctx context.Context, j *Job, req Req, _ *result) error {
-		out := newSender(j.pipe, d.res, nil, func(err error) { j.answerLater(&result{started: true}, err) })
-		if how == flows {
-			j.pipe.open()
-			return f(ctx, j.pipe, req, out)
+func (d *declaration[Req, Res]) serve(how mode, missing bool, f func(context.Context, *transport.StreamEnd, Req, *Sender[Res]) error) Route {
+	return d.route(how, missing, func(ctx context.Context, j *job, req Req, _ *result) error {
+		end := j.stream()
+		out := newSender(end, d.res, j.life.Context.Done(), func(err error) { j.answerLater(&result{started: true}, err) })
+		if how == streaming {
+			end.Open()
+			return f(ctx, end, req, out)
 		}
-		if err := f(ctx, j.pipe, req, out); err != nil {
+		if err := f(ctx, end, req, out); err != nil {
 			return err
 		}
-		j.pipe.open()
+		end.Open()
 		return nil
 	})
 }
@@ -122,23 +137,20 @@ func watchOf(p Protocol) Stream[struct{}, struct{}] {
 // actor.Scope.Watch. Its Err is nil if the service ended, and matches Unavailable
 // if it became unreachable. It also ends with ctx.
 func Monitor(ctx context.Context, target Target, p Protocol) (actor.Watchable, error) {
-	pipe, err := watchOf(p).open(ctx, target, struct{}{})
+	end, err := watchOf(p).open(ctx, target, struct{}{})
 	if err != nil {
 		return nil, err
 	}
-	return monitor{pipe}, nil
+	return monitor{end}, nil
 }
 
-type monitor struct{ pipe *Pipe }
+type monitor struct{ end *transport.StreamEnd }
 
-func (m monitor) Done() <-chan struct{} { return m.pipe.done }
+func (m monitor) Done() <-chan struct{} { return m.end.Done() }
 
 func (m monitor) Err() error {
-	if !isClosed(m.pipe.done) || m.pipe.err == nil {
+	if !chans.IsClosed(m.Done()) {
 		return nil
 	}
-	return m.pipe.err
+	return streamError(m.end)
 }
-
-// congestionPoll is how often a sender or a dispatcher looks at a congested link.
-const congestionPoll = time.Millisecond

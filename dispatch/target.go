@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 // DefaultTimeout bounds a Call, and the opening of a stream, whose context has
@@ -27,11 +27,11 @@ type Call struct {
 	Headers map[string]string
 	Lane    Lane
 	OneWay  bool
-	Pipe    *Pipe // of a stream
 
 	named, keyed bool // an outer Named or Key has set the field
 	encoded      bool // body is that of a send
 	body         []byte
+	stream       *transport.StreamEnd
 	payload      payload
 }
 
@@ -47,10 +47,10 @@ type payload interface {
 // SetHeader adds a header to this call alone.
 func (c *Call) SetHeader(name, value string) { c.Headers = withEntry(c.Headers, name, value) }
 
-// Encode returns the request's body. buffer supplies the memory, given a hint
+// encode returns the request's body. buffer supplies the memory, given a hint
 // of the size. A send keeps its body, since its sender may have changed the
 // request by the time that another Target gets the call.
-func (c *Call) Encode(buffer func(size int) []byte) ([]byte, *Error) {
+func (c *Call) encode(buffer func(size int) []byte) ([]byte, *Error) {
 	if c.encoded {
 		return c.body, nil
 	}
@@ -67,17 +67,12 @@ func (c *Call) Encode(buffer func(size int) []byte) ([]byte, *Error) {
 	return body, nil
 }
 
-// Decode takes the body of the response.
-func (c *Call) Decode(body []byte) *Error {
+// decode takes the body of the response.
+func (c *Call) decode(body []byte) *Error {
 	if err := c.payload.decode(body); err != nil {
 		return Errorf(Internal, Failed, "%v ran, but its response is unreadable: %w", c.Method, err)
 	}
 	return nil
-}
-
-// Letter describes the request as a dead letter.
-func (c *Call) Letter() Letter {
-	return Letter{Method: c.Method, Key: c.Key, Request: c.payload.request()}
 }
 
 // Letter is the dead letter of a one-way send.
@@ -141,20 +136,4 @@ func (t keyed) Do(ctx context.Context, call *Call) error {
 		call.keyed = false // the call may go to another target
 	}
 	return err
-}
-
-// kind returns the kind of frame that carries the call.
-func (c *Call) kind() codec.Kind {
-	switch {
-	case c.OneWay:
-		return codec.Send
-	case c.Pipe != nil:
-		return codec.Open
-	}
-	return codec.Call
-}
-
-// Frame returns the request as a frame, less its id, route, time and body.
-func (c *Call) Frame() codec.Frame {
-	return codec.Frame{Kind: c.kind(), Lane: uint8(c.Lane), Key: c.Key, Headers: c.Headers}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
@@ -192,5 +193,5 @@ func (b *backlog) discard(cause *dispatch.Error) {
 }
 
 func (b *backlog) report(s *reroutedSend, cause *dispatch.Error) {
-	b.scope.DeadLetters(s.attempts.doubt.Apply(cause), s.call.Letter())
+	b.scope.DeadLetters(s.attempts.doubt.Apply(cause), bridge.Letter(s.call))
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/retry"
 )
 
@@ -31,7 +32,7 @@ type attempts struct {
 // Do implements dispatch.Target.
 func (p *Proxy) Do(ctx context.Context, call *dispatch.Call) error {
 	var err *dispatch.Error
-	if call.Pipe != nil && p.balance.routesByKey(call) {
+	if bridge.Stream(call) != nil && p.balance.routesByKey(call) {
 		err = p.openKeyedStream(ctx, call)
 	} else {
 		_, _, err = p.deliver(ctx, call)
@@ -194,7 +195,7 @@ func (p *Proxy) wait(ctx context.Context, a *attempts, wake <-chan struct{}, del
 // noProvider is the error of a call that no provider took. If ctx has ended, it also
 // matches the context's error.
 func (p *Proxy) noProvider(ctx context.Context, why error) *dispatch.Error {
-	cause := dispatch.Flatten(why, dispatch.Unavailable, dispatch.NotRun)
+	cause := bridge.Flatten(why, dispatch.Unavailable, dispatch.NotRun)
 	err := &dispatch.Error{Code: dispatch.Unavailable, Outcome: dispatch.NotRun, Cause: ctx.Err()}
 	err.Message = "no provider of " + p.name + " is available: " + cause.Message
 	if errors.Is(ctx.Err(), context.Canceled) {

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 // This file ends a stream when ByKey moves its key, since its actor would hear no more calls.
@@ -17,10 +19,10 @@ func actorKeyOf(call *dispatch.Call) actorKey {
 
 // keyedStream is an open stream that ByKey has routed.
 type keyedStream struct {
-	key       actorKey
-	at        string // its provider's address
-	home      string // where its key hashes to; not at, if that provider refused it
-	interrupt func(*dispatch.Error)
+	key  actorKey
+	at   string // its provider's address
+	home string // where its key hashes to; not at, if that provider refused it
+	end  *transport.StreamEnd
 }
 
 // streamSet is a proxy's keyed streams. Its actor owns it.
@@ -90,7 +92,7 @@ func (set *streamSet) servedAt(key actorKey, address string) {
 
 func (set *streamSet) end(s *keyedStream, movedTo string) {
 	set.remove(s)
-	s.interrupt(dispatch.Errorf(dispatch.Unavailable, dispatch.Unknown,
+	s.end.End(dispatch.Errorf(dispatch.Unavailable, dispatch.Unknown,
 		"the key %.100q has moved from %s to %s; open the stream again", s.key.key, s.at, movedTo))
 }
 
@@ -105,13 +107,12 @@ func (a *proxyActor) updateStreams(change func()) {
 
 // openKeyedStream opens a stream, and has the actor keep track of it until it ends.
 func (p *Proxy) openKeyedStream(ctx context.Context, call *dispatch.Call) *dispatch.Error {
-	life, interrupt, undo := call.Pipe.Interruptible()
 	at, v, err := p.deliver(ctx, call)
 	if err != nil {
-		undo()
 		return err
 	}
-	s := &keyedStream{key: actorKeyOf(call), at: at.address, home: v.home(call.Key).address, interrupt: interrupt}
+	end := bridge.Stream(call)
+	s := &keyedStream{key: actorKeyOf(call), at: at.address, home: v.home(call.Key).address, end: end}
 	// These fail only as the proxy ends, and its streams with it.
 	_, _ = p.ask(context.WithoutCancel(ctx), func(a *proxyActor) {
 		a.updateStreams(func() {
@@ -119,7 +120,7 @@ func (p *Proxy) openKeyedStream(ctx context.Context, call *dispatch.Call) *dispa
 			a.streams.rehashKey(s.key, a.currentView())
 		})
 	})
-	context.AfterFunc(life, func() {
+	end.OnDone(func() {
 		_ = p.ref.Send(context.Background(), func(a *proxyActor) {
 			a.updateStreams(func() { a.streams.remove(s) })
 		})

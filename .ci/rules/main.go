@@ -28,6 +28,7 @@ var (
 		"internal/loop",
 		"internal/transport",
 		"dispatch",
+		"internal/bridge",
 		"internal/retry",
 		"conn",
 		"registry",
@@ -136,6 +137,9 @@ func importProblem(dir, imported string) string {
 func layerOf(dir string) string {
 	if dir == "internal/jsonbody" { // it reads conn/inspect, and serves both conn/web and the command line
 		return "conn"
+	}
+	if dir == "dispatch/otel" { // it sees calls as those that carry them do
+		return "internal/bridge"
 	}
 	for _, layer := range layers {
 		if within(dir, layer) {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/jsonbody"
 )
 
@@ -87,7 +88,7 @@ func (s *session) request(ctx context.Context, m *method, operand []string) ([]b
 	case err := <-read:
 		return data, err
 	case <-ctx.Done():
-		return nil, dispatch.ContextError(ctx, dispatch.NotRun)
+		return nil, bridge.ContextError(ctx, dispatch.NotRun)
 	}
 }
 

@@ -92,7 +92,7 @@ func (s *session) resolve(ctx context.Context, address, name string, c choice) (
 	}
 	m.target = dispatch.Intercept(p, func(ctx context.Context, call *dispatch.Call, next dispatch.Target) error {
 		call.Service, call.Key, call.Headers = m.Service, c.key, c.headers
-		if call.OneWay || call.Pipe != nil { // a stream outlives the context that opens it
+		if call.OneWay || call.Method.Shape != dispatch.Unary { // a stream outlives the context that opens it
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, s.timeout)
 			defer cancel()

@@ -16,6 +16,7 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/registry"
 	"github.com/stagecoach/stagecoach/registry/zookeeper"
 )
@@ -135,7 +136,7 @@ func sleep(ctx context.Context, d time.Duration) bool {
 // notRun marks the failure of a step that comes before the user's call.
 func notRun(step string, err error) error {
 	if e, ok := errors.AsType[*dispatch.Error](err); ok {
-		err = e.With(dispatch.NotRun)
+		err = bridge.WithOutcome(e, dispatch.NotRun)
 	}
 	return fmt.Errorf("%s: %w", step, err)
 }

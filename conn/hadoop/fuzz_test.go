@@ -9,14 +9,14 @@ import (
 	"github.com/stagecoach/stagecoach/conn/hadoop"
 	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
 	"github.com/stagecoach/stagecoach/conn/internal/wiretest"
-	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/examples/hadoop/echo"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 func FuzzServer(f *testing.F) {
 	service, err := echo.Start(actortest.NewSystem(f))
 	require.NoError(f, err)
-	table, err := dispatch.NewTable(service)
+	table, err := bridge.NewTable(service)
 	require.NoError(f, err)
 	for _, name := range []string{"pb-context", "pb-meta", "w-meta", "w-types", "sasl-fallback-simple"} {
 		seed, _ := capture(f, name)

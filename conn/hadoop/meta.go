@@ -9,6 +9,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn/hadoop/writable"
 	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // This file answers what Hadoop's servers answer of themselves.
@@ -27,7 +28,7 @@ func isMeta(r *codec.Route) bool {
 }
 
 type meta struct {
-	offered    *dispatch.Table
+	offered    *bridge.Table
 	interfaces map[string]string
 	connected  string // the protocol of the connection's context
 }
@@ -40,7 +41,7 @@ func (m meta) answer(r *codec.Route, request []byte) ([]byte, *codec.Fault) {
 	case r.Method == "getProtocolVersions" && r.Protocol == metaProtocol:
 		answer = m.versions
 	case r.Method != "getProtocolSignature":
-		return nil, dispatch.Errorf(dispatch.UnknownMethod, dispatch.NotRun, "%s has no method %.100q", r.Protocol, r.Method).Fault()
+		return nil, bridge.ToFault(dispatch.Errorf(dispatch.UnknownMethod, dispatch.NotRun, "%s has no method %.100q", r.Protocol, r.Method))
 	}
 
 	fields := javarpc.Read(request)
@@ -97,7 +98,7 @@ func (m meta) versions(protocol, _ string) (response []byte) {
 func (m meta) versioned(method string) ([]byte, *codec.Fault) {
 	methods := m.methods(m.connected, engines[writableCodec])
 	if len(methods) == 0 {
-		return nil, dispatch.Errorf(dispatch.UnknownService, dispatch.NotRun, "the connection is for %.100q", m.connected).Fault()
+		return nil, bridge.ToFault(dispatch.Errorf(dispatch.UnknownService, dispatch.NotRun, "the connection is for %.100q", m.connected))
 	}
 	v := slices.Max(slices.Collect(maps.Keys(methods)))
 	var result any = int64(v)
@@ -106,7 +107,7 @@ func (m meta) versioned(method string) ([]byte, *codec.Fault) {
 	}
 	body, err := writable.Codec.Append(nil, result)
 	if err != nil {
-		return nil, dispatch.Flatten(err, dispatch.Internal, dispatch.Failed).Fault()
+		return nil, bridge.ToFault(bridge.Flatten(err, dispatch.Internal, dispatch.Failed))
 	}
 	return body, nil
 }

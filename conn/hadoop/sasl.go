@@ -7,6 +7,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // This file is all of authentication. SIMPLE is the only method; another would add
@@ -83,7 +84,7 @@ func connectAuth(rw io.ReadWriter) (last []byte, err error) {
 	}
 	var h replyHeader
 	if frame, err = h.parse(frame, len(frame)); err == nil && h.status != statusSuccess {
-		return nil, dispatch.FromFault(h.fault())
+		return nil, bridge.FromFault(h.fault())
 	}
 	var m saslMessage
 	if err == nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 const (
@@ -68,10 +69,10 @@ func (s *serverSession) Decode(data []byte, size int, f *codec.Frame) (int, erro
 	}
 	switch {
 	case len(h.client) > 0 && len(s.client) > 0 && !bytes.Equal(h.client, s.client):
-		f.Fault = javarpc.Refuse("the call's client id is not that of its connection").Fault()
+		f.Fault = bridge.ToFault(javarpc.Refuse("the call's client id is not that of its connection"))
 	case !isMeta(f.Route):
 	case size > maxQuestion:
-		f.Fault = javarpc.Refuse("a question of %d bytes is over the limit of %d", size, maxQuestion).Fault()
+		f.Fault = bridge.ToFault(javarpc.Refuse("a question of %d bytes is over the limit of %d", size, maxQuestion))
 	default:
 		f.Kind = codec.Reply
 		f.Body, f.Fault = s.meta.answer(f.Route, rest)

@@ -16,7 +16,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn/hadoop/writable"
 	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
-	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // These headers are Hadoop's caller context, for dispatch.WithHeader and Info.Headers.
@@ -55,7 +55,7 @@ func (Wire) Confidential() bool { return false }
 func (Wire) Matches(first []byte) bool { return string(first) == magic }
 
 // Accept implements conn.Wire.
-func (w Wire) Accept(rw *wire.Handshake, offered *dispatch.Table, admit func(codec.Hello) codec.Hello) (wire.Session, error) {
+func (w Wire) Accept(rw *wire.Handshake, offered *bridge.Table, admit func(codec.Hello) codec.Hello) (wire.Session, error) {
 	var preamble [7]byte // magic, version, service class, authentication
 	if _, err := io.ReadFull(rw, preamble[:]); err != nil {
 		return nil, err
@@ -79,7 +79,7 @@ func (w Wire) Accept(rw *wire.Handshake, offered *dispatch.Table, admit func(cod
 	}
 	if ours := admit(codec.Hello{Client: clientOf(user, h.client), Claim: user}); ours.Fault != nil {
 		_ = refuse(rw, contextID, exception{fatalUnauthorized, string(ErrAccessControl), ours.Fault.Message})
-		return nil, dispatch.FromFault(ours.Fault)
+		return nil, bridge.FromFault(ours.Fault)
 	}
 	return newServerSession(h.client, meta{offered, w.Interfaces, protocol}), nil
 }

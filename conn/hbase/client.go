@@ -9,6 +9,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 type clientSession struct{ service string }
@@ -84,7 +85,7 @@ func (clientSession) Decode(data []byte, size int, f *codec.Frame) (int, error) 
 		}
 		return len(data) - len(rest), nil
 	case block > 0 && isProtobuf:
-		f.Fault = dispatch.Errorf(dispatch.Internal, dispatch.Failed, "the method ran, but its response is unreadable: %w", errCells).Fault()
+		f.Fault = bridge.ToFault(dispatch.Errorf(dispatch.Internal, dispatch.Failed, "the method ran, but its response is unreadable: %w", errCells))
 	}
 	return bodyStart(data, rest, size, block, isProtobuf)
 }

@@ -28,6 +28,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
 	"github.com/stagecoach/stagecoach/conn/internal/wiretest"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 type (
@@ -313,7 +314,7 @@ func TestALostAtMostOnceCallIsNotRepeated(t *testing.T) {
 }
 
 func FuzzServer(f *testing.F) {
-	table, err := dispatch.NewTable(service(f))
+	table, err := bridge.NewTable(service(f))
 	require.NoError(f, err)
 	seed := bytes.Join([][]byte{preamble, header(""), request("Echo", "a"), request("Cells", "b"),
 		sized([]byte("\x19\x1a\x05Cells\x20\x01\x2a\x02\x08\x01\x30\x05\x38\x09\x42\x06\x0a\x01k\x12\x01v\x00c"))}, nil)

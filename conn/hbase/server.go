@@ -10,6 +10,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // HBase's priorities.
@@ -28,7 +29,7 @@ type serverSession struct {
 	routes javarpc.Routes // only the reader touches it
 }
 
-func newServerSession(offered *dispatch.Table, h connectionHeader) *serverSession {
+func newServerSession(offered *bridge.Table, h connectionHeader) *serverSession {
 	s := &serverSession{service: h.service, version: math.MinInt, codecs: make(map[string]string), routes: javarpc.Routes{}}
 	for _, e := range offered.Endpoints() {
 		sig := e.Signature()
@@ -97,10 +98,10 @@ func (s *serverSession) Decode(data []byte, size int, f *codec.Frame) (int, erro
 	isProtobuf := f.Route.Codec == javarpc.Protobuf
 	switch {
 	case !hasRequest:
-		f.Fault = javarpc.Refuse("the request has no parameter").Fault()
+		f.Fault = bridge.ToFault(javarpc.Refuse("the request has no parameter"))
 		return len(data) - len(rest), nil
 	case block > 0 && isProtobuf && s.codecs[f.Route.Method] != "":
-		f.Fault = javarpc.Refuse("%w", errCells).Fault()
+		f.Fault = bridge.ToFault(javarpc.Refuse("%w", errCells))
 	}
 	return bodyStart(data, rest, size, block, isProtobuf)
 }

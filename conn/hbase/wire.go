@@ -14,7 +14,7 @@ import (
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/javarpc"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
-	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // CellCodecHeader is in Info.Headers if the client takes cell blocks, and names
@@ -55,7 +55,7 @@ func (Wire) Confidential() bool { return false }
 func (Wire) Matches(first []byte) bool { return string(first) == magic }
 
 // Accept implements conn.Wire.
-func (w Wire) Accept(rw *wire.Handshake, offered *dispatch.Table, admit func(codec.Hello) codec.Hello) (wire.Session, error) {
+func (w Wire) Accept(rw *wire.Handshake, offered *bridge.Table, admit func(codec.Hello) codec.Hello) (wire.Session, error) {
 	if err := acceptPreamble(rw); err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (w Wire) Accept(rw *wire.Handshake, offered *dispatch.Table, admit func(cod
 	}
 	if ours := admit(codec.Hello{Claim: h.user}); ours.Fault != nil {
 		_ = refuse(rw, accessDenied, ours.Fault.Message)
-		return nil, dispatch.FromFault(ours.Fault)
+		return nil, bridge.FromFault(ours.Fault)
 	}
 	s := newServerSession(offered, h)
 	switch {

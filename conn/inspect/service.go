@@ -7,6 +7,7 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // The methods that every server offers. A service of your own for one of their
@@ -37,7 +38,7 @@ func builtins() []*dispatch.Signature {
 // Serve starts the service that answers those methods for the services on offer:
 // Check to any peer, and the others only to peers that allow accepts. Every server starts
 // its own, so a program has no need to.
-func Serve(parent actor.Parent, offered *dispatch.Table, allow func(dispatch.Peer) bool) (*dispatch.Service, error) {
+func Serve(parent actor.Parent, offered *bridge.Table, allow func(dispatch.Peer) bool) (*dispatch.Service, error) {
 	guard := func(ctx context.Context, info dispatch.Info, next func(context.Context) error) error {
 		if info.Method != Check.Signature() && !allow(info.Peer) {
 			return fmt.Errorf("%v is closed to this peer; connect over loopback, authenticate, or set ServerConfig.Inspect", info.Method)
@@ -57,7 +58,7 @@ func Serve(parent actor.Parent, offered *dispatch.Table, allow func(dispatch.Pee
 	return service, err
 }
 
-func check(offered *dispatch.Table, name string) error {
+func check(offered *bridge.Table, name string) error {
 	found := false
 	for _, e := range offered.Endpoints() {
 		// Each protocol of a service has one built-in stream, which needs no key.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // Signature is one method of one service, as a server describes it.
@@ -35,7 +36,7 @@ type Message struct {
 	Schema []byte `json:",omitempty"`
 }
 
-func describe(offered *dispatch.Table) (list []Signature) {
+func describe(offered *bridge.Table) (list []Signature) {
 	for _, e := range offered.Endpoints() {
 		if !e.Builtin() {
 			s := signatureOf(e.Signature())
@@ -44,7 +45,7 @@ func describe(offered *dispatch.Table) (list []Signature) {
 		}
 	}
 	for _, sig := range builtins() {
-		if _, err := offered.Find(sig.Route("")); err != nil {
+		if _, err := offered.Find(bridge.Route(sig, "")); err != nil {
 			s := signatureOf(sig)
 			s.Builtin = true
 			list = append(list, s)
@@ -89,7 +90,7 @@ type schemaCodec interface {
 	Schema(reflect.Type) (name string, schema []byte)
 }
 
-func schemaByName(offered *dispatch.Table, name string) ([]byte, error) {
+func schemaByName(offered *bridge.Table, name string) ([]byte, error) {
 	for _, e := range offered.Endpoints() {
 		c, ok := e.Signature().Protocol.Codec.(interface{ SchemaByName(string) []byte })
 		if !ok {

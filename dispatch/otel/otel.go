@@ -27,6 +27,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 const scope = "github.com/stagecoach/stagecoach/dispatch/otel"
@@ -127,7 +128,7 @@ func statusOf(err error) string {
 	if err == nil {
 		return "OK"
 	}
-	code := dispatch.Flatten(err, dispatch.Application, dispatch.Unknown).Code
+	code := bridge.Flatten(err, dispatch.Application, dispatch.Unknown).Code
 	if code < dispatch.Application || code > dispatch.Internal { // a peer made it up
 		return "_OTHER"
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn/internal/flow"
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/chans"
 	"github.com/stagecoach/stagecoach/internal/retry"
 )
@@ -57,7 +58,7 @@ func (r *request) accepted() bool { return r.results == nil }
 // Undelivered settles a request that the loop never took.
 func (r *request) Undelivered() []any {
 	if r.accepted() {
-		return []any{r.call.Letter()}
+		return []any{bridge.Letter(r.call)}
 	}
 	r.results <- attemptResult{err: r.client.stopped(dispatch.NotRun)}
 	return nil
@@ -73,7 +74,7 @@ func (c *Client) Do(ctx context.Context, call *dispatch.Call) *dispatch.Error {
 
 // send needs no answer from the loop if it can take a permit.
 func (c *Client) send(ctx context.Context, call *dispatch.Call) *dispatch.Error {
-	body, err := call.Encode(noBuffer)
+	body, err := bridge.Encode(call, noBuffer)
 	if err != nil {
 		return err
 	}
@@ -100,20 +101,20 @@ func (c *Client) call(ctx context.Context, call *dispatch.Call) *dispatch.Error 
 		r = &request{client: c, results: make(chan attemptResult, 1)}
 	}
 	r.call = call
-	if call.Pipe == nil {
+	if bridge.Stream(call) == nil {
 		r.deadline, _ = ctx.Deadline()
 	} else {
-		r.deadline, _ = call.Pipe.Context().Deadline()
+		r.deadline, _ = bridge.Stream(call).Context().Deadline()
 	}
 	body, err := c.persist(ctx, r)
-	if err != nil || call.Pipe != nil {
+	if err != nil || bridge.Stream(call) != nil {
 		return err
 	}
 	if ctx.Err() == nil { // else the loop may still get a cancellation that points to r
 		*r = request{client: c, results: r.results}
 		chans.Offer(c.spare, r)
 	}
-	return call.Decode(body)
+	return bridge.Decode(call, body)
 }
 
 // persist makes attempts until one succeeds, or another would be unsafe or in vain.
@@ -139,7 +140,7 @@ func (c *Client) persist(ctx context.Context, r *request) ([]byte, *dispatch.Err
 			return nil, r.replay.Apply(new(*result.err)) // a copy, since callers may share the error
 		}
 		if slept := chans.Sleep(ctx, pause); !slept {
-			return nil, r.replay.Apply(dispatch.ContextError(ctx, dispatch.NotRun))
+			return nil, r.replay.Apply(bridge.ContextError(ctx, dispatch.NotRun))
 		}
 	}
 }
@@ -149,14 +150,14 @@ func (c *Client) persist(ctx context.Context, r *request) ([]byte, *dispatch.Err
 func (c *Client) attempt(ctx context.Context, r *request) attemptResult {
 	if !r.call.OneWay { // the responder reuses the body of each attempt
 		var err *dispatch.Error
-		if r.body, err = r.call.Encode(c.buffers.Get); err != nil {
+		if r.body, err = bridge.Encode(r.call, c.buffers.Get); err != nil {
 			return attemptResult{err: err}
 		}
 	}
 	if err := c.loop.Send(ctx, socket.Event{Message: r}); errors.Is(err, actor.ErrStopped) {
 		return attemptResult{err: c.stopped(dispatch.NotRun)}
 	} else if err != nil {
-		return attemptResult{err: dispatch.ContextError(ctx, dispatch.NotRun)}
+		return attemptResult{err: bridge.ContextError(ctx, dispatch.NotRun)}
 	}
 	select {
 	case result := <-r.results:
@@ -166,7 +167,7 @@ func (c *Client) attempt(ctx context.Context, r *request) attemptResult {
 	socket.Tell(c.loop, cancellation{r})
 	result := <-r.results
 	if result.err != nil && result.err.Code == dispatch.Canceled {
-		result.err = dispatch.ContextError(ctx, result.err.Outcome)
+		result.err = bridge.ContextError(ctx, result.err.Outcome)
 	}
 	result.retry, result.renew = false, false
 	return result

@@ -10,6 +10,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // phase is how far a connection has come. It closes in steps, so that no request is
@@ -103,7 +104,7 @@ func (n *connection) onGoAway(f *codec.Frame) {
 	if f.Fault == nil {
 		return
 	}
-	err := dispatch.FromFault(f.Fault)
+	err := bridge.FromFault(f.Fault)
 	err.Message = "the server closed the connection: " + err.Message
 	if err.Outcome == dispatch.NotRun { // it has refused the connection itself
 		for _, r := range n.pending {
@@ -160,7 +161,7 @@ func (n *connection) close(cause error) {
 
 	err := dispatch.Errorf(dispatch.Unavailable, dispatch.Unknown, "the connection to %s was lost: %w", l.client.address.Dial, cause)
 	if stated, ok := errors.AsType[*dispatch.Error](cause); ok {
-		err = stated.With(dispatch.Unknown)
+		err = bridge.WithOutcome(stated, dispatch.Unknown)
 	}
 	again := passing(err) && !errors.Is(cause, actor.ErrStopped)
 	lost := l.recovery.lose(n, err)
@@ -173,7 +174,7 @@ func (n *connection) close(cause error) {
 		case r.call.OneWay && n.socket.Receipts(): // its fate comes with those of the others
 			n.sends.accept(r)
 			result.err = nil
-		case m.AtMostOnce && n.socket.Has(wire.Replays) && r.call.Pipe == nil && !r.call.OneWay:
+		case m.AtMostOnce && n.socket.Has(wire.Replays) && bridge.Stream(r.call) == nil && !r.call.OneWay:
 			r.lost, result.retry = lost.addCall(r), true
 		}
 		n.resolve(r, result)

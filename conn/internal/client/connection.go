@@ -1,7 +1,6 @@
 package client
 
 import (
-	"context"
 	"math/rand/v2"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 const (
@@ -39,6 +39,7 @@ type connection struct {
 	active     time.Time
 	unheard    bool // a request went out after the last bytes came in
 	backlogged bool // a request waits for the socket to have room
+	unwritable bool // what its streams have last been told of the socket
 	revoked    bool // it has cancelled an at-most-once call, which a close would leave running
 }
 
@@ -71,8 +72,9 @@ func (n *connection) transmit(r *request) {
 	n.active, n.unheard = n.loop.Now, true
 	r.place = place{sentOn: n, size: len(r.body)}
 	r.method.window.Occupy(len(r.body))
-	if r.call.Pipe != nil {
-		r.call.Pipe.Attach(n.outlet, r.id)
+	if end := bridge.Stream(r.call); end != nil {
+		end.Attach(n.outlet, r.id)
+		end.SetWritable(!n.unwritable)
 	}
 	if r.call.OneWay {
 		n.recordSend(r, &f)
@@ -84,7 +86,7 @@ func (n *connection) transmit(r *request) {
 
 // frameOf returns the next attempt of a request as it goes on the wire.
 func (n *connection) frameOf(r *request) codec.Frame {
-	if r.id == 0 || r.call.Pipe != nil || r.call.OneWay {
+	if r.id == 0 || bridge.Stream(r.call) != nil || r.call.OneWay {
 		r.id = n.nextID()
 	}
 	if r.lost != nil && r.lost.missing {
@@ -92,7 +94,7 @@ func (n *connection) frameOf(r *request) codec.Frame {
 	}
 	r.lost = nil
 
-	f := r.call.Frame()
+	f := bridge.Frame(r.call)
 	f.ID, f.Attempt, f.Route, f.Body = r.id, r.attempt, &r.method.route, r.body
 	if r.replay {
 		f.Flags |= codec.Replay
@@ -121,9 +123,22 @@ func (n *connection) emit(f *codec.Frame) {
 	if r == nil || r.place.stream == nil {
 		return
 	}
-	r.call.Pipe.Emitted(f)
+	bridge.Stream(r.call).Emitted(f)
 	r.place.stream.activity.Last = n.loop.Now
 	n.socket.Send(f)
+}
+
+// setWritable announces a change in whether the server keeps up, to the streams.
+func (n *connection) setWritable(writable bool) {
+	if writable != n.unwritable {
+		return
+	}
+	n.unwritable = !writable
+	for _, r := range n.pending {
+		if end := bridge.Stream(r.call); end != nil {
+			end.SetWritable(writable)
+		}
+	}
 }
 
 func (n *connection) onWritten(m socket.Written) {
@@ -169,7 +184,7 @@ func (n *connection) onReply(f *codec.Frame) {
 	l, r := n.loop, n.pending[f.ID]
 	n.active = l.Now
 	if f.Fault != nil {
-		err := dispatch.FromFault(f.Fault)
+		err := bridge.FromFault(f.Fault)
 		n.onRefusedSend(f.ID, err)
 		if r != nil {
 			n.resolve(r, n.failure(r, err))
@@ -230,15 +245,15 @@ func (n *connection) resolve(r *request, result attemptResult) {
 		stream.unwatch()
 		r.place = place{}
 		n.streams--
-		r.call.Pipe.End(result.err)
+		bridge.EndStream(bridge.Stream(r.call), result.err)
 		return
 	}
 	if !r.call.OneWay { // a send leaves its window once it is handled
 		r.method.window.Vacate(r.place.size)
 	}
 	n.loop.methods.touch(r.method.window)
-	if r.call.Pipe != nil && result.err == nil {
-		r.call.Pipe.End(nil)
+	if bridge.Stream(r.call) != nil && result.err == nil {
+		bridge.Stream(r.call).End(nil)
 	}
 	n.loop.conclude(r, result)
 }
@@ -246,13 +261,13 @@ func (n *connection) resolve(r *request, result attemptResult) {
 // feed gives a stream an item or credit. The first of them opens it.
 func (n *connection) feed(f *codec.Frame) {
 	r := n.pending[f.ID]
-	if r == nil || r.call.Pipe == nil {
+	if r == nil || bridge.Stream(r.call) == nil {
 		return
 	}
 	if r.place.stream == nil {
 		owner := n.loop.C.Self()
 		r.place.stream = &openStream{
-			unwatch:  context.AfterFunc(r.call.Pipe.Context(), func() { socket.Tell(owner, cancellation{r}) }),
+			unwatch:  bridge.Stream(r.call).OnDone(func() { socket.Tell(owner, cancellation{r}) }),
 			activity: socket.StreamActivity{Watch: r.call.Method.Name == "$watch"},
 		}
 		r.method.window.Vacate(r.place.size)
@@ -261,7 +276,7 @@ func (n *connection) feed(f *codec.Frame) {
 		r.results <- attemptResult{}
 	}
 	r.place.stream.activity.Last = n.loop.Now
-	if allowed := r.call.Pipe.Deliver(f); !allowed {
+	if allowed := bridge.Stream(r.call).Deliver(f); !allowed {
 		n.abort(r, dispatch.Errorf(dispatch.Invalid, dispatch.Unknown, "the server sent an item without credit"))
 	}
 }

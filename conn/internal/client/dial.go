@@ -12,6 +12,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn/internal/flow"
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/retry"
 )
 
@@ -95,7 +96,7 @@ func (d *dialer) failed(cause error) {
 // dialError is Unavailable, unless a hook or the server has given the cause a code.
 func dialError(address string, cause error) *dispatch.Error {
 	if stated, ok := errors.AsType[*dispatch.Error](cause); ok {
-		err := stated.With(dispatch.NotRun)
+		err := bridge.WithOutcome(stated, dispatch.NotRun)
 		err.Message = fmt.Sprintf("cannot connect to %s: %s", address, stated.Message)
 		return err
 	}

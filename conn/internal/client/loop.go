@@ -6,6 +6,7 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/chans"
 	"github.com/stagecoach/stagecoach/internal/retry"
 )
@@ -130,7 +131,7 @@ func (l *loop) Flush() error {
 	l.advance()
 	watched := false
 	for _, n := range l.connections {
-		n.outlet.SetWritable(n.socket.HasRoom(0))
+		n.setWritable(n.socket.HasRoom(0))
 		n.socket.Flush()
 		watched = watched || n.watched()
 	}
@@ -202,7 +203,7 @@ func (l *loop) conclude(r *request, result attemptResult) {
 		l.woken++
 		r.results <- result
 	} else if result.err != nil {
-		l.C.DeadLetters(result.err, r.call.Letter())
+		l.C.DeadLetters(result.err, bridge.Letter(r.call))
 	}
 }
 
@@ -218,10 +219,9 @@ func (l *loop) cancel(r *request) {
 		l.methods.touch(r.method.window)
 		l.conclude(r, attemptResult{err: errCanceledWaiting})
 	case n == nil || n.pending[r.id] != r:
-	case r.place.stream == nil:
+	case r.place.stream != nil && !chans.IsClosed(bridge.Stream(r.call).Done()): // only the wait for the opening ended, too late
+	default:
 		n.abort(r, errCanceledSent)
-	case r.call.Pipe.Context().Err() != nil: // else only the wait for the opening ended, too late
-		n.abort(r, dispatch.ContextError(r.call.Pipe.Context(), dispatch.Unknown))
 	}
 }
 

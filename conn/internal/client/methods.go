@@ -6,6 +6,7 @@ import (
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/flow"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // forgetEvery bounds the memory of a program that makes up names as it goes.
@@ -83,7 +84,7 @@ func (m *methods) add(key methodKey) {
 		maps.DeleteFunc(m.states, func(_ methodKey, s *methodState) bool { return s.permits == nil })
 		maps.DeleteFunc(m.windows, func(_ windowKey, w *window) bool { return w.InFlight()+w.Len()+len(w.withPermits) == 0 })
 	}
-	s := &methodState{key: key, route: key.signature.Route(key.service)}
+	s := &methodState{key: key, route: bridge.Route(key.signature, key.service)}
 	shared := windowKeyOf(&s.route, key.lane)
 	if m.windows[shared] == nil {
 		m.windows[shared] = new(window)

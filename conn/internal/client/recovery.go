@@ -10,6 +10,7 @@ import (
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/receipt"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/retry"
 )
 
@@ -261,7 +262,7 @@ func (v *recovery) takeUnsent() (sends []*dispatch.Call) {
 func (v *recovery) report(cause error, sends []*dispatch.Call) {
 	letters := make([]any, len(sends))
 	for i, call := range sends {
-		letters[i] = call.Letter()
+		letters[i] = bridge.Letter(call)
 	}
 	v.loop.C.DeadLetters(cause, letters...)
 }

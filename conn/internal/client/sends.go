@@ -4,6 +4,7 @@ import (
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/receipt"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // A client keeps each send until the server has handled it, so that it can repeat or
@@ -92,6 +93,6 @@ func (n *connection) onRefusedSend(id uint64, err *dispatch.Error) {
 			return
 		}
 	}
-	l.C.DeadLetters(err, s.call.Letter())
+	l.C.DeadLetters(err, bridge.Letter(s.call))
 	l.permits.withdraw(s.method)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // backOff is the pause before a refused call is repeated. Neither format states one.
@@ -40,7 +41,7 @@ func (m Meaning) Fault(class string, text []byte) *codec.Fault {
 	if m.Code == dispatch.Overloaded {
 		e.RetryAfter = backOff
 	}
-	return e.Fault()
+	return bridge.ToFault(&e)
 }
 
 // Text returns a message without the class that it may start with.

@@ -15,6 +15,7 @@ import (
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // kitClaiming returns the start of a call that claims a body of size bytes.
@@ -132,7 +133,7 @@ func TestBadRequestIsRefusedAndTheConnectionGoesOn(t *testing.T) {
 			"receiver's limit": {Kind: codec.Call, Route: kitRoute(kitEcho), Body: make([]byte, 50000)},
 		} {
 			p.send(f)
-			err := dispatch.FromFault(p.next().Fault)
+			err := bridge.FromFault(p.next().Fault)
 			require.ErrorContains(k, err, text)
 			require.Equal(k, dispatch.NotRun, err.Outcome)
 		}
@@ -218,7 +219,7 @@ func TestCallCancelledBetweenItsChunksDoesNotRun(t *testing.T) {
 		p, head := k.connect().greet(codec.Hello{}), kitCall(1, "a")
 		head.Rest = 1
 		p.send(head, codec.Frame{Kind: codec.Cancel, ID: 1}, codec.Frame{Kind: codec.Chunk, ID: 1, Body: []byte("b")})
-		k.failed(dispatch.FromFault(p.next().Fault), dispatch.Canceled, dispatch.NotRun, "before it had arrived")
+		k.failed(bridge.FromFault(p.next().Fault), dispatch.Canceled, dispatch.NotRun, "before it had arrived")
 		require.Zero(k, k.runs.Load())
 	})
 }

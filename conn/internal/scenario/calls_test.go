@@ -20,6 +20,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 func TestNilsSlicesAndErrorsRoundTrip(t *testing.T) {
@@ -234,7 +235,7 @@ func TestRetryKeepsItsIDAndCountsAttemptsFromZero(t *testing.T) {
 		for attempt := range uint32(5) {
 			f := server.next()
 			require.Equal(k, []any{codec.Call, uint64(1), attempt, codec.Flags(0)}, []any{f.Kind, f.ID, f.Attempt, f.Flags})
-			server.send(codec.Frame{Kind: codec.Reply, ID: f.ID, Fault: dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "standing by").Fault()})
+			server.send(codec.Frame{Kind: codec.Reply, ID: f.ID, Fault: bridge.ToFault(dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "standing by"))})
 		}
 		k.failed(<-result, dispatch.Unavailable, dispatch.NotRun, "standing by")
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 var kitRelay = dispatch.NewDuplex[[]byte, []byte](dispatch.Protocol{Name: "Relay"}, "relay")
@@ -62,7 +63,7 @@ func FuzzServerConnection(f *testing.F) {
 
 // Whatever a server sends, every request ends, and the client reaches the next server.
 func FuzzClientConnection(f *testing.F) {
-	fault := dispatch.Errorf(dispatch.Overloaded, dispatch.NotRun, "busy").Fault()
+	fault := bridge.ToFault(dispatch.Errorf(dispatch.Overloaded, dispatch.NotRun, "busy"))
 	f.Add([]byte("HTTP/1.1 400 Bad Request\r\n\r\n"))
 	f.Add(codec.AppendHello(nil, codec.Hello{Fault: fault}))
 	for id := range uint64(4) {

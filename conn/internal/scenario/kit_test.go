@@ -29,6 +29,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/conntest"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // TestMain fails the run if it leaves a goroutine or a socket. A synctest bubble
@@ -401,7 +402,7 @@ func kitFrames(frames ...codec.Frame) (data []byte) {
 	return data
 }
 
-func kitRoute(d dispatch.Declaration) *codec.Route { return new(d.Signature().Route("")) }
+func kitRoute(d dispatch.Declaration) *codec.Route { return new(bridge.Route(d.Signature(), "")) }
 
 func kitCall(id uint64, body string) codec.Frame {
 	return codec.Frame{Kind: codec.Call, ID: id, Route: kitRoute(kitEcho), Body: []byte(body)}

@@ -21,6 +21,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // rawPeer connects as a client that writes frames itself, and reads nothing more.
@@ -34,7 +35,7 @@ func (r *loadRig) rawPeer() net.Conn {
 }
 
 func loadFrame(id uint64, body string) []byte {
-	route := loadWork.Signature().Route("")
+	route := bridge.Route(loadWork.Signature(), "")
 	f := codec.Frame{Kind: codec.Call, ID: id, Route: &route, Body: []byte(body)}
 	return append(codec.AppendHeader(nil, &f), body...)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
@@ -189,7 +190,7 @@ func (c *closer) hangUp(cause error) {
 		n.totals.Denied++
 	}
 	if v, ok := errors.AsType[socket.Violation](cause); ok {
-		n.socket.Send(&codec.Frame{Kind: codec.GoAway, Flags: codec.End, ID: n.requests.highest, Fault: v.Cause.Fault()})
+		n.socket.Send(&codec.Frame{Kind: codec.GoAway, Flags: codec.End, ID: n.requests.highest, Fault: bridge.ToFault(v.Cause)})
 		c.advance(flushing)
 		return
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
-	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 // connection is the server's actor for one socket. It owns the requests in flight and
@@ -38,8 +39,8 @@ type connection struct {
 	totals        Totals
 }
 
-// completed is jobs that have ended.
-type completed struct{ jobs dispatch.Jobs }
+// completed is requests that have ended.
+type completed struct{ requests transport.Requests }
 
 // link is a connection as its services see it.
 type link struct {
@@ -47,8 +48,8 @@ type link struct {
 	owner socket.Owner
 }
 
-// Complete implements dispatch.Link.
-func (l *link) Complete(jobs dispatch.Jobs) { socket.Tell(l.owner, completed{jobs}) }
+// Complete implements transport.Sink.
+func (l *link) Complete(requests transport.Requests) { socket.Tell(l.owner, completed{requests}) }
 
 func (s *Server) startConnection(raw net.Conn) error {
 	spec := actor.Spec{Name: "connection#", Mailbox: 16, Restart: actor.Temporary, Children: actor.Policy{Strategy: actor.Dynamic}}
@@ -99,8 +100,8 @@ func (n *connection) Handle(message any) {
 		}
 		n.paused = append(n.paused, m)
 	case completed:
-		for j := m.jobs.Pop(); j != nil; j = m.jobs.Pop() {
-			n.requests.finish(j)
+		for r := m.requests.Pop(); r != nil; r = m.requests.Pop() {
+			n.requests.finish(r)
 		}
 	case socket.Written:
 		n.socket.OnWritten(m)
@@ -134,11 +135,11 @@ func (n *connection) onOpened(c socket.Conn) {
 		return
 	}
 	n.active, n.account.id = n.Now, n.handshake.account
-	origin := dispatch.NewOrigin(&link{n.outlet, n.C.Self()}, n.handshake.peer, c.Theirs.Client)
+	session := bridge.NewSession(&link{n.outlet, n.C.Self()}, n.handshake.peer, c.Theirs.Client)
 	if r, ok := c.Session.(wire.Refuser); ok {
-		origin.Refusal = r.Refusal
+		session.Refusal = r.Refusal
 	}
-	n.requests.origin = origin
+	n.requests.session = session
 	n.closer.advance(serving)
 }
 
@@ -208,7 +209,7 @@ func (n *connection) regulate() {
 	n.account.matchUnwritten(n.socket.Unwritten())
 	short := n.account.settle()
 	writable := n.account.keepsUp()
-	n.outlet.SetWritable(writable)
+	n.setWritable(writable)
 	if short != nil && n.requests.sends > 0 && n.socket.Open() {
 		n.awaitLease(short)
 		return
@@ -218,6 +219,18 @@ func (n *connection) regulate() {
 			n.socket.Recycle(b)
 		}
 		n.paused = n.paused[:0]
+	}
+}
+
+// setWritable announces a change in whether the peer keeps up, to its services and streams.
+func (n *connection) setWritable(writable bool) {
+	if writable != n.outboxes.unwritable {
+		return
+	}
+	n.outboxes.announce(n.requests.session, writable)
+	n.outboxes.submit(&n.Loop)
+	for _, s := range n.streams.open {
+		s.request.Stream.SetWritable(writable)
 	}
 }
 
@@ -264,10 +277,10 @@ func (n *connection) onTick() {
 
 // cleanUp runs once the reader, the responder and all tasks have ended.
 func (n *connection) cleanUp() {
-	n.outboxes.deliverAll()
-	if n.requests.origin != nil {
-		n.requests.origin.Close()
+	if n.outboxes.unwritable {
+		n.outboxes.announce(n.requests.session, true)
 	}
+	n.outboxes.deliverAll()
 	if h := n.handshake; h.account != nil {
 		n.server.budget.close(h.account)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 const maxClientID = 64
@@ -89,7 +90,7 @@ func (h *handshake) negotiate(ctx context.Context, in *socket.Input) (err error)
 func (h *handshake) answer(ctx context.Context, theirs codec.Hello) codec.Hello {
 	s, client := h.server, cmp.Or(theirs.Client, rand.Text())
 	if err := h.authenticate(ctx, theirs); err != nil {
-		return codec.Hello{Fault: err.Fault()}
+		return codec.Hello{Fault: bridge.ToFault(err)}
 	}
 	h.conn.Theirs = codec.Hello{Client: client, MaxBody: theirs.MaxBody, Connection: theirs.Connection}
 	h.account = flow.NewAccount(callerOf(h.peer, client))

@@ -35,7 +35,8 @@ type interrupted struct {
 // is owed nothing.
 func (d *idler) quiet() bool {
 	n := d.conn
-	return n.closer.phase == serving && !n.busy() && n.socket.Flushed() && !n.receipts.unsent()
+	return n.closer.phase == serving && !n.busy() && n.socket.Flushed() && !n.receipts.unsent() &&
+		!n.outboxes.unwritable && n.outboxes.empty()
 }
 
 // checkAfter keeps one timer going for as long as the connection has a reader.
@@ -89,7 +90,6 @@ func (d *idler) release() {
 	d.stopTimer()
 	d.stopTimer = nil
 	awaitBoth := n.socket.ReleaseIdle()
-	n.requests.origin.Close()
 	n.receipts.history.Trim()
 	n.account.matchUnwritten(0)
 	n.account.settle()

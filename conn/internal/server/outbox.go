@@ -5,64 +5,79 @@ import (
 
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
-// outbox holds jobs on their way to one service. A connection never waits for a
+// outbox holds requests on their way to one service. A connection never waits for a
 // dispatcher, which may be waiting for it.
 type outbox struct {
-	service *dispatch.Service
-	jobs    dispatch.Jobs
-	busy    bool          // earlier jobs are being handed over, off the turn
-	earlier dispatch.Jobs // those jobs; the task's until it has ended
+	service  *dispatch.Service
+	requests transport.Requests
+	busy     bool               // earlier requests are being handed over, off the turn
+	earlier  transport.Requests // those requests; the task's until it has ended
 }
 
 // outboxes is a connection's outbox for each service that it has called.
 type outboxes struct {
 	all    map[*dispatch.Service]*outbox
 	last   *outbox   // spares a look-up
-	filled []*outbox // those with jobs that can go now
+	filled []*outbox // those with requests that can go now
 	busy   int       // how many are handing over
+
+	unwritable bool // what the services have last been told of the socket
 }
 
-func (b *outboxes) push(s *dispatch.Service, j *dispatch.Job) {
+func (b *outboxes) push(s *dispatch.Service, r *transport.Request) {
 	if b.last == nil || b.last.service != s {
 		if b.all == nil {
 			b.all = make(map[*dispatch.Service]*outbox)
 		}
 		if b.all[s] == nil {
 			b.all[s] = &outbox{service: s}
+			if b.unwritable {
+				b.push(s, r.Session.Notice(false))
+			}
 		}
 		b.last = b.all[s]
 	}
-	if b.last.jobs.Empty() && !b.last.busy {
+	if b.last.requests.Empty() && !b.last.busy {
 		b.filled = append(b.filled, b.last)
 	}
-	b.last.jobs.Push(j)
+	b.last.requests.Push(r)
 }
 
-// submit gives each service its jobs.
+// announce tells each service that the socket has become writable, or has ceased to be.
+func (b *outboxes) announce(session *transport.Session, writable bool) {
+	b.unwritable = !writable
+	for s := range b.all {
+		b.push(s, session.Notice(writable))
+	}
+}
+
+// submit gives each service its requests.
 func (b *outboxes) submit(loop *socket.Loop) {
 	for _, o := range b.filled {
-		jobs := o.jobs
-		o.jobs = dispatch.Jobs{}
-		if taken := o.service.TrySubmit(jobs); !taken {
-			b.handOver(loop, o, jobs)
+		requests := o.requests
+		o.requests = transport.Requests{}
+		if taken := bridge.TrySubmit(o.service, requests); !taken {
+			b.handOver(loop, o, requests)
 		}
 	}
 	b.filled = b.filled[:0]
 }
 
-// empty reports that the services have every job. Until then, the client must not go
+// empty reports that the services have every request. Until then, the client must not go
 // on to another connection, whose requests could overtake these.
 func (b *outboxes) empty() bool { return b.busy == 0 && len(b.filled) == 0 }
 
-func (b *outboxes) handOver(loop *socket.Loop, o *outbox, jobs dispatch.Jobs) {
-	o.busy, o.earlier = true, jobs
+func (b *outboxes) handOver(loop *socket.Loop, o *outbox, requests transport.Requests) {
+	o.busy, o.earlier = true, requests
 	b.busy++
 	loop.Go(func(context.Context) { o.deliver(&o.earlier) }, func() {
 		o.busy = false
 		b.busy--
-		if !o.jobs.Empty() {
+		if !o.requests.Empty() {
 			b.filled = append(b.filled, o)
 		}
 	})
@@ -72,14 +87,14 @@ func (b *outboxes) handOver(loop *socket.Loop, o *outbox, jobs dispatch.Jobs) {
 func (b *outboxes) deliverAll() {
 	for _, o := range b.all {
 		o.deliver(&o.earlier) // an actor that has been told to stop starts no task
-		o.deliver(&o.jobs)
+		o.deliver(&o.requests)
 	}
 }
 
-// deliver waits for the service to take jobs.
-func (o *outbox) deliver(jobs *dispatch.Jobs) {
-	if !jobs.Empty() {
-		o.service.Submit(*jobs)
-		*jobs = dispatch.Jobs{}
+// deliver waits for the service to take requests.
+func (o *outbox) deliver(requests *transport.Requests) {
+	if !requests.Empty() {
+		bridge.Submit(o.service, *requests)
+		*requests = transport.Requests{}
 	}
 }

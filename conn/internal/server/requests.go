@@ -4,6 +4,8 @@ import (
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 // What a request holds beside its body, key and headers.
@@ -30,11 +32,11 @@ func cost(f *socket.Inbound, body int) int {
 // requests is those of one connection, from their admission to their replies.
 type requests struct {
 	conn    *connection
-	origin  *dispatch.Origin
-	calls   map[uint64]*dispatch.Job // calls and streams, by id
+	session *transport.Session
+	calls   map[uint64]*transport.Request // calls and streams, by id
 	sends   int
 	highest uint64 // id admitted
-	slab    []dispatch.Job
+	slab    []transport.Request
 }
 
 func (r *requests) inFlight() int { return len(r.calls) + r.sends }
@@ -53,12 +55,12 @@ func (r *requests) admit(f *socket.Inbound, left int) {
 		return
 	}
 
-	j := r.newJob(left)
-	r.origin.Prepare(j, f.Endpoint, &f.Frame, f.Granted, n.Now)
-	j.Cost = bytes
+	request := r.newRequest(left)
+	r.session.Prepare(request, f.Endpoint, &f.Frame, uint8(f.Granted), n.Now)
+	request.Cost = bytes
 	r.highest = max(r.highest, f.ID)
 	n.totals.Requests++
-	n.outboxes.push(f.Endpoint.Service(), j)
+	n.outboxes.push(f.Endpoint.Service(), request)
 	n.receipts.admitted(f)
 
 	if f.Kind == codec.Send {
@@ -66,11 +68,11 @@ func (r *requests) admit(f *socket.Inbound, left int) {
 		return
 	}
 	if r.calls == nil {
-		r.calls = make(map[uint64]*dispatch.Job)
+		r.calls = make(map[uint64]*transport.Request)
 	}
-	r.calls[f.ID] = j
+	r.calls[f.ID] = request
 	if f.Kind == codec.Open {
-		n.streams.add(f, j)
+		n.streams.add(f, request)
 	}
 }
 
@@ -104,17 +106,17 @@ func (r *requests) charge(f *socket.Inbound, bytes int) bool {
 	return a.charge(h, bytes, 0)
 }
 
-// newJob makes one allocation for several jobs.
-func (r *requests) newJob(expected int) *dispatch.Job {
+// newRequest makes one allocation for several requests.
+func (r *requests) newRequest(expected int) *transport.Request {
 	if len(r.slab) == 0 {
-		r.slab = make([]dispatch.Job, min(expected, 16))
+		r.slab = make([]transport.Request, min(expected, 16))
 	}
-	j := &r.slab[0]
+	request := &r.slab[0]
 	r.slab = r.slab[1:]
 	if len(r.slab) == 0 {
-		r.slab = nil // or it would keep the jobs alive
+		r.slab = nil // or it would keep the requests alive
 	}
-	return j
+	return request
 }
 
 func (r *requests) refuse(f *socket.Inbound, err *dispatch.Error) {
@@ -127,45 +129,45 @@ func (r *requests) refuse(f *socket.Inbound, err *dispatch.Error) {
 	if f.Kind == codec.Send && n.closer.phase >= sealed {
 		return // the final GoAway tells the client to send it again
 	}
-	n.socket.Send(&codec.Frame{Kind: codec.Reply, ID: f.ID, Attempt: f.Attempt, Route: f.Route, Fault: err.Fault()})
+	n.socket.Send(&codec.Frame{Kind: codec.Reply, ID: f.ID, Attempt: f.Attempt, Route: f.Route, Fault: bridge.ToFault(err)})
 	if f.Kind == codec.Send {
 		n.receipts.refused(f)
 	}
 }
 
 func (r *requests) cancel(id uint64) {
-	if j := r.calls[id]; j != nil {
-		j.Cancel()
+	if request := r.calls[id]; request != nil {
+		request.Cancel()
 	}
 }
 
 // abandon tells the calls that their connection is gone. Sends go on.
 func (r *requests) abandon() {
-	for _, j := range r.calls {
-		r.origin.Abandon(j)
+	for _, request := range r.calls {
+		request.Abandon()
 	}
 }
 
-// finish frees a completed job's slot and bytes, and queues its reply.
-func (r *requests) finish(j *dispatch.Job) {
+// finish frees a completed request's slot and bytes, and queues its reply.
+func (r *requests) finish(request *transport.Request) {
 	n := r.conn
 	n.active = n.Now
-	held := n.account.of(j.Service())
-	n.account.add(&held.requests, -j.Cost, 0)
+	held := n.account.of(bridge.ServiceOf(request))
+	n.account.add(&held.requests, -request.Cost, 0)
 
 	var f codec.Frame
-	r.origin.Finish(j, &f)
+	request.Finish(&f)
 	if f.Kind == codec.Credit {
 		r.sends--
 		n.receipts.handled(&f)
 		return
 	}
 	delete(r.calls, f.ID)
-	if j.Pipe() != nil {
+	if request.Stream != nil {
 		n.streams.end(&f)
 	}
 	if limit := n.socket.Theirs.MaxBody; len(f.Body) > limit {
-		f.Body, f.Fault = nil, socket.TooLarge("response", len(f.Body), limit, dispatch.Failed).Fault()
+		f.Body, f.Fault = nil, bridge.ToFault(socket.TooLarge("response", len(f.Body), limit, dispatch.Failed))
 	}
 	if f.Fault != nil && dispatch.Outcome(f.Fault.Outcome) == dispatch.NotRun {
 		n.receipts.history.RefuseCall(f.ID)

@@ -9,6 +9,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn/internal/flow"
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // readerPolicy is the server's part of a reader, which owns it.
@@ -19,7 +20,7 @@ type readerPolicy struct {
 	first   []byte // what ended that idle spell
 
 	route    *codec.Route // the last one, and where it led
-	endpoint *dispatch.Endpoint
+	endpoint bridge.Endpoint
 }
 
 // Open implements socket.Policy.
@@ -36,7 +37,7 @@ func (p *readerPolicy) Open(ctx context.Context, _ *actor.Scope, in *socket.Inpu
 func (p *readerPolicy) Resolve(f *socket.Inbound) {
 	switch {
 	case f.Fault != nil:
-		f.Refusal = dispatch.FromFault(f.Fault).With(dispatch.NotRun)
+		f.Refusal = bridge.WithOutcome(bridge.FromFault(f.Fault), dispatch.NotRun)
 		return
 	case f.Route == nil:
 		f.Refusal = dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "the request names no method")
@@ -66,7 +67,7 @@ func (p *readerPolicy) runHooks(f *socket.Inbound) {
 	info := f.Endpoint.Info(&f.Frame, p.peer)
 	if cfg.Authorize != nil {
 		if err := cfg.Authorize(info); err != nil {
-			f.Refusal = dispatch.Flatten(err, dispatch.Denied, dispatch.NotRun)
+			f.Refusal = bridge.Flatten(err, dispatch.Denied, dispatch.NotRun)
 			return
 		}
 	}

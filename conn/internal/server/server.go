@@ -25,6 +25,7 @@ import (
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // Config is conn.ServerConfig, with its defaults filled in.
@@ -52,8 +53,8 @@ type Server struct {
 	// All fixed once the listener has started.
 	cfg         Config
 	addr        net.Addr
-	table       *dispatch.Table
-	builtin     *dispatch.Table // health, reflection and the snapshot
+	table       *bridge.Table
+	builtin     *bridge.Table // health, reflection and the snapshot
 	buffers     socket.Buffers
 	slots       chan struct{} // a token for each open socket
 	sampler     zerolog.Sampler
@@ -68,7 +69,7 @@ type Server struct {
 // Start starts a server on listener. relisten opens its address again after a
 // restart; without it, the server is not restarted.
 func Start(parent actor.Parent, cfg Config, services []*dispatch.Service, listener net.Listener, relisten func() (net.Listener, error)) (*Server, error) {
-	table, err := dispatch.NewTable(services...)
+	table, err := bridge.NewTable(services...)
 	if err != nil {
 		return nil, err
 	}
@@ -116,17 +117,17 @@ func (s *Server) startChildren(root actor.Parent, listener net.Listener, reliste
 
 // startBuiltin starts health, reflection and the snapshot. They have a table of
 // their own, so that an error which lists a server's services names only the user's.
-func (s *Server) startBuiltin(root actor.Parent) (*dispatch.Table, error) {
+func (s *Server) startBuiltin(root actor.Parent) (*bridge.Table, error) {
 	service, err := inspect.Serve(root, s.table, s.cfg.Inspect)
 	if err != nil {
 		return nil, err
 	}
-	return dispatch.NewTable(service)
+	return bridge.NewTable(service)
 }
 
 // find prefers the user's services. A built-in method ignores the service's name,
 // so a Named target can be checked.
-func (s *Server) find(r codec.Route) (*dispatch.Endpoint, *dispatch.Error) {
+func (s *Server) find(r codec.Route) (bridge.Endpoint, *dispatch.Error) {
 	e, err := s.table.Find(r)
 	if err != nil && err.Code == dispatch.UnknownService {
 		r.Service = ""

@@ -4,6 +4,8 @@ import (
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 // streams is those that are open on one connection.
@@ -14,7 +16,7 @@ type streams struct {
 }
 
 type serverStream struct {
-	job      *dispatch.Job
+	request  *transport.Request
 	unread   int // bytes of items that the handler has yet to take
 	queue    int // and of the queue that they have waited in
 	activity socket.StreamActivity
@@ -24,16 +26,19 @@ type serverStream struct {
 // fail cancels the stream, and makes err its final error.
 func (s *serverStream) fail(err *dispatch.Error) {
 	if s.failure == nil {
-		s.failure = err.With(dispatch.Unknown)
-		s.job.Cancel()
+		s.failure = bridge.WithOutcome(err, dispatch.Unknown)
+		s.request.Cancel()
 	}
 }
 
-func (all *streams) add(f *socket.Inbound, j *dispatch.Job) {
+func (all *streams) add(f *socket.Inbound, request *transport.Request) {
 	if all.open == nil {
 		all.open = make(map[uint64]*serverStream)
 	}
-	all.open[f.ID] = &serverStream{job: j, activity: socket.StreamActivity{Last: all.conn.Now, Watch: f.Endpoint.Builtin()}}
+	if all.conn.outboxes.unwritable {
+		request.Stream.SetWritable(false)
+	}
+	all.open[f.ID] = &serverStream{request: request, activity: socket.StreamActivity{Last: all.conn.Now, Watch: f.Endpoint.Builtin()}}
 }
 
 // feed gives a stream an item or credit from the peer. An item over the budget
@@ -51,17 +56,17 @@ func (all *streams) feed(f *socket.Inbound) {
 	if f.Leased > 0 { // the lease moves to the stream's service
 		account.release(&account.of(nil).requests, 0)
 	}
-	held := &account.of(s.job.Service()).requests
+	held := &account.of(bridge.ServiceOf(s.request)).requests
 	if len(f.Body) > 0 && !account.charge(held, len(f.Body), 0) {
 		s.fail(overBudget(len(f.Body)))
 		return
 	}
 	s.unread += len(f.Body)
 
-	pipe := s.job.Pipe()
-	before := pipe.Footprint()
-	allowed := pipe.Deliver(&f.Frame)
-	grown := pipe.Footprint() - before
+	end := s.request.Stream
+	before := end.Footprint()
+	allowed := end.Deliver(&f.Frame)
+	grown := end.Footprint() - before
 	switch {
 	case !allowed:
 		s.fail(dispatch.Errorf(dispatch.Invalid, dispatch.Unknown, "the client sent an item without credit"))
@@ -79,9 +84,9 @@ func (all *streams) emit(f *codec.Frame) {
 	if s == nil {
 		return
 	}
-	s.job.Pipe().Emitted(f)
+	s.request.Stream.Emitted(f)
 	s.activity.Last = n.Now
-	held := n.account.of(s.job.Service())
+	held := n.account.of(bridge.ServiceOf(s.request))
 	if taken := min(s.unread, int(f.Bytes)); taken > 0 {
 		s.unread -= taken
 		n.account.add(&held.requests, -taken, 0)
@@ -93,9 +98,9 @@ func (all *streams) emit(f *codec.Frame) {
 func (all *streams) end(reply *codec.Frame) {
 	s, account := all.open[reply.ID], &all.conn.account
 	delete(all.open, reply.ID)
-	account.add(&account.of(s.job.Service()).requests, -s.unread-s.queue, 0)
+	account.add(&account.of(bridge.ServiceOf(s.request)).requests, -s.unread-s.queue, 0)
 	if s.failure != nil {
-		reply.Fault = s.failure.Fault()
+		reply.Fault = bridge.ToFault(s.failure)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // PlaintextError refuses an address beyond loopback, under the named kind of configuration.
@@ -20,7 +21,7 @@ func TooLarge(what string, size, limit int, outcome dispatch.Outcome) *dispatch.
 // CredentialError is the error of a hook that gets or checks a credential. It is
 // final, unless the hook ran out of time or gave a code of its own.
 func CredentialError(cause error) *dispatch.Error {
-	err := dispatch.Flatten(cause, dispatch.Unauthenticated, dispatch.NotRun)
+	err := bridge.Flatten(cause, dispatch.Unauthenticated, dispatch.NotRun)
 	if err.Code == dispatch.DeadlineExceeded || err.Code == dispatch.Canceled {
 		err.Code = dispatch.Unavailable
 	}

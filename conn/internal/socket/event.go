@@ -7,6 +7,7 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // Owner is the actor that owns sockets: a server's connection, or a client's loop.
@@ -67,7 +68,7 @@ type Inbound struct {
 	Leased int
 
 	// A server's policy sets these for a request.
-	Endpoint *dispatch.Endpoint
+	Endpoint bridge.Endpoint
 	Granted  dispatch.Lane
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // Native is Stagecoach's own format, and the only one that keeps every promise.
@@ -18,7 +19,7 @@ func (native) Check() error              { return nil }
 func (native) Confidential() bool        { return false }
 func (native) Matches(first []byte) bool { return string(first) == codec.Magic }
 
-func (native) Accept(rw *Handshake, _ *dispatch.Table, admit func(codec.Hello) codec.Hello) (Session, error) {
+func (native) Accept(rw *Handshake, _ *bridge.Table, admit func(codec.Hello) codec.Hello) (Session, error) {
 	theirs, err := codec.ReadHello(rw)
 	if errors.Is(err, codec.ErrForeign) {
 		RefuseNative(rw, err.Error())
@@ -31,14 +32,14 @@ func (native) Accept(rw *Handshake, _ *dispatch.Table, admit func(codec.Hello) c
 		return nil, err
 	}
 	if ours.Fault != nil {
-		return nil, dispatch.FromFault(ours.Fault)
+		return nil, bridge.FromFault(ours.Fault)
 	}
 	return new(nativeSession), nil
 }
 
 // RefuseNative answers a peer with a native hello that says why it is not accepted.
 func RefuseNative(w io.Writer, why string) {
-	fault := dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "%s", why).Fault()
+	fault := bridge.ToFault(dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "%s", why))
 	_, _ = w.Write(codec.AppendHello(nil, codec.Hello{Fault: fault})) // the connection ends either way
 }
 
@@ -57,7 +58,7 @@ func (native) Connect(rw *Handshake, ours codec.Hello) (Session, codec.Hello, er
 	case err != nil:
 		err = fmt.Errorf("no answer to the handshake: %w", err)
 	case theirs.Fault != nil:
-		err = dispatch.FromFault(theirs.Fault)
+		err = bridge.FromFault(theirs.Fault)
 	}
 	return new(nativeSession), theirs, err
 }

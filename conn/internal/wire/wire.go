@@ -8,6 +8,7 @@ import (
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/wrap"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 // Wire is a format. After its handshake, each direction is a series of frames
@@ -23,7 +24,7 @@ type Wire interface {
 	// Accept is the server's side of the handshake. It gives the client's hello to
 	// admit, once, and gets the server's. If that has a Fault, Accept tells the
 	// peer, and returns an error. offered is what the server serves.
-	Accept(h *Handshake, offered *dispatch.Table, admit func(codec.Hello) codec.Hello) (Session, error)
+	Accept(h *Handshake, offered *bridge.Table, admit func(codec.Hello) codec.Hello) (Session, error)
 	// Connect is the client's side. It returns the server's hello, in which limits
 	// that the format does not state stay zero. An error that is a *dispatch.Error
 	// reaches the caller as it is, and is retried only if it is Unavailable.

@@ -10,7 +10,7 @@ import (
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
-	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
 type socket struct {
@@ -20,7 +20,7 @@ type socket struct {
 
 // Server gives data to the server's side of w, and answers each request that it
 // decodes. It returns how many those were.
-func Server(t testing.TB, w conn.Wire, offered *dispatch.Table, data []byte) int {
+func Server(t testing.TB, w conn.Wire, offered *bridge.Table, data []byte) int {
 	in := bytes.NewBuffer(data)
 	s, err := w.Accept(&wire.Handshake{ReadWriter: socket{in, io.Discard}, Context: t.Context()}, offered, func(codec.Hello) codec.Hello { return codec.Hello{} })
 	if err != nil {

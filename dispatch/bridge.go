@@ -1,0 +1,54 @@
+package dispatch
+
+import (
+	"context"
+	"time"
+
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/internal/transport"
+)
+
+// internals is what the packages that carry calls need of this one, and its users do
+// not. They reach it through internal/bridge, which describes each function.
+type internals struct{}
+
+func init() { transport.Dispatch = internals{} }
+
+func (internals) Flatten(err error, code Code, outcome Outcome) *Error {
+	return flatten(err, code, outcome)
+}
+func (internals) ContextError(ctx context.Context, outcome Outcome) *Error {
+	return contextError(ctx, outcome)
+}
+func (internals) FromFault(f *codec.Fault) *Error { return fromFault(f) }
+func (internals) ToFault(e *Error) *codec.Fault   { return e.fault() }
+
+func (internals) Route(method *Signature, service string) codec.Route      { return method.routeAt(service) }
+func (internals) Encode(c *Call, buffer func(int) []byte) ([]byte, *Error) { return c.encode(buffer) }
+func (internals) Decode(c *Call, body []byte) *Error                       { return c.decode(body) }
+func (internals) Stream(c *Call) *transport.StreamEnd                      { return c.stream }
+func (internals) StreamError(end *transport.StreamEnd) error               { return streamError(end) }
+
+func (internals) Letter(c *Call) Letter {
+	return Letter{Method: c.Method, Key: c.Key, Request: c.payload.request()}
+}
+
+func (internals) Endpoints(s *Service) (endpoints []transport.Endpoint, _ error) {
+	for _, e := range s.endpoints {
+		if e.sig.unusable != nil {
+			return nil, e.sig.unusable
+		}
+		endpoints = append(endpoints, e)
+	}
+	return endpoints, nil
+}
+
+func (internals) Submit(s *Service, requests transport.Requests) { s.post(requests) }
+
+func (internals) TrySubmit(s *Service, requests transport.Requests) bool {
+	return s.ref.TrySend(event{is: requests}) == nil
+}
+
+func (internals) RequireInitAfter(ctx context.Context, t time.Time) error {
+	return requireInitAfter(ctx, t)
+}

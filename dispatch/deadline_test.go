@@ -1,0 +1,76 @@
+package dispatch_test
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/transport"
+)
+
+type anyKey struct{}
+
+func TestADeadlineEndsDerivedContextsOnTimeWithoutGoroutines(t *testing.T) {
+	for _, timeout := range []time.Duration{time.Millisecond, 120 * time.Millisecond, 1234 * time.Millisecond} {
+		onRig(t, false, func(r *rig) {
+			s, _ := r.pool(dispatch.Spec{}, labWork.Handle(func(ctx context.Context, _ int) (int, error) {
+				before := runtime.NumGoroutine()
+				for range 200 {
+					var cancel context.CancelFunc
+					ctx, cancel = context.WithTimeout(context.WithValue(ctx, anyKey{}, 0), time.Hour)
+					defer cancel()
+				}
+				assert.Less(r, runtime.NumGoroutine(), before+100)
+				<-ctx.Done()
+				assert.Equal(r, context.DeadlineExceeded, ctx.Err())
+				return 0, nil
+			}))
+			w, request, start := r.wire(s), new(transport.Request), time.Now()
+			w.session.Prepare(request, w.endpoint, &codec.Frame{Kind: codec.Call, Timeout: timeout, Body: []byte{0}}, 0, start)
+			w.submit(request)
+			<-w.completed
+			assert.Equal(r, timeout, time.Since(start))
+		})
+	}
+}
+
+func TestAHandlerInProcessSeesItsCallersValuesAndCause(t *testing.T) {
+	onRig(t, false, func(r *rig) {
+		cause, seen := errors.New("bored"), make(chan any, 2)
+		_, to := r.pool(dispatch.Spec{}, labWork.Handle(func(ctx context.Context, _ int) (int, error) {
+			<-ctx.Done()
+			seen <- ctx.Value(anyKey{})
+			seen <- context.Cause(ctx)
+			return 0, ctx.Err()
+		}))
+		ctx, cancel := context.WithCancelCause(context.WithValue(r.ctx, anyKey{}, "value"))
+		waiting := r.begin(ctx, to, 0)
+		cancel(cause)
+		assert.ErrorIs(r, <-waiting, cause)
+		assert.Equal(r, []any{"value", cause}, arrived(seen))
+	})
+}
+
+func TestEachCallInProcessGetsTheWholeDefaultTimeout(t *testing.T) {
+	onRig(t, false, func(r *rig) {
+		_, to := r.single(dispatch.Spec{}, labWork.Handle(napping))
+		for range 4 {
+			r.call(to, 20_000)
+		}
+		for _, pause := range []time.Duration{0, time.Minute} {
+			r.call(to, 0)
+			time.Sleep(pause)
+			start := time.Now()
+			_, err := labWork.Call(r.ctx, to, 40_000)
+			require.ErrorIs(r, err, context.DeadlineExceeded)
+			assert.Equal(r, dispatch.DefaultTimeout, time.Since(start))
+		}
+	})
+}

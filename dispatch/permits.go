@@ -1,0 +1,104 @@
+package dispatch
+
+import (
+	"time"
+
+	"github.com/stagecoach/stagecoach/internal/chans"
+)
+
+const (
+	// readyPermits is how many permits a lane keeps ready for senders to take.
+	readyPermits = 256
+	// overflowFactor times Spec.Queue is how many sends may wait in a lane when the
+	// service's own handlers add to a full queue. They cannot wait for room, since it
+	// is they who make it.
+	overflowFactor = 64
+	// stalledAfter is how long a service must finish nothing to count as stalled.
+	stalledAfter = time.Second
+)
+
+// sendPermits bounds the sends from this process. A sender takes a permit without
+// asking, and the dispatcher issues another when the send has completed.
+type sendPermits struct {
+	// Fixed.
+	limit  int
+	ready  [lanes]chan struct{} // dispatcher to senders
+	unused [lanes]chan struct{} // senders to dispatcher; has room for all
+
+	// Only the dispatcher, in any of its lives, touches this. It counts the permits
+	// that are ready or taken, and the sends that have not completed.
+	issued [lanes]int
+}
+
+func (p *sendPermits) init(limit int) {
+	p.limit = limit
+	for lane := range lanes {
+		p.ready[lane], p.unused[lane] = make(chan struct{}, min(limit, readyPermits)), make(chan struct{}, limit)
+	}
+}
+
+func (p *sendPermits) refill() {
+	for lane := range lanes {
+		p.issued[lane] -= chans.Drain(p.unused[lane])
+		for p.issued[lane] < p.limit && chans.Offer(p.ready[lane], struct{}{}) {
+			p.issued[lane]++
+		}
+	}
+}
+
+// withdraw takes back all permits that are not in use.
+func (p *sendPermits) withdraw() {
+	for lane := range lanes {
+		p.issued[lane] -= chans.Drain(p.ready[lane]) + chans.Drain(p.unused[lane])
+	}
+}
+
+func (p *sendPermits) anyIssued() bool { return p.issued != [lanes]int{} }
+
+// roomRequest asks the dispatcher to admit a send that has no permit.
+type roomRequest struct {
+	job  *job
+	from turn // nil unless one of the service's own handlers sends it
+	// endless says that the sender would wait for ever. It may be a handler that has
+	// not passed its context on.
+	endless bool
+	// verdict has room for one. The dispatcher's verdict and the sender's withdrawal
+	// compete for it.
+	verdict chan roomVerdict
+}
+
+type roomVerdict uint8
+
+const (
+	admitted roomVerdict = iota
+	keepWaiting
+	deadlocked
+	shuttingDown
+)
+
+func (a *admission) decide(r *roomRequest) {
+	verdict := a.verdictOn(r)
+	if chans.Offer(r.verdict, verdict) && verdict == admitted {
+		a.dispatcher.service.permits.issued[r.job.lane]++
+		a.admit(r.job)
+	}
+}
+
+func (a *admission) verdictOn(r *roomRequest) roomVerdict {
+	d := a.dispatcher
+	issued, limit := d.service.permits.issued[r.job.lane], d.service.permits.limit
+	own := r.from != nil && r.from.owner().dispatcher == d
+	holdsUpHandler := own && r.from.running()
+	stalled := d.now-d.completions.latest >= stalledAfter
+	switch {
+	case d.shutdown.phase != serving && (!own || !r.from.unfinished()):
+		return shuttingDown
+	case issued < limit:
+		return admitted
+	case issued/overflowFactor < limit && (holdsUpHandler || r.endless && stalled):
+		return admitted
+	case holdsUpHandler && (stalled || d.scheduler.onlyHandlerOf(r.job, r.from.owner())):
+		return deadlocked
+	}
+	return keepWaiting
+}

@@ -1,0 +1,24 @@
+package dispatch
+
+// scheduler is what differs between a pool, a service actor and a keyed service:
+// where jobs wait, and when handlers start and stop. Its dispatcher owns it.
+type scheduler interface {
+	// start runs before the dispatcher takes its first event.
+	start() error
+	// queueFor returns the queue where j is to wait, or why there is none.
+	queueFor(j *job) (*workQueue, *Error)
+	// spare returns how many of q's waiting jobs are about to start, and so take no
+	// place under Spec.Queue.
+	spare(q *workQueue) int
+	// onlyHandlerOf reports whether no handler but h can run j while h lives.
+	onlyHandlerOf(j *job, h *handler) bool
+	// adjust follows a change in q, once its idle handlers have been given work.
+	adjust(q *workQueue)
+
+	// batchDone ends h's batch, by handlerSet.endBatch.
+	batchDone(h *handler)
+	// idleTooLong says that h has had nothing to do for Spec.Idle.
+	idleTooLong(h *handler)
+	// handlerDown says that h has ended, and in what state it was.
+	handlerDown(h *handler, was handlerState)
+}

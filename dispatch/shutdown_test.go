@@ -1,0 +1,189 @@
+package dispatch_test
+
+import (
+	"context"
+	"io"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
+	"github.com/stagecoach/stagecoach/internal/transport"
+)
+
+func TestShutdownWaitsForAStreamWhileItMoves(t *testing.T) {
+	for name, c := range map[string]struct {
+		items int
+		pause time.Duration
+		took  time.Duration
+		end   error
+	}{
+		"it finishes":   {items: 4, pause: 1500 * time.Millisecond, took: 6 * time.Second, end: io.EOF},
+		"it never ends": {items: 1000, pause: 300 * time.Millisecond, took: 10 * time.Second, end: dispatch.Unavailable},
+		"it is still":   {items: 2, pause: time.Minute, took: 2 * time.Second, end: dispatch.Unavailable},
+	} {
+		t.Run(name, func(t *testing.T) {
+			nearAndFar(t, func(r *rig) {
+				s, to := r.pool(dispatch.Spec{}, labCount.Handle(func(ctx context.Context, n int, out *dispatch.Sender[int]) (err error) {
+					for i := 0; i < n && err == nil; i++ {
+						if err = out.Send(ctx, i); err == nil {
+							_, err = napping(ctx, int(c.pause.Milliseconds()))
+						}
+					}
+					return err
+				}))
+				in, start := r.open(r.ctx, to, c.items), time.Now()
+				synctest.Wait()
+				require.NoError(r, s.Shutdown(r.ctx))
+				assert.Equal(r, c.took, time.Since(start))
+				_, err := readAll(r.ctx, in)
+				assert.ErrorIs(r, err, c.end)
+			})
+		})
+	}
+}
+
+func TestOfAStuckHandlersSendsOnlyTheOneInHandIsInDoubt(t *testing.T) {
+	nearAndFar(t, func(r *rig) {
+		gate, stuck := make(chan struct{}), make(chan struct{})
+		defer close(stuck)
+		s, to := r.single(dispatch.Spec{}, gated(gate), labWork.Handle(func(_ context.Context, n int) (int, error) {
+			if n == 3 {
+				<-stuck
+			}
+			return n, nil
+		}))
+		for range 32 {
+			r.call(to, 0)
+		}
+		require.NoError(r, labPeek.Send(r.ctx, to, 0))
+		synctest.Wait()
+		r.send(to, upTo(6)...)
+		synctest.Wait()
+		close(gate)
+		synctest.Wait() // they make one batch, which is too young to have been recalled
+		require.Error(r, s.Stop(r.ctx))
+
+		outcomes := map[int]dispatch.Outcome{}
+		for _, letter := range arrived(r.letters) {
+			outcomes[r.requestIn(letter)] = dispatch.OutcomeOf(<-r.causes)
+		}
+		assert.Equal(r, map[int]dispatch.Outcome{3: dispatch.Unknown, 4: dispatch.NotRun, 5: dispatch.NotRun}, outcomes)
+	})
+}
+
+// heldContext stops a sender after it has taken its permit, at the second time that it is asked for its error.
+type heldContext struct {
+	context.Context
+	looks   *int
+	release chan struct{}
+}
+
+func (c heldContext) Err() error {
+	*c.looks++
+	if *c.looks == 2 {
+		<-c.release
+	}
+	return nil
+}
+
+func TestShutdownWaitsForASendThatIsOnItsWay(t *testing.T) {
+	onRig(t, false, func(r *rig) {
+		seen := make(chan int, 1)
+		s, _ := r.single(dispatch.Spec{}, recording(seen, echoInt))
+		ctx, sent, ended := heldContext{r.ctx, new(int), make(chan struct{})}, make(chan error, 1), make(chan error, 1)
+		go func() { sent <- labWork.Send(ctx, s, 7) }()
+		require.Empty(r, arrived(sent))
+		go func() { ended <- s.Shutdown(r.ctx) }()
+		assert.Empty(r, arrived(ended))
+		close(ctx.release)
+		assert.NoError(r, <-sent)
+		assert.NoError(r, <-ended)
+		assert.Equal(r, []int{7}, arrived(seen))
+	})
+}
+
+// wire stands in for a connection, to submit what a real one would only in a race.
+type wire struct {
+	transport.Outlet
+	session   *transport.Session
+	service   *dispatch.Service
+	endpoint  bridge.Endpoint
+	completed chan *transport.Request
+}
+
+func (r *rig) wire(s *dispatch.Service) *wire {
+	table, err := bridge.NewTable(s)
+	require.NoError(r, err)
+	w := &wire{service: s, endpoint: table.Endpoints()[0], completed: make(chan *transport.Request, 100)}
+	w.session = bridge.NewSession(w, dispatch.Peer{}, "client")
+	return w
+}
+
+func (w *wire) Buffer(int) []byte { return nil }
+
+func (w *wire) Complete(requests transport.Requests) {
+	for r := requests.Pop(); r != nil; r = requests.Pop() {
+		w.completed <- r
+	}
+}
+
+// request returns one for the service's first method, with n, which is below 24, as its body.
+func (w *wire) request(kind codec.Kind, n byte) *transport.Request {
+	r := new(transport.Request)
+	w.session.Prepare(r, w.endpoint, &codec.Frame{Kind: kind, Key: "k", Body: []byte{n}}, 0, time.Now())
+	return r
+}
+
+func (w *wire) submit(all ...*transport.Request) {
+	var requests transport.Requests
+	for _, r := range all {
+		requests.Push(r)
+	}
+	bridge.Submit(w.service, requests)
+}
+
+func TestACallThatCrossesAShutdownIsRefusedAndASendIsNot(t *testing.T) {
+	onRig(t, false, func(r *rig) {
+		seen := make(chan int, 3)
+		s, _ := r.single(dispatch.Spec{}, recording(seen, napping))
+		w := r.wire(s)
+		r.send(s, 1000)
+		go func() { assert.NoError(r, s.Shutdown(r.ctx)) }()
+		synctest.Wait()
+		w.submit(w.request(codec.Call, 1), w.request(codec.Send, 2))
+		r.fails(bridge.FromFault((<-w.completed).Fault), dispatch.Unavailable, dispatch.NotRun)
+		<-s.Done()
+		assert.Equal(r, []int{1000, 2}, arrived(seen))
+	})
+}
+
+func TestASendThatComesAfterTheEndIsADeadLetterThatDidNotRun(t *testing.T) {
+	onRig(t, false, func(r *rig) {
+		s, _ := r.single(dispatch.Spec{}, labWork.Handle(echoInt))
+		w := r.wire(s)
+		require.NoError(r, s.Stop(r.ctx))
+		w.submit(w.session.Notice(false), w.request(codec.Send, 2))
+		assert.Len(r, arrived(w.completed), 1)
+		assert.Equal(r, 2, r.requestIn(<-r.letters))
+		r.fails(<-r.causes, dispatch.Unavailable, dispatch.NotRun)
+	})
+}
+
+func TestTheCallsOfAnUnwritableSocketWaitForItsNoticeAndHoldUpNoOther(t *testing.T) {
+	onRig(t, false, func(r *rig) {
+		s, to := r.single(dispatch.Spec{}, labWork.Handle(echoInt))
+		w := r.wire(s)
+		w.submit(w.session.Notice(false), w.request(codec.Call, 1), w.request(codec.Call, 2))
+		r.call(to, 0)
+		time.Sleep(time.Minute)
+		assert.Empty(r, arrived(w.completed))
+		w.submit(w.session.Notice(true))
+		assert.Len(r, arrived(w.completed), 2)
+	})
+}

@@ -1,0 +1,53 @@
+package bridge
+
+import (
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/transport"
+)
+
+// Route returns a method's address at the named service.
+func Route(method *dispatch.Signature, service string) codec.Route {
+	return internals.Route(method, service)
+}
+
+// Frame returns a call as a frame, less its id, route, time and body.
+func Frame(call *dispatch.Call) codec.Frame {
+	f := codec.Frame{Kind: codec.Call, Lane: uint8(call.Lane), Key: call.Key, Headers: call.Headers}
+	switch {
+	case call.OneWay:
+		f.Kind = codec.Send
+	case call.Method.Shape != dispatch.Unary:
+		f.Kind = codec.Open
+	}
+	return f
+}
+
+// Encode returns the body of a call's request. buffer supplies the memory, given a
+// hint of the size. A send keeps its body, so that a later Target gets the same
+// bytes even if the sender has changed the request.
+func Encode(call *dispatch.Call, buffer func(size int) []byte) ([]byte, *dispatch.Error) {
+	return internals.Encode(call, buffer)
+}
+
+// Decode gives a call the body of its response.
+func Decode(call *dispatch.Call, body []byte) *dispatch.Error { return internals.Decode(call, body) }
+
+// Letter describes a send as a dead letter.
+func Letter(call *dispatch.Call) dispatch.Letter { return internals.Letter(call) }
+
+// Stream returns the caller's end of the stream that call opens, or nil. A service
+// in this process puts another in its place, so an interceptor asks after Do.
+func Stream(call *dispatch.Call) *transport.StreamEnd { return internals.Stream(call) }
+
+// EndStream ends a stream with err, or cleanly if that is nil.
+func EndStream(end *transport.StreamEnd, err *dispatch.Error) {
+	if err == nil {
+		end.End(nil)
+		return
+	}
+	end.End(err)
+}
+
+// StreamError returns the final error of a stream that is done, or nil for a clean end.
+func StreamError(end *transport.StreamEnd) error { return internals.StreamError(end) }

@@ -1,0 +1,91 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/transport"
+)
+
+// Endpoint is one method of one service.
+type Endpoint interface {
+	transport.Endpoint
+	// Service returns the service that runs the method.
+	Service() *dispatch.Service
+	// Signature returns the service's own declaration of the method.
+	Signature() *dispatch.Signature
+	// Check returns why the endpoint will not take a request, or nil.
+	Check(kind codec.Kind, key string) *dispatch.Error
+	// Info describes a request for the endpoint, with the lane that it asks for.
+	Info(f *codec.Frame, peer dispatch.Peer) dispatch.Info
+}
+
+// Table is what a server offers. It never changes, so any goroutine may use it.
+type Table struct {
+	routes *transport.Table[Endpoint]
+}
+
+// NewTable returns the table of services, or says why they cannot be offered.
+func NewTable(services ...*dispatch.Service) (*Table, error) {
+	var all []Endpoint
+	for _, s := range services {
+		if s == nil {
+			return nil, errors.New("dispatch: a service is nil")
+		}
+		endpoints, err := internals.Endpoints(s)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range endpoints {
+			all = append(all, e.(Endpoint))
+		}
+	}
+	routes, err := transport.NewTable(all)
+	if err != nil {
+		return nil, err
+	}
+	return &Table{routes}, nil
+}
+
+// Endpoints returns all that the table holds. Do not change the slice.
+func (t *Table) Endpoints() []Endpoint { return t.routes.Endpoints() }
+
+// Find returns the endpoint at r, or an error that names what there is.
+func (t *Table) Find(r codec.Route) (Endpoint, *dispatch.Error) {
+	e, refusal := t.routes.Find(r)
+	if refusal != nil {
+		return nil, FromFault(refusal)
+	}
+	return e, nil
+}
+
+// ServiceOf returns the service that a request is for.
+func ServiceOf(r *transport.Request) *dispatch.Service { return r.Endpoint.(Endpoint).Service() }
+
+// NewSession returns the session of a connection. client identifies the caller
+// across its connections, and must not be empty.
+func NewSession(sink transport.Sink, peer dispatch.Peer, client string) *transport.Session {
+	return transport.NewSession(sink, peer, peer.Identity, client)
+}
+
+// Submit gives a service requests, each of which will complete. It waits only for
+// the dispatcher's mailbox; an actor that takes completions must use TrySubmit,
+// or call it off its turn.
+func Submit(s *dispatch.Service, requests transport.Requests) { internals.Submit(s, requests) }
+
+// TrySubmit is Submit if that needs no wait. Otherwise it does nothing.
+func TrySubmit(s *dispatch.Service, requests transport.Requests) bool {
+	return internals.TrySubmit(s, requests)
+}
+
+// RequireInitAfter is for an interceptor. It returns nil if the call of ctx runs in
+// a pool, or on an actor whose init began after t. Otherwise it returns an error
+// that the interceptor must return without calling next. The actor then ends
+// normally, and this request and those behind it go to a new one, unnoticed by
+// their callers.
+func RequireInitAfter(ctx context.Context, t time.Time) error {
+	return internals.RequireInitAfter(ctx, t)
+}

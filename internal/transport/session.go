@@ -1,0 +1,104 @@
+package transport
+
+import (
+	"context"
+	"time"
+
+	"github.com/stagecoach/stagecoach/codec"
+)
+
+// Outlet is the way out to a connection. Its methods are called from any goroutine,
+// and may wait only for an actor that itself never waits.
+//
+// Nobody asks whether the socket is writable. The socket's owner announces
+// each change: to services by Session.Notice, and to streams by StreamEnd.SetWritable.
+type Outlet interface {
+	// Buffer returns an empty buffer for a body of about size bytes.
+	Buffer(size int) []byte
+	// Free takes back the body of an item that is no longer in use.
+	Free(body []byte)
+	// Emit sends a stream's frame, and takes over its body.
+	Emit(f codec.Frame)
+	// MaxBody is the largest body that the peer takes.
+	MaxBody() int
+}
+
+// Sink is a service's way back to a server's connection.
+type Sink interface {
+	Outlet
+	// Complete takes back requests that have ended.
+	Complete(Requests)
+}
+
+// Session turns one connection's frames into requests, and completed requests into
+// replies. Its fields are fixed before the first request.
+type Session struct {
+	Sink Sink
+	// Peer is the dispatch.Peer that handlers see.
+	Peer any
+	// Identity is who the peer has proved to be, or empty.
+	Identity string
+	// Client identifies the caller across its connections, and is not empty. One
+	// client's requests keep their order.
+	Client string
+	// Refusal, if set, tells the errors by which a handler promises this peer that it
+	// has done nothing. Any goroutine may call it.
+	Refusal func(*codec.Fault) bool
+
+	neverClosed chan struct{} // for its lifetimes
+}
+
+// NewSession returns the session of a connection.
+func NewSession(sink Sink, peer any, identity, client string) *Session {
+	return &Session{Sink: sink, Peer: peer, Identity: identity, Client: client, neverClosed: make(chan struct{})}
+}
+
+// Prepare makes the zero request r from a frame for e, which runs in the given lane.
+func (s *Session) Prepare(r *Request, e Endpoint, f *codec.Frame, lane uint8, now time.Time) {
+	r.Session, r.Endpoint, r.route, r.Lane, r.askedLane = s, e, f.Route, lane, f.Lane
+	r.Kind, r.Flags, r.ID, r.Attempt = f.Kind, f.Flags, f.ID, f.Attempt
+	r.Key, r.Headers, r.Body = f.Key, f.Headers, f.Body
+	if f.Kind == codec.Send {
+		return
+	}
+	var deadline time.Time
+	if f.Timeout > 0 {
+		deadline = now.Add(f.Timeout)
+	}
+	r.Begin(context.Background(), deadline, s.neverClosed)
+	if f.Kind == codec.Open {
+		r.WatchDeadline()
+		r.Stream = NewStreamEnd(r.Context, e.Duplex())
+		r.Stream.Attach(s.Sink, f.ID)
+	}
+}
+
+// Notice returns what tells one service that the socket has become writable, or has
+// ceased to be. It is submitted in its place among the requests. A service that has
+// heard Unwritable must hear Writable, at the latest when the socket closes.
+func (s *Session) Notice(writable bool) *Request {
+	if writable {
+		return &Request{Session: s, Notice: Writable}
+	}
+	return &Request{Session: s, Notice: Unwritable}
+}
+
+// Finish frees a completed request, and sets f to what the peer is owed: a Reply,
+// or for a send one Credit.
+func (r *Request) Finish(f *codec.Frame) {
+	if r.Kind == codec.Send {
+		*f = codec.Frame{Kind: codec.Credit, ID: r.ID, Route: r.route, Lane: r.askedLane, Count: 1}
+		return
+	}
+	r.end()
+	*f = codec.Frame{Kind: codec.Reply, ID: r.ID, Attempt: r.Attempt, Route: r.route, Body: r.Reply, Fault: r.Fault}
+	r.Reply = nil
+}
+
+// Abandon tells r that its caller's connection is gone. An at-most-once call
+// carries on, since its caller may come back for the result.
+func (r *Request) Abandon() {
+	if !r.Endpoint.AtMostOnce() || r.Stream != nil {
+		r.Cancel()
+	}
+}
