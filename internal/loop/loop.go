@@ -87,3 +87,6 @@ func (a *Alarm) Set(d time.Duration) {
 		a.scope.After(d, a.ring)
 	}
 }
+
+// IsSet reports whether the alarm is going to ring. A nil one is not.
+func (a *Alarm) IsSet() bool { return a != nil && a.set }

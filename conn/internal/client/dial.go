@@ -29,7 +29,7 @@ type dialer struct {
 	err      *dispatch.Error
 	untold   bool // the callers who waited have yet to hear of err
 	next     time.Time
-	timer    bool // one is set for next
+	timer    *socket.Alarm // one is set for next
 }
 
 // dial starts a connection, now or when the back-off has passed.
@@ -39,7 +39,7 @@ func (d *dialer) dial() {
 		return
 	}
 	if l.Now.Before(d.next) {
-		l.Once(&d.timer, d.next.Sub(l.Now), l.methods.touchAll)
+		l.Set(&d.timer, d.next.Sub(l.Now), l.methods.touchAll)
 		return
 	}
 	group, err := actor.Supervise(l.C, actor.Spec{Name: "connection#", Restart: actor.Temporary, Children: actor.Policy{Strategy: actor.Dynamic}})

@@ -12,7 +12,7 @@ import (
 type drain struct {
 	loop       *loop
 	begun      bool
-	quietTimer bool // one is set for the next stream to fall quiet
+	quietTimer *socket.Alarm // one is set for the next stream to fall quiet
 }
 
 func (d *drain) begin() {
@@ -55,7 +55,7 @@ func (d *drain) endQuietStreams() {
 		}
 		streams += n.streams
 	}
-	if d.quietTimer || streams == 0 {
+	if d.quietTimer.IsSet() || streams == 0 {
 		return
 	}
 	next := socket.StreamQuiet
@@ -66,7 +66,7 @@ func (d *drain) endQuietStreams() {
 			n.abort(r, l.client.stopped(dispatch.Unknown))
 		}
 	}
-	l.Once(&d.quietTimer, next, func() {})
+	l.Set(&d.quietTimer, next, func() {})
 }
 
 func (d *drain) streams() iter.Seq2[*connection, *request] {

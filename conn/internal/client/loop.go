@@ -29,7 +29,7 @@ type loop struct {
 	lastID  uint64
 	retries retry.Budget
 	woken   int // callers who have had their result since the last write, and not called again
-	ticking bool
+	ticker  *socket.Alarm
 }
 
 func newLoop(c *Client) *loop {
@@ -43,9 +43,9 @@ func newLoop(c *Client) *loop {
 func (l *loop) start(c *actor.Context[socket.Event]) (_ func(context.Context) error, err error) {
 	l.Loop = socket.Loop{C: c, Handler: l}
 	l.dialer, l.drain = dialer{loop: l, dials: l.dialer.dials}, drain{loop: l}
-	l.ticking = false
+	l.ticker = nil
 	for _, w := range l.methods.windows {
-		w.wideningTimer = false // it ended with the last life
+		w.wideningTimer = nil // it ended with the last life
 	}
 	if l.culler, err = socket.StartCuller(c, l.client.cfg.Idle, l.client.buffers); err != nil {
 		return nil, err
@@ -59,8 +59,8 @@ func (l *loop) start(c *actor.Context[socket.Event]) (_ func(context.Context) er
 }
 
 // Handle takes one event.
-func (l *loop) Handle(message any) {
-	switch m := message.(type) {
+func (l *loop) Handle(e socket.Event) {
+	switch m := e.Message.(type) {
 	case *request:
 		l.take(m)
 	case *socket.Batch:
@@ -117,7 +117,7 @@ func (l *loop) ready() bool {
 	return l.current != nil && l.current.phase == open && !l.recovery.pending()
 }
 
-// Expecting implements socket.Handler.
+// Expecting implements loop.Actor.
 func (l *loop) Expecting() bool {
 	n := l.current
 	return n != nil && n.socket.Filling() && (l.woken > 0 || n.sends.Len() > 1 || n.streams > 0)
@@ -135,8 +135,8 @@ func (l *loop) Flush() error {
 		n.socket.Flush()
 		watched = watched || n.watched()
 	}
-	if watched && !l.ticking {
-		l.Once(&l.ticking, l.client.cfg.PeerTimeout/socket.Ticks, l.onTick)
+	if watched && !l.ticker.IsSet() {
+		l.Set(&l.ticker, l.client.cfg.PeerTimeout/socket.Ticks, l.onTick)
 	}
 	if l.drain.begun && len(l.connections) == 0 && l.drain.nothingWaits() {
 		return actor.Done
@@ -191,7 +191,7 @@ func (l *loop) serve(w *window) {
 // awaitWidening looks at w again when a refusal holds back less.
 func (l *loop) awaitWidening(w *window) {
 	if wait := w.Widens(l.current.limits, l.Now); wait > 0 {
-		l.Once(&w.wideningTimer, wait, func() { l.methods.touch(w) })
+		l.Set(&w.wideningTimer, wait, func() { l.methods.touch(w) })
 	}
 }
 

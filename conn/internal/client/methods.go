@@ -5,6 +5,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/flow"
+	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/bridge"
 )
@@ -57,7 +58,7 @@ type window struct {
 	flow.Window[*request]
 	withPermits   []*methodState
 	touched       bool
-	wideningTimer bool
+	wideningTimer *socket.Alarm
 }
 
 func (w *window) remove(r *request) {

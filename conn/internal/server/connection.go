@@ -35,7 +35,7 @@ type connection struct {
 	paused        []*socket.Batch // kept from the reader
 	awaitingLease bool            // for sends that it has had to take
 	active        time.Time       // when it last had work
-	ticking       bool
+	ticker        *socket.Alarm
 	totals        Totals
 }
 
@@ -91,8 +91,8 @@ func (n *connection) run(context.Context) error {
 }
 
 // Handle takes one event.
-func (n *connection) Handle(message any) {
-	switch m := message.(type) {
+func (n *connection) Handle(e socket.Event) {
+	switch m := e.Message.(type) {
 	case *socket.Batch:
 		n.socket.OnBatch(m)
 		for i := range m.Frames {
@@ -180,7 +180,7 @@ func (n *connection) send(from *holdings, f *codec.Frame) {
 	n.totals.BytesOut += uint64(len(f.Body))
 }
 
-// Expecting implements socket.Handler.
+// Expecting implements loop.Actor.
 func (n *connection) Expecting() bool { return n.socket.Filling() && len(n.streams.open) > 0 }
 
 // Flush ends a burst of events.
@@ -197,8 +197,8 @@ func (n *connection) Flush() error {
 	if n.closer.phase == closed && n.requests.inFlight() == 0 {
 		return actor.Done
 	}
-	if !n.ticking && (n.account.leasing || n.socket.Open() && n.watched()) {
-		n.Once(&n.ticking, n.server.cfg.PeerTimeout/socket.Ticks, n.onTick)
+	if !n.ticker.IsSet() && (n.account.leasing || n.socket.Open() && n.watched()) {
+		n.Set(&n.ticker, n.server.cfg.PeerTimeout/socket.Ticks, n.onTick)
 	}
 	return nil
 }

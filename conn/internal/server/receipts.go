@@ -30,7 +30,7 @@ type receipts struct {
 
 	inquiries     int       // that it is putting to lost connections
 	inquirers     []inquiry // that other connections have put to it
-	progressTimer bool
+	progressTimer *socket.Alarm
 }
 
 // inquiry asks a connection to close, and to say what became of some requests.
@@ -132,8 +132,8 @@ func (r *receipts) onInquirer(q inquiry) {
 }
 
 func (r *receipts) noteProgress() {
-	if !r.progressTimer {
-		r.conn.Once(&r.progressTimer, progressDelay, func() { r.answerInquirers(true) })
+	if !r.progressTimer.IsSet() {
+		r.conn.Set(&r.progressTimer, progressDelay, func() { r.answerInquirers(true) })
 	}
 }
 

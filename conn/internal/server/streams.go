@@ -12,7 +12,7 @@ import (
 type streams struct {
 	conn       *connection
 	open       map[uint64]*serverStream
-	quietTimer bool // one is set for the next stream to fall quiet
+	quietTimer *socket.Alarm // one is set for the next stream to fall quiet
 }
 
 type serverStream struct {
@@ -111,7 +111,7 @@ func errShuttingDown() *dispatch.Error {
 // endQuiet ends the streams that a drain need not wait for, once nothing else is left.
 func (all *streams) endQuiet() {
 	n := all.conn
-	if all.quietTimer || len(all.open) == 0 || n.requests.inFlight() > len(all.open) {
+	if all.quietTimer.IsSet() || len(all.open) == 0 || n.requests.inFlight() > len(all.open) {
 		return
 	}
 	next := socket.StreamQuiet
@@ -122,7 +122,7 @@ func (all *streams) endQuiet() {
 			s.fail(errShuttingDown())
 		}
 	}
-	n.Once(&all.quietTimer, next, func() {})
+	n.Set(&all.quietTimer, next, func() {})
 }
 
 func (all *streams) endAll() {

@@ -8,54 +8,43 @@ import (
 	"github.com/stagecoach/stagecoach/internal/loop"
 )
 
-// Handler is a server's connection, or a client's loop.
-type Handler interface {
-	Handle(message any)
-	// Expecting reports that goroutines which can run now are about to add to the
-	// next write.
-	Expecting() bool
-	// Flush acts on the sum of a burst of events.
-	Flush() error
-}
-
-// Loop runs a Handler.
+// Loop is the part of an Owner that runs it: its actor, its clock and its timers. The
+// owner embeds it. Each function that it runs is followed by the owner's Flush.
 type Loop struct {
 	C       *actor.Context[Event]
-	Handler Handler
-	Now     time.Time
+	Handler loop.Actor[Event]
+	Now     time.Time // as of the burst of events in hand
 }
 
-// Run is the loop.
-func (l *Loop) Run() error { return loop.Run(l.C, (*driven)(l)) }
+// Alarm is a timer of a Loop that is set at most once at a time.
+type Alarm = loop.Alarm
+
+// Begin implements loop.Turns.
+func (l *Loop) Begin(now time.Time) { l.Now = now }
+
+// Run takes events until the actor ends or hibernates.
+func (l *Loop) Run() error { return loop.Run(l.C, l.Handler) }
 
 // Turn makes f a timer's function.
-func (l *Loop) Turn(f func()) func(context.Context) error { return loop.Turn((*driven)(l), f) }
-
-// driven is a Loop as package loop sees it.
-type driven Loop
-
-func (d *driven) Begin(now time.Time) { d.Now = now }
-func (d *driven) Handle(e Event)      { d.Handler.Handle(e.Message) }
-func (d *driven) Expecting() bool     { return d.Handler.Expecting() }
-func (d *driven) Flush() error        { return d.Handler.Flush() }
+func (l *Loop) Turn(f func()) func(context.Context) error { return loop.Turn(l.Handler, f) }
 
 // After runs f after d.
 func (l *Loop) After(d time.Duration, f func()) (cancel func()) { return l.C.After(d, l.Turn(f)) }
 
-// Once runs f after d, unless it is already set to.
-func (l *Loop) Once(set *bool, d time.Duration, f func()) {
-	if !*set {
-		*set = true
-		l.After(d, func() {
-			*set = false
-			f()
-		})
+// Set sets an alarm that runs f, and makes it on first use, since few owners need all of theirs.
+func (l *Loop) Set(alarm **Alarm, d time.Duration, f func()) {
+	if *alarm == nil {
+		*alarm = loop.NewAlarm(l.C.Scope, l.Handler, f)
 	}
+	(*alarm).Set(d)
 }
 
 // Go runs work, which may wait, and afterwards then on the actor's turn.
 func (l *Loop) Go(work func(context.Context), then func()) (cancel func()) {
 	return actor.Go(l.C.Scope,
-		func(ctx context.Context) (none struct{}, _ error) { work(ctx); return none, nil },
+		func(ctx context.Context) (struct{}, error) {
+			work(ctx)
+			return struct{}{}, nil
+		},
 		func(ctx context.Context, _ struct{}, _ error) error { return l.Turn(then)(ctx) })
 }
