@@ -10,10 +10,14 @@ import (
 	"github.com/stagecoach/stagecoach/bench/echo"
 )
 
-var grpcPeer = peer{echo.GRPC, serveGRPC, dialGRPC}
+var grpcPeer = peer{echo.GRPC, serveGRPC, serveGRPCPool, dialGRPC}
 
-// serveGRPC limits work with a semaphore, which a call leaves when its deadline passes.
 func serveGRPC(methods map[string]handler) (string, error) {
+	return serveGRPCPool(handlers, asMethods(methods))
+}
+
+// serveGRPCPool limits work with a semaphore, which a call leaves when its deadline passes.
+func serveGRPCPool(handlers int, methods map[string]method) (string, error) {
 	busy := make(chan struct{}, handlers)
 	service := grpc.ServiceDesc{ServiceName: "Load"}
 	for name, f := range methods {
@@ -22,7 +26,7 @@ func serveGRPC(methods map[string]handler) (string, error) {
 			if err := decode(&request); err != nil {
 				return nil, err
 			}
-			if name == work {
+			if name == work && handlers > 0 {
 				select {
 				case busy <- struct{}{}:
 					defer func() { <-busy }()
@@ -30,7 +34,8 @@ func serveGRPC(methods map[string]handler) (string, error) {
 					return nil, ctx.Err()
 				}
 			}
-			return wrapperspb.Bytes(f(request.Value)), nil
+			response, err := f(ctx, request.Value)
+			return wrapperspb.Bytes(response), err
 		}
 		service.Methods = append(service.Methods, grpc.MethodDesc{MethodName: name, Handler: handle})
 	}

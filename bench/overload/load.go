@@ -1,6 +1,7 @@
 package overload
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -40,6 +41,8 @@ type openLoop struct {
 	call    harness.Call
 	rate    int // a second
 	timeout time.Duration
+	// It runs from from until until, if that is set. Calls due before skip are not counted.
+	from, until, skip time.Duration
 	outcomes
 }
 
@@ -49,20 +52,22 @@ func offer(d time.Duration, loads ...*openLoop) {
 	start := time.Now()
 	for _, l := range loads {
 		wg.Go(func() {
-			for at := time.Duration(0); at < d; at += time.Second / time.Duration(l.rate) {
+			for at := l.from; at < cmp.Or(l.until, d); at += time.Second / time.Duration(l.rate) {
 				due := start.Add(at)
 				time.Sleep(time.Until(due))
-				wg.Go(func() { l.once(due) })
+				wg.Go(func() { l.once(due, at >= l.skip) })
 			}
 		})
 	}
 	wg.Wait()
 }
 
-func (l *openLoop) once(due time.Time) {
+func (l *openLoop) once(due time.Time, counted bool) {
 	ctx, cancel := context.WithDeadline(context.Background(), due.Add(l.timeout))
 	defer cancel()
 	err := l.call(ctx)
 	took := time.Since(due)
-	l.add(took, err == nil && took <= l.timeout)
+	if counted {
+		l.add(took, err == nil && took <= l.timeout)
+	}
 }

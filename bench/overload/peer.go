@@ -21,6 +21,7 @@ const (
 	incr   = "incr"   // counts a run of the 4-byte id in the request
 	heap   = "heap"   // returns the size of the live heap
 	probe  = "probe"  // carries out a probeOrder
+	resize = "resize" // sets the number of shared slots to the request's one byte
 	tally  = "tally"  // returns the counts, 4 bytes for each id
 )
 
@@ -34,7 +35,9 @@ type (
 type peer struct {
 	name  string
 	serve func(methods map[string]handler) (addr string, err error)
-	dial  func(addr string, through dialer) (client, error)
+	// servePool runs at most handlers calls at once, or leaves that to the library if it is 0.
+	servePool func(handlers int, methods map[string]method) (addr string, err error)
+	dial      func(addr string, through dialer) (client, error)
 }
 
 func entries(wait time.Duration, run func(*harness.Round, peer, *harness.Server) error) (all []harness.Entry) {

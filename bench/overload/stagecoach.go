@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	stagecoachPeer = peer{harness.Subject, serveStagecoach, dialStagecoach}
+	stagecoachPeer = peer{harness.Subject, serveStagecoach, serveStagecoachPool, dialStagecoach}
 
 	system   = sync.OnceValue(func() *actor.System { return actor.NewSystem(actor.Config{}) })
 	protocol = dispatch.Protocol{Name: "Load", Version: 1}
@@ -22,14 +22,19 @@ var (
 		heap:   dispatch.NewMethod[[]byte, []byte](protocol, heap, dispatch.Priority),
 		incr:   dispatch.NewMethod[[]byte, []byte](protocol, incr, dispatch.AtMostOnce),
 		probe:  dispatch.NewMethod[[]byte, []byte](protocol, probe),
+		resize: dispatch.NewMethod[[]byte, []byte](protocol, resize, dispatch.Priority),
 		tally:  dispatch.NewMethod[[]byte, []byte](protocol, tally),
 	}
 )
 
 func serveStagecoach(methods map[string]handler) (string, error) {
+	return serveStagecoachPool(handlers, asMethods(methods))
+}
+
+func serveStagecoachPool(handlers int, methods map[string]method) (string, error) {
 	var routes dispatch.Routes
 	for name, f := range methods {
-		routes = append(routes, declared[name].Handle(func(_ context.Context, request []byte) ([]byte, error) { return f(request), nil }))
+		routes = append(routes, declared[name].Handle(f))
 	}
 	service, err := dispatch.Pool(system(), dispatch.Spec{Handlers: handlers}, routes...)
 	if err != nil {

@@ -6,7 +6,10 @@ import (
 	"github.com/stagecoach/stagecoach/bench/harness"
 )
 
-func init() { harness.Register("overload", suite) }
+func init() {
+	harness.Register("overload", suite)
+	harness.Register("concurrency", concurrencyWorkloads)
+}
 
 const (
 	workTime = 20 * time.Millisecond
