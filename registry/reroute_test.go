@@ -173,8 +173,7 @@ func TestNothingOvertakesTheReroutedSendsOfItsKey(t *testing.T) {
 		"a send fails": func(r *rerouting) { time.Sleep(7 * time.Second) },
 		"a call fails": func(r *rerouting) { must(read.Call(r.Context(), r.target, 0)) },
 		"another key's call fails": func(r *rerouting) {
-			_, err := write.Call(r.Context(), dispatch.Key(r.proxy, "5"), 0)
-			require.Error(r, err)
+			require.NotEqual(r, "a:1", must(read.Call(r.Context(), dispatch.Key(r.proxy, "5"), 0)))
 		},
 		"it leaves the registry": func(r *rerouting) {
 			r.source <- registry.Change{Removed: three[:1]}

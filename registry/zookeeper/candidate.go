@@ -19,11 +19,11 @@ type candidacy struct {
 
 // term is a time of ownership. The zero value is none.
 type term struct {
-	token int64
-	until time.Time
-	open  bool // takeOver has returned
-	ctx   context.Context
-	end   context.CancelFunc
+	token    int64
+	until    time.Time
+	openedAt time.Time // when takeOver returned; zero until then
+	ctx      context.Context
+	end      context.CancelFunc
 }
 
 // candidate is an election's actor.
@@ -107,7 +107,7 @@ func (c *candidate) begin(token int64) {
 			return
 		}
 		c.actor.Log().Info().Int64("token", token).Msg("took over")
-		c.term.open, c.failures = true, 0
+		c.term.openedAt, c.failures = time.Now(), 0
 		background(c.actor.Scope, func(context.Context) error { return client.Hold(ctx, lease, func() {}) }, giveUp)
 	})
 }

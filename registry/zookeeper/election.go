@@ -7,6 +7,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/registry"
 	"github.com/stagecoach/stagecoach/registry/internal/naming"
 )
@@ -71,11 +72,17 @@ func (e *Election) Stand(ctx context.Context, address string, takeOver func(ctx 
 // Guard is a dispatch.Interceptor. Outside this server's terms it refuses every
 // call as Unavailable and NotRun, so that a registry.Proxy tries elsewhere. A
 // stream's context ends with its term.
+//
+// An actor of dispatch.Spawn or dispatch.Keyed serves one term only. If its init began
+// before the term did, it ends, and a new actor takes the call.
 func (e *Election) Guard(ctx context.Context, info dispatch.Info, next func(context.Context) error) error {
 	t, err := ask(ctx, e, func(c *candidate) (term, error) { return c.term, nil })
 	// The clock has the last word: after a pause of the process, timers are late.
-	if err != nil || !t.open || !time.Now().Before(t.until) {
+	if err != nil || t.openedAt.IsZero() || !time.Now().Before(t.until) {
 		return fmt.Errorf("%w: this server does not own %s", dispatch.Unavailable, e.name)
+	}
+	if err := bridge.RequireInitAfter(ctx, t.openedAt); err != nil {
+		return err
 	}
 	ctx = context.WithValue(ctx, tokenKey{}, t.token)
 	if info.Method.Shape != dispatch.Unary {
