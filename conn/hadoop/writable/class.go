@@ -3,6 +3,7 @@ package writable
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -19,6 +20,14 @@ type Value interface {
 type Enum interface {
 	// JavaEnum returns the name of the class.
 	JavaEnum() string
+}
+
+// Superclass is a struct that stands for a Writable class whose values are of its
+// subclasses. It has a field for each, a pointer to a Value. At most one is set, and
+// none stands for null.
+type Superclass interface {
+	// JavaSuperclass returns the name of the class that the method declares.
+	JavaSuperclass() string
 }
 
 // Text is org.apache.hadoop.io.Text.
@@ -65,6 +74,10 @@ func isValue(t reflect.Type) bool {
 	return (t.PkgPath() != "" || t.Kind() == reflect.Struct) && reflect.PointerTo(t).Implements(reflect.TypeFor[Value]())
 }
 
+func isSuperclass(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && reflect.PointerTo(t).Implements(reflect.TypeFor[Superclass]())
+}
+
 // Classes returns the Java classes of the objects that a body of type t holds.
 func Classes(t reflect.Type) ([]string, error) {
 	l, err := layoutOf(t)
@@ -79,7 +92,7 @@ func Classes(t reflect.Type) ([]string, error) {
 }
 
 func layoutOf(t reflect.Type) (layout, error) {
-	if t.Kind() != reflect.Struct || isValue(t) {
+	if t.Kind() != reflect.Struct || isValue(t) || isSuperclass(t) {
 		c, err := classOf(t, 0)
 		return layout{classes: []*class{c}}, err
 	}
@@ -106,12 +119,16 @@ type class struct {
 	isValue bool
 	element *class // of an array
 	packed  bool   // it is an array of primitives
+
+	subclasses []string // of a Superclass, by field
 }
 
 func classOf(t reflect.Type, depth int) (*class, error) {
 	switch kind := t.Kind(); {
 	case depth > javaLimit:
 		return nil, fmt.Errorf("writable: %v is nested without end", t)
+	case isSuperclass(t):
+		return superclassOf(t)
 	case isValue(t):
 		return &class{name: reflect.New(t).Interface().(Value).JavaClass(), isValue: true}, nil
 	case kind == reflect.String && t.Implements(reflect.TypeFor[Enum]()):
@@ -135,4 +152,22 @@ func classOf(t reflect.Type, depth int) (*class, error) {
 		return &class{name: "[L" + element.name + ";", element: element}, nil
 	}
 	return nil, fmt.Errorf("writable: Java has no %v; use bool, int8 to int64, a float, string, a slice or a writable.Value, and a pointer only to the last three", t)
+}
+
+func superclassOf(t reflect.Type) (*class, error) {
+	c := &class{name: reflect.New(t).Interface().(Superclass).JavaSuperclass()}
+	for field := range t.Fields() {
+		if !field.IsExported() || field.Type.Kind() != reflect.Pointer || !isValue(field.Type.Elem()) {
+			return nil, fmt.Errorf("writable: %v.%s must be an exported pointer to a writable.Value", t, field.Name)
+		}
+		name := reflect.New(field.Type.Elem()).Interface().(Value).JavaClass()
+		if slices.Contains(c.subclasses, name) {
+			return nil, fmt.Errorf("writable: %v has two fields of the class %s", t, name)
+		}
+		c.subclasses = append(c.subclasses, name)
+	}
+	if c.subclasses == nil {
+		return nil, fmt.Errorf("writable: %v has no subclasses; give it a field for each", t)
+	}
+	return c, nil
 }

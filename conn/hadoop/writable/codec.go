@@ -7,12 +7,13 @@
 //	float32, float64             float, double
 //	string                       String
 //	Text, a Value, an Enum       Text, a Writable, an enum
+//	a Superclass                 a Writable, of any subclass that it lists
 //	[]T                          T[]
 //	*T                           a T that may be null
 //	any other struct             the parameters, a field for each
 //	struct{}                     no parameters, or void
 //
-// A class name from a peer is only ever compared with that of the declared type.
+// A class name from a peer is only ever compared with those of the declared types.
 package writable
 
 import (

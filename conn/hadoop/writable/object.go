@@ -17,6 +17,10 @@ func (o *Output) object(v reflect.Value, c *class) {
 		o.packed(v, c.element)
 		return
 	}
+	if c.subclasses != nil {
+		o.subclass(v, c)
+		return
+	}
 	start := len(o.Buf)
 	switch o.UTF8(c.name); {
 	case c.isValue:
@@ -40,6 +44,26 @@ func (o *Output) object(v reflect.Value, c *class) {
 	default:
 		o.primitive(v)
 	}
+}
+
+func (o *Output) subclass(v reflect.Value, c *class) {
+	chosen := -1
+	for i, name := range c.subclasses {
+		if v.Field(i).IsNil() {
+			continue
+		}
+		if chosen >= 0 {
+			o.Fail(fmt.Errorf("a %v is both a %s and a %s; set one field", v.Type(), c.subclasses[chosen], name))
+		}
+		chosen = i
+	}
+	if chosen < 0 {
+		o.null(c.name)
+		return
+	}
+	o.UTF8(c.name)
+	o.UTF8(c.subclasses[chosen])
+	v.Field(chosen).Interface().(Value).Write(o)
 }
 
 func (o *Output) null(class string) {
@@ -88,7 +112,7 @@ func (o *Output) primitive(v reflect.Value) {
 func (in *Input) object(v reflect.Value, c *class) {
 	declared := in.name()
 	if null := in.null(declared); null != "" {
-		nullable := v.Kind() == reflect.Pointer || v.Kind() == reflect.Slice
+		nullable := v.Kind() == reflect.Pointer || v.Kind() == reflect.Slice || c.subclasses != nil
 		if in.expect([]byte(null), c.name); !nullable {
 			in.Fail(fmt.Errorf("got null for a %v; declare a pointer", v.Type()))
 		}
@@ -99,6 +123,8 @@ func (in *Input) object(v reflect.Value, c *class) {
 		v = v.Elem()
 	}
 	switch {
+	case c.subclasses != nil:
+		in.subclass(v, c)
 	case c.isValue: // declared may be a superclass
 		if in.expect(in.name(), c.name) {
 			v.Addr().Interface().(Value).ReadFields(in)
@@ -119,6 +145,18 @@ func (in *Input) object(v reflect.Value, c *class) {
 	default:
 		in.primitive(v)
 	}
+}
+
+func (in *Input) subclass(v reflect.Value, c *class) {
+	name := string(in.name())
+	i := slices.Index(c.subclasses, name)
+	if i < 0 {
+		in.Fail(fmt.Errorf("got a %.200q, for which %v has no field", name, v.Type()))
+		return
+	}
+	value := reflect.New(v.Field(i).Type().Elem())
+	v.Field(i).Set(value)
+	value.Interface().(Value).ReadFields(in)
 }
 
 // null reads the rest of a null and returns its class, or returns "" and reads nothing.

@@ -27,6 +27,13 @@ type colour string
 
 func (colour) JavaEnum() string { return "example.Colour" }
 
+type shape struct {
+	Point *point
+	Label *writable.Text
+}
+
+func (shape) JavaSuperclass() string { return "example.Shape" }
+
 type everything struct {
 	Z       bool
 	B       int8
@@ -45,11 +52,13 @@ type everything struct {
 	Point   point
 	Points  []*point
 	Colours []colour
+	Shapes  []shape
 }
 
 var sample = everything{
 	true, -1, 0xffff, -2, math.MinInt32, math.MaxInt64, 1.5, -0.1, "\x00é😀\ufffd😀", nil, "😀", []byte{0, 255}, []int16{-1},
 	[][]string{{"a"}, nil}, point{-113, "p"}, []*point{nil, {300, ""}}, []colour{"RED"},
+	[]shape{{Point: &point{1, "p"}}, {}, {Label: new(writable.Text("l"))}},
 }
 
 func bodyOf[T any](t testing.TB) codec.Body[T] {
@@ -91,7 +100,7 @@ func TestClassesAreNamedAsInJava(t *testing.T) {
 	classes, err := writable.Classes(reflect.TypeFor[everything]())
 	require.NoError(t, err)
 	assert.Equal(t, "boolean byte char short int long float double java.lang.String java.lang.String org.apache.hadoop.io.Text "+
-		"[B [S [[Ljava.lang.String; example.Point [Lexample.Point; [Lexample.Colour;", strings.Join(classes, " "))
+		"[B [S [[Ljava.lang.String; example.Point [Lexample.Point; [Lexample.Colour; [Lexample.Shape;", strings.Join(classes, " "))
 }
 
 func TestVIntsAreHadoops(t *testing.T) {
@@ -163,4 +172,25 @@ func FuzzDecode(f *testing.F) {
 		require.NoError(t, writable.Codec.Decode(again, &second))
 		require.Equal(t, again, encode(t, second))
 	})
+}
+
+type onlyPoints struct{ Point *point }
+
+func (onlyPoints) JavaSuperclass() string { return "example.Shape" }
+
+type notPointers struct{ Point point }
+
+func (notPointers) JavaSuperclass() string { return "example.Shape" }
+
+func TestOnlyDeclaredSubclassesPass(t *testing.T) {
+	label := shape{Label: new(writable.Text("l"))}
+	data, err := writable.Codec.Append(nil, label)
+	require.NoError(t, err)
+	assert.Equal(t, "\x00\x00\x00\x01\x00\x0dexample.Shape\x00\x19org.apache.hadoop.io.Text\x01l", string(data))
+	assert.ErrorContains(t, writable.Codec.Decode(data, new(onlyPoints)), `got a "org.apache.hadoop.io.Text", for which`)
+
+	label.Point = new(point)
+	_, err = writable.Codec.Append(nil, label)
+	assert.ErrorContains(t, err, "set one field")
+	assert.ErrorContains(t, writable.Codec.Check(reflect.TypeFor[notPointers]()), "pointer to a writable.Value")
 }
