@@ -42,6 +42,8 @@ var (
 	// optional lists the internal packages that only opt-in subpackages use. They may have their own dependencies.
 	optional = []string{
 		"conn/internal/javarpc",
+		"conn/internal/mechanism",
+		"conn/internal/wiretest",
 		"internal/jsonbody",
 	}
 	banned       = []string{"sync", "unsafe", "golang.org/x/sync"}

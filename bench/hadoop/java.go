@@ -19,12 +19,12 @@ const warmMillis = 8000
 type latency struct{ p50, p99 time.Duration }
 
 // underJavaClient runs Echo.java's benchmark, and records what it costs the server.
-func underJavaClient(r *harness.Round, address string, pid int) (l latency, err error) {
+func underJavaClient(r *harness.Round, address string, pid int, options ...string) (l latency, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute+r.Time)
 	defer cancel()
 	host, port, _ := net.SplitHostPort(address)
-	client, err := javapeer.Echo.Command(ctx, fmt.Sprint("-Dwarm=", r.Count(warmMillis)),
-		"bench", host, port, fmt.Sprint(callers), fmt.Sprint(r.Time.Milliseconds()), fmt.Sprint(size))
+	client, err := javapeer.Echo.Command(ctx, append(options, fmt.Sprint("-Dwarm=", r.Count(warmMillis)),
+		"bench", host, port, fmt.Sprint(callers), fmt.Sprint(r.Time.Milliseconds()), fmt.Sprint(size))...)
 	if err != nil {
 		return l, err
 	}

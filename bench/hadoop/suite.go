@@ -59,11 +59,14 @@ func suite() []harness.Workload {
 	} else {
 		w.About += "; Java's figures need Linux and STAGECOACH_JARS"
 	}
-	return []harness.Workload{w}
+	return []harness.Workload{w, secured()}
 }
 
 func serve(string) (harness.Endpoint, error) {
-	sys := actor.NewSystem(actor.Config{})
+	return serveOn(actor.NewSystem(actor.Config{}), hadoop.Wire{})
+}
+
+func serveOn(sys *actor.System, wire hadoop.Wire) (harness.Endpoint, error) {
 	service, err := dispatch.Pool(sys, dispatch.Spec{}, Refresh.Handle(
 		func(_ context.Context, r *GenericRefreshRequestProto) (*GenericRefreshResponseCollectionProto, error) {
 			return &GenericRefreshResponseCollectionProto{Responses: []*GenericRefreshResponseProto{{UserMessage: r.Identifier}}}, nil
@@ -71,7 +74,7 @@ func serve(string) (harness.Endpoint, error) {
 	if err != nil {
 		return harness.Endpoint{}, err
 	}
-	srv, err := conn.Listen(sys, harness.Loopback, conn.ServerConfig{Wires: []conn.Wire{hadoop.Wire{}}}, service)
+	srv, err := conn.Listen(sys, harness.Loopback, conn.ServerConfig{Wires: []conn.Wire{wire}}, service)
 	if err != nil {
 		return harness.Endpoint{}, err
 	}
@@ -88,7 +91,11 @@ func runStagecoach(r *harness.Round) error {
 			return err
 		}
 	}
-	peer, err := conn.Dial(actor.NewSystem(actor.Config{}), server.Addr, conn.ClientConfig{Wire: hadoop.Wire{}})
+	return underOurClient(r, actor.NewSystem(actor.Config{}), server.Addr, hadoop.Wire{})
+}
+
+func underOurClient(r *harness.Round, sys *actor.System, address string, wire hadoop.Wire) error {
+	peer, err := conn.Dial(sys, address, conn.ClientConfig{Wire: wire})
 	if err != nil {
 		return err
 	}
@@ -102,13 +109,16 @@ func runStagecoach(r *harness.Round) error {
 	}}, callers))
 }
 
-func runHadoop(r *harness.Round) error {
-	server, err := javapeer.Echo.Serve("server", "0")
+func runHadoop(r *harness.Round) error { return runJavaPair(r, nil, nil) }
+
+// runJavaPair gives each JVM its options.
+func runJavaPair(r *harness.Round, forServer, forClient []string) error {
+	server, err := javapeer.Echo.Serve(append(forServer, "server", "0")...)
 	if err != nil {
 		return err
 	}
 	defer server.Close()
-	l, err := underJavaClient(r, server.Addr, server.Pid())
+	l, err := underJavaClient(r, server.Addr, server.Pid(), forClient...)
 	r.Set(harness.Rate, r.Get(javaRate))
 	r.Set(harness.ServerCPU, r.Get(javaCPU))
 	r.Set(harness.P50, harness.Micros(l.p50))

@@ -132,7 +132,7 @@ func TestWhatHadoopLacksIsRefused(t *testing.T) {
 	_, err := ask.Call(dispatch.WithHeader(ctx, hadoop.CallerContext, strings.Repeat("x", 70_000)), peer, "")
 	assertError(t, err, dispatch.TooLarge, dispatch.NotRun, "names and headers")
 	_, err = ask.Call(ctx, dial(t, sys, address, conn.ClientConfig{Token: func(context.Context) (string, error) { return "t", nil }}), "")
-	assertError(t, err, dispatch.Unauthenticated, dispatch.NotRun, "only SIMPLE")
+	assertError(t, err, dispatch.Unauthenticated, dispatch.NotRun, "use Wire.Security")
 }
 
 func TestAStandbySendsCallsToTheNextAddress(t *testing.T) {

@@ -25,6 +25,8 @@ const (
 	serverException = ipc + "RpcServerException"
 	versionMismatch = ipc + "RPC$VersionMismatch"
 
+	authorizationException = "org.apache.hadoop.security.authorize.AuthorizationException"
+
 	unknownProtocol = "Unknown protocol: " // how the Writable engine's message starts
 )
 

@@ -23,7 +23,10 @@ func FuzzServer(f *testing.F) {
 		require.Positive(f, wiretest.Server(f, echo.Wire, table, seed), name)
 		f.Add(seed)
 	}
-	f.Fuzz(func(t *testing.T, data []byte) { wiretest.Server(t, echo.Wire, table, data) })
+	f.Fuzz(func(t *testing.T, data []byte) {
+		wiretest.Server(t, echo.Wire, table, data)
+		require.Zero(t, wiretest.Server(t, hadoop.Wire{Security: wiretest.Tokens}, table, data))
+	})
 }
 
 func FuzzClient(f *testing.F) {
@@ -35,5 +38,8 @@ func FuzzClient(f *testing.F) {
 		require.Positive(f, wiretest.Client(f, wire, seed), name)
 		f.Add(seed)
 	}
-	f.Fuzz(func(t *testing.T, data []byte) { wiretest.Client(t, wire, data) })
+	f.Fuzz(func(t *testing.T, data []byte) {
+		wiretest.Client(t, wire, data)
+		require.Zero(t, wiretest.Client(t, hadoop.Wire{Security: wiretest.Tokens}, data))
+	})
 }

@@ -63,6 +63,12 @@ func (c cellsCodec) Append(buf []byte, v any) ([]byte, error) {
 	return append(javarpc.Delimit(out, len(buf)), block...), nil
 }
 
+// DecodedSize is for codec.Body's method of that name. The block is not copied.
+func (c cellsCodec) DecodedSize(data []byte) int {
+	message, block, _ := javarpc.Delimited(data) // Decode reports a damaged body
+	return c.messages.(interface{ DecodedSize([]byte) int }).DecodedSize(message) + len(block)
+}
+
 var errCells = errors.New("got a cell block, and the method declares none; use hbase.Codec and hbase.Cells")
 
 func (c cellsCodec) Decode(data []byte, into any) error {

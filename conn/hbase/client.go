@@ -12,7 +12,10 @@ import (
 	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
-type clientSession struct{ service string }
+type clientSession struct {
+	service string
+	simple  bool // it has proved no identity
+}
 
 func (clientSession) Features() wire.Features { return 0 }
 
@@ -53,7 +56,7 @@ func (clientSession) Append(buf []byte, f *codec.Frame) (out, body []byte) {
 	return endFrame(buf, start, 5, f)
 }
 
-func (clientSession) Decode(data []byte, size int, f *codec.Frame) (int, error) {
+func (s clientSession) Decode(data []byte, size int, f *codec.Frame) (int, error) {
 	h, rest, err := javarpc.ReplyHeader(data, size)
 	if err != nil {
 		return 0, err
@@ -80,7 +83,8 @@ func (clientSession) Decode(data []byte, size int, f *codec.Frame) (int, error) 
 	f.Kind, f.ID = codec.Reply, frameID
 	switch {
 	case failed:
-		if f.Fault = faultOf(exception, id); id == noID {
+		f.Fault = s.faultOf(exception, id)
+		if id == noID {
 			f.Kind = codec.GoAway
 		}
 		return len(data) - len(rest), nil

@@ -27,6 +27,7 @@ const (
 	timedOut     = hbase + "exceptions.TimeoutIOException"
 	accessDenied = hbase + "security.AccessDeniedException"
 	undecided    = hbase + "HBaseIOException"
+	aborted      = hbase + "regionserver.RegionServerAbortedException"
 
 	fatalConnection        = hbase + "ipc.FatalConnectionException"
 	wrongVersion           = hbase + "ipc.WrongVersionException"
@@ -34,6 +35,7 @@ const (
 	unknownService         = hbase + "ipc.UnknownServiceException"
 	unsupportedCodec       = hbase + "ipc.UnsupportedCellCodecException"
 	unsupportedCompression = hbase + "ipc.UnsupportedCompressionCodecException"
+	securityNotEnabled     = hbase + "ipc.SecurityNotEnabledException"
 
 	noID = -1 // of an exception that ends the connection
 )
@@ -43,6 +45,7 @@ var (
 		string(ErrCallQueueTooBig):     javarpc.NotRun(dispatch.Overloaded),
 		hbase + "CallDroppedException": javarpc.NotRun(dispatch.Overloaded),
 		notRunning:                     javarpc.NotRun(dispatch.Unavailable),
+		aborted:                        javarpc.NotRun(dispatch.Unavailable),
 		tooBig:                         javarpc.NotRun(dispatch.TooLarge),
 		accessDenied:                   {Code: dispatch.Denied, Outcome: dispatch.Failed},
 		timedOut:                       {Code: dispatch.DeadlineExceeded},
@@ -55,18 +58,25 @@ var (
 		unknownService:         javarpc.NotRun(dispatch.UnknownService),
 		badAuth:                javarpc.NotRun(dispatch.Unauthenticated),
 		accessDenied:           javarpc.NotRun(dispatch.Unauthenticated),
+		notRunning:             javarpc.NotRun(dispatch.Unavailable),
+	}
+	// Any other refusal during SASL is Unauthenticated.
+	ofSASL = map[string]javarpc.Meaning{
+		notRunning:                                 javarpc.NotRun(dispatch.Unavailable),
+		"org.apache.hadoop.ipc.StandbyException":   javarpc.NotRun(dispatch.Unavailable),
+		"org.apache.hadoop.ipc.RetriableException": javarpc.NotRun(dispatch.Unavailable),
 	}
 )
 
 // faultOf is what a client makes of an ExceptionResponse.
-func faultOf(exception javarpc.Fields, id int32) *codec.Fault {
+func (s clientSession) faultOf(exception javarpc.Fields, id int32) *codec.Fault {
 	class, text := string(exception.Find(1).Bytes), exception.Find(2).Bytes
 	if id != noID {
 		return cmp.Or(ofCall[class], javarpc.Failure).Fault(class, text)
 	}
 	f := cmp.Or(ofConnection[class], javarpc.Meaning{Code: dispatch.Invalid}).Fault(class, text)
-	if dispatch.Code(f.Code) == dispatch.Unauthenticated {
-		f.Message += "; this client has only SIMPLE authentication, and no Kerberos or tokens"
+	if dispatch.Code(f.Code) == dispatch.Unauthenticated && s.simple {
+		f.Message += "; this client has only SIMPLE authentication; set Wire.Security for Kerberos or tokens"
 	}
 	return f
 }
@@ -103,6 +113,11 @@ func appendException(buf []byte, id int32, e exception) []byte {
 	if !strings.HasPrefix(e.message, e.class) { // as a stack trace does
 		e.message = e.class + ": " + e.message
 	}
+	return appendVerbatim(buf, id, e)
+}
+
+// appendVerbatim sends the message as it is.
+func appendVerbatim(buf []byte, id int32, e exception) []byte {
 	response := javarpc.AppendBytes(javarpc.AppendBytes(nil, 1, e.class), 2, e.message)
 	if e.final {
 		response = javarpc.AppendInt(response, 5, 1)

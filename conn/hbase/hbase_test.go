@@ -57,6 +57,8 @@ func act(ctx context.Context, s text) (text, error) {
 		return nil, fmt.Errorf("%w: boom", errNotFound)
 	case "long":
 		return nil, fmt.Errorf("%w: %s", errNotFound, strings.Repeat("x", 100_000))
+	case "aborted":
+		return nil, dispatch.Kind("org.apache.hadoop.hbase.regionserver.RegionServerAbortedException")
 	case "final":
 		return nil, errors.New("boom")
 	case "whoami":
@@ -261,6 +263,30 @@ func TestBadHandshakesGetHBasesExceptions(t *testing.T) {
 	assert.Contains(t, exchange(t, address, preamble, header(""), sized([]byte("\x01\xff"))), "FatalConnectionException")
 }
 
+func TestAClientsFirstQuestionsAreAnswered(t *testing.T) {
+	address := serve(t)
+	assert.Regexp(t, `(?s)FatalConnectionException\x12.Expected HEADER=`, exchange(t, address, []byte("Regist")))
+	c := connect(t, address, []byte("Securi"), preamble, header(""), request("Echo", "hello"))
+	for _, want := range []string{"SecurityNotEnabledException", "hello"} {
+		frame, err := javarpc.ReadFrame(c)
+		require.NoError(t, err)
+		assert.Contains(t, string(frame), want)
+	}
+}
+
+func TestAClientCanDoWithoutCellBlocks(t *testing.T) {
+	peer := dial(t, serve(t), hbase.Wire{Service: "EchoService", CellCodec: hbase.NoCellBlocks})
+	_, err := echo.Call(t.Context(), peer, str("hello"))
+	require.NoError(t, err)
+	_, err = echoCells.Call(t.Context(), peer, cells{Message: str("unasked")})
+	assert.ErrorContains(t, err, "this client named no codec")
+}
+
+func TestAnAbortedRegionServerHasNotRunTheCall(t *testing.T) {
+	_, err := echo.Call(t.Context(), dial(t, serve(t), wire), str("aborted"))
+	assertError(t, err, dispatch.Unavailable, dispatch.NotRun, "RegionServerAbortedException")
+}
+
 func TestASecureClientIsToldToGoSimple(t *testing.T) {
 	c := connect(t, serve(t), []byte("HBas\x00\x52"), sized([]byte("token")), header(""), request("Echo", "hello"))
 	var status [2]int32
@@ -284,7 +310,7 @@ func TestASecureServersRefusalIsExplained(t *testing.T) {
 		Dialer: func(context.Context, string, string) (net.Conn, error) { return ours, nil }})
 	require.NoError(t, err)
 	_, err = echo.Call(t.Context(), peer, str(""))
-	assertError(t, err, dispatch.Unauthenticated, dispatch.NotRun, "no Kerberos or tokens")
+	assertError(t, err, dispatch.Unauthenticated, dispatch.NotRun, "set Wire.Security")
 }
 
 func failure(id uint64, class string) []byte {
@@ -320,14 +346,22 @@ func FuzzServer(f *testing.F) {
 		sized([]byte("\x19\x1a\x05Cells\x20\x01\x2a\x02\x08\x01\x30\x05\x38\x09\x42\x06\x0a\x01k\x12\x01v\x00c"))}, nil)
 	require.Equal(f, 3, wiretest.Server(f, wire, table, seed))
 	f.Add(seed)
-	f.Fuzz(func(t *testing.T, data []byte) { wiretest.Server(t, wire, table, data) })
+	f.Add(bytes.Join([][]byte{[]byte("SecuriHBas\x00\x52"), sized(nil), sized([]byte(`nonce="n",nc=00000001`))}, nil))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		wiretest.Server(t, wire, table, data)
+		require.Zero(t, wiretest.Server(t, hbase.Wire{Security: wiretest.Tokens}, table, data))
+	})
 }
 
 func FuzzClient(f *testing.F) {
 	seed := append(failure(2, "java.io.IOException"), sized([]byte("\x06\x08\x03\x1a\x02\x08\x01\x00c"))...)
 	require.Equal(f, 2, wiretest.Client(f, wire, seed))
 	f.Add(seed)
-	f.Fuzz(func(t *testing.T, data []byte) { wiretest.Client(t, wire, data) })
+	f.Add(bytes.Join([][]byte{sized(nil), sized([]byte(`nonce="n",qop=auth-conf,cipher=rc4`)), {0, 0, 0, 1}, sized([]byte("class")), sized(nil)}, nil))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		wiretest.Client(t, wire, data)
+		require.Zero(t, wiretest.Client(t, hbase.Wire{Service: "S", Security: wiretest.Tokens}, data))
+	})
 }
 
 func FuzzCells(f *testing.F) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"context"
 	"io"
 	"io/fs"
 	"strings"
@@ -22,32 +21,34 @@ import (
 	"github.com/stagecoach/stagecoach/examples/hadoop/echo"
 )
 
-func TestServeAnswersOnBothWires(t *testing.T) {
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
+// startServing runs serve until the test ends, and returns its address.
+func startServing(t *testing.T, options ...string) string {
 	printed, out := io.Pipe()
 	ended := make(chan error, 1)
 	go func() {
-		ended <- run(ctx, []string{"serve", "-listen", "127.0.0.1:0"}, out)
+		ended <- run(t.Context(), append([]string{"serve", "-listen", "127.0.0.1:0"}, options...), out)
 		out.Close()
 	}()
+	t.Cleanup(func() { assert.NoError(t, <-ended) })
 	line, err := bufio.NewReader(printed).ReadString('\n')
 	require.NoError(t, err)
+	return strings.Fields(line)[2]
+}
 
+func TestServeAnswersOnBothWires(t *testing.T) {
+	address := startServing(t)
 	sys := actortest.NewSystem(t)
 	for _, wire := range []conn.Wire{conn.Native, hadoop.Wire{User: "alice"}} {
-		peer, err := conn.Dial(sys, strings.Fields(line)[2], conn.ClientConfig{Wire: wire})
+		peer, err := conn.Dial(sys, address, conn.ClientConfig{Wire: wire})
 		require.NoError(t, err)
-		answer, err := echo.Say(ctx, peer, "hello")
+		answer, err := echo.Say(t.Context(), peer, "hello")
 		require.NoError(t, err)
 		assert.Equal(t, "hello", answer)
 	}
-	stop()
-	require.NoError(t, <-ended)
 }
 
 func TestMistakesGetTheUsage(t *testing.T) {
-	for _, args := range []string{"", "serve", "ls /", "ls -namenode 127.0.0.1:1", "ls -nope", "rm /"} {
+	for _, args := range []string{"", "serve", "ls /", "ls -namenode 127.0.0.1:1", "ls -nope", "rm /", "serve -listen 127.0.0.1:0 -principal echo/host", "serve -listen 127.0.0.1:0 -qop secret"} {
 		assert.ErrorIs(t, run(t.Context(), strings.Fields(args), io.Discard), errUsage, args)
 	}
 }

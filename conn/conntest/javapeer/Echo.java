@@ -4,6 +4,7 @@
 //   bench HOST PORT THREADS MILLIS BYTES    -Dengine=pb|writable -Dwarm=MILLIS -Dconns=N
 // -Dipc.* and -Dhadoop.* go into the Hadoop Configuration. Server: -Dhandlers=N -Dtokens=true.
 // Client: -Dtoken=PASSWORD (the server wants "secret").
+// Both: -Dprincipal=NAME -Dkeytab=FILE for Kerberos; the server is echo/localhost.
 import java.io.*;
 import java.net.InetSocketAddress;
 import java.util.*;
@@ -29,6 +30,7 @@ public class Echo {
   // Protobuf: refresh({1: identifier}) returns {1: [{2: userMessage = identifier}]}.
   @ProtocolInfo(protocolName = "echo.Echo", protocolVersion = 1)
   @TokenInfo(Selector.class)
+  @KerberosInfo(serverPrincipal = "echo.principal")
   public interface Pb extends GenericRefreshProtocolService.BlockingInterface {}
   @ProtocolInfo(protocolName = "echo.Echo", protocolVersion = 2)
   public interface PbV2 extends GenericRefreshProtocolService.BlockingInterface {}
@@ -105,7 +107,7 @@ public class Echo {
   static final List<Object> open = new ArrayList<>();
 
   static <T> T proxy(Class<T> c) throws IOException {
-    UserGroupInformation u = UserGroupInformation.createRemoteUser("alice");
+    UserGroupInformation u = UserGroupInformation.isSecurityEnabled() ? UserGroupInformation.getLoginUser() : UserGroupInformation.createRemoteUser("alice");
     String pw = System.getProperty("token");
     if (pw != null) u.addToken(new Token<Id>(new Id().getBytes(), pw.getBytes(), new Text("echo"), new Text("echo")));
     T p = RPC.getProxy(c, RPC.getProtocolVersion(c), addr, u, conf, NetUtils.getDefaultSocketFactory(conf));
@@ -211,7 +213,11 @@ public class Echo {
     for (String k : System.getProperties().stringPropertyNames()) if (k.startsWith("ipc.") || k.startsWith("hadoop.")) conf.set(k, System.getProperty(k));
     for (Class<?> c : List.of(Pb.class, PbV2.class, PbMissing.class, PbOther.class, ProtocolMetaInfoPB.class)) RPC.setProtocolEngine(conf, c, ProtobufRpcEngine2.class);
     for (Class<?> c : List.of(Hello.class, HelloV2.class, HelloMissing.class, HelloOther.class)) RPC.setProtocolEngine(conf, c, WritableRpcEngine.class);
+    String keytab = System.getProperty("keytab");
+    if (keytab != null) conf.set("hadoop.security.authentication", "kerberos");
+    conf.set("echo.principal", "echo/localhost@STAGECOACH.TEST");
     UserGroupInformation.setConfiguration(conf);
+    if (keytab != null) UserGroupInformation.loginUserFromKeytab(System.getProperty("principal"), keytab);
     if (a[0].equals("server")) {
       Pb impl = (ctl, req) -> {
         try {

@@ -29,6 +29,8 @@ const (
 	Echo      Program = "Echo"
 	NameNode  Program = "Hdfs"
 	HBaseEcho Program = "HBaseEcho"
+	Secured   Program = "Secured"
+	NameNodes Program = "HdfsPair"
 )
 
 const (
@@ -69,7 +71,7 @@ func (p Program) Command(ctx context.Context, args ...string) (*exec.Cmd, error)
 // jars returns the class path. Hadoop's programs get no more than they need.
 func (p Program) jars() (string, error) {
 	patterns := []string{"hadoop-client-*.jar", "slf4j-*.jar", "commons-logging-*.jar", "javax.servlet-api-*.jar"}
-	if p == HBaseEcho {
+	if p == HBaseEcho || p == Secured {
 		patterns = []string{"*.jar"}
 	}
 	var all []string
@@ -134,7 +136,11 @@ func (p Program) Run(ctx context.Context, args ...string) ([]string, error) {
 // at the latest.
 type Server struct {
 	Addr, Port string
-	cmd        *exec.Cmd
+	Addrs      []string // of a program that listens on several ports; the first is Addr
+
+	cmd *exec.Cmd
+	in  io.Writer
+	out *bufio.Scanner
 }
 
 // Serve starts p, and waits until it listens.
@@ -143,7 +149,7 @@ func (p Program) Serve(args ...string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, inErr := cmd.StdinPipe()
+	in, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()
 	if err := errors.Join(inErr, outErr); err != nil {
 		return nil, err
@@ -151,16 +157,36 @@ func (p Program) Serve(args ...string) (*Server, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	s := &Server{cmd: cmd}
-	defer time.AfterFunc(startLimit, func() { _ = cmd.Process.Kill() }).Stop()
-	for lines := bufio.NewScanner(out); lines.Scan(); {
-		if port, ok := strings.CutPrefix(lines.Text(), "READY "); ok {
-			s.Addr, s.Port = "127.0.0.1:"+port, port
-			return s, nil
+	s := &Server{cmd: cmd, in: in, out: bufio.NewScanner(out)}
+	ports, err := s.await("READY ")
+	if err != nil {
+		s.Close()
+		return nil, fmt.Errorf("%s ended before it listened: %w", p, err)
+	}
+	for port := range strings.FieldsSeq(ports) {
+		s.Addrs = append(s.Addrs, "127.0.0.1:"+port)
+	}
+	s.Addr, s.Port = s.Addrs[0], strings.Fields(ports)[0]
+	return s, nil
+}
+
+// Do gives a command to a program that takes them, and returns its answer.
+func (s *Server) Do(words ...string) (string, error) {
+	if _, err := fmt.Fprintln(s.in, strings.Join(words, " ")); err != nil {
+		return "", err
+	}
+	return s.await("DONE ")
+}
+
+// await returns the rest of the next line that starts with prefix.
+func (s *Server) await(prefix string) (string, error) {
+	defer time.AfterFunc(startLimit, func() { _ = s.cmd.Process.Kill() }).Stop()
+	for s.out.Scan() {
+		if rest, ok := strings.CutPrefix(s.out.Text(), prefix); ok {
+			return rest, nil
 		}
 	}
-	s.Close()
-	return nil, fmt.Errorf("%s ended before it listened: %w", p, io.ErrUnexpectedEOF)
+	return "", io.ErrUnexpectedEOF
 }
 
 // Pid returns the id of the server's process.

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"os/user"
 
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
@@ -101,19 +100,3 @@ func CheckCall(format string, f *codec.Frame) *dispatch.Error {
 }
 
 const maxNames = 16 << 10
-
-// User returns the name that a client claims, by default that of the process's user.
-func User(name string, hello codec.Hello) (string, error) {
-	if hello.Token != "" {
-		return "", dispatch.Errorf(dispatch.Unauthenticated, dispatch.NotRun,
-			"this wire has only SIMPLE authentication, which cannot carry ClientConfig.Token; use TLS client certificates")
-	}
-	if name != "" {
-		return name, nil
-	}
-	u, err := user.Current()
-	if err != nil {
-		return "", Refuse("set Wire.User: %w", err)
-	}
-	return u.Username, nil
-}

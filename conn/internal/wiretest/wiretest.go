@@ -3,6 +3,7 @@ package wiretest
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"io"
 	"testing"
@@ -10,8 +11,15 @@ import (
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
+	"github.com/stagecoach/stagecoach/conn/sasl"
 	"github.com/stagecoach/stagecoach/internal/bridge"
 )
+
+// Tokens secures either side. No fixed bytes get past its random nonces.
+var Tokens = sasl.Config{
+	Token:    func(context.Context) (sasl.Token, error) { return sasl.Token{Password: []byte("secret")}, nil },
+	Password: func(context.Context, []byte) (string, []byte, error) { return "alice", []byte("secret"), nil },
+}
 
 type socket struct {
 	io.Reader

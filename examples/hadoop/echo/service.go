@@ -15,14 +15,14 @@ import (
 func Start(parent actor.Parent) (*dispatch.Service, error) {
 	return dispatch.Pool(parent, dispatch.Spec{},
 		Refresh.Handle(func(ctx context.Context, r Request) (Response, error) {
-			s, err := act(ctx, string(r))
+			s, err := Act(ctx, string(r))
 			return Response(s), err
 		}),
 		Hello.Handle(func(ctx context.Context, s *string) (*string, error) {
 			if s == nil {
 				return nil, nil
 			}
-			answer, err := act(ctx, *s)
+			answer, err := Act(ctx, *s)
 			return &answer, err
 		}),
 		Add.Handle(func(_ context.Context, t Terms) (int32, error) { return t.A + int32(t.B), nil }),
@@ -37,15 +37,15 @@ func same[T any](m dispatch.Method[T, T]) dispatch.Route {
 	return m.Handle(func(_ context.Context, v T) (T, error) { return v, nil })
 }
 
-// act returns s, unless it is one of a few commands.
-func act(ctx context.Context, s string) (string, error) {
+// Act returns s, unless it is one of a few commands.
+func Act(ctx context.Context, s string) (string, error) {
 	switch s {
 	case "fail":
 		return "", fmt.Errorf("%w: boom", ErrNotFound)
 	case "standby":
 		return "", fmt.Errorf("%w: not active", hadoop.ErrStandby)
 	case "whoami":
-		return dispatch.InfoOf(ctx).Peer.Claim + " (auth:SIMPLE)", nil
+		return describe(dispatch.InfoOf(ctx).Peer), nil
 	}
 	if millis, ok := strings.CutPrefix(s, "sleep:"); ok {
 		d, err := time.ParseDuration(millis + "ms")
@@ -59,6 +59,16 @@ func act(ctx context.Context, s string) (string, error) {
 		}
 	}
 	return s, nil
+}
+
+func describe(p dispatch.Peer) string {
+	switch {
+	case p.RealUser != "":
+		return p.Identity + " via " + p.RealUser
+	case p.Identity != "":
+		return p.Identity
+	}
+	return p.Claim + " (auth:SIMPLE)"
 }
 
 // Say calls Refresh.
