@@ -13,6 +13,7 @@ type workQueue struct {
 	key      string
 	lanes    [lanes]*fairqueue.Queue[*job] // each nil until it is used
 	jobs     int
+	returned uint64     // jobs that its handlers have returned from
 	idle     []*handler // the latest on top, so that the others can retire
 	handlers int        // from their start to the end of their clean-up
 	starting bool       // one of them has yet to come up

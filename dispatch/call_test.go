@@ -7,7 +7,6 @@ import (
 	"io"
 	"runtime"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -437,7 +436,7 @@ func TestStatsMatchTheTraffic(t *testing.T) {
 		_, err := labPeek.Call(r.ctx, to, 0)
 		require.Error(r, err)
 
-		synctest.Wait()
+		time.Sleep(dispatch.RecentSpan) // which leaves only the totals
 		assert.Equal(r, dispatch.Stats{Handlers: 1, Methods: []dispatch.MethodStats{
 			{Method: labWork.Signature(), Calls: 2, Refused: 1, QueueTime: time.Second, RunTime: 1500 * time.Millisecond},
 			{Method: labPeek.Signature(), Calls: 1, Failed: 1},

@@ -15,6 +15,7 @@ type completions struct {
 	dispatcher *dispatcher
 	log        zerolog.Logger
 	methods    []MethodStats        // by endpoint
+	recent     []recentCalls        // by endpoint
 	latest     time.Duration        // when a handler last returned from a job
 	kept       map[*job]func() bool // each with what stops the watch on its caller
 	repeats    repeats
@@ -30,6 +31,7 @@ func (c *completions) init(d *dispatcher) {
 	c.log = d.c.Log().Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Second})
 	c.kept = make(map[*job]func() bool)
 	c.repeats.init(d)
+	c.recent = make([]recentCalls, len(d.service.endpoints))
 	for _, e := range d.service.endpoints {
 		c.methods = append(c.methods, MethodStats{Method: e.sig})
 	}
@@ -42,6 +44,8 @@ func (c *completions) returned(j *job, r *result) {
 	m.Calls++
 	m.QueueTime += r.waited
 	m.RunTime += r.took
+	c.recent[j.endpoint.index].ran(c.latest, r.waited, r.took)
+	j.handler.queue.returned++
 	switch {
 	case j.stage == completed: // it has been answered already
 	case j.oneWay():
@@ -88,6 +92,7 @@ func (c *completions) complete(j *job, r *result) {
 }
 
 func (c *completions) countFailure(j *job, err *Error) {
+	c.recent[j.endpoint.index].ended(c.dispatcher.now, err)
 	if m := &c.methods[j.endpoint.index]; err.Outcome == NotRun {
 		m.Refused++
 	} else {

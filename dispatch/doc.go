@@ -23,6 +23,7 @@
 //	protocol.go method.go stream.go       declaring, calling and handling
 //	sender.go receiver.go                 the ends of a stream
 //	service.go instance.go stats.go       starting services, and asking after them
+//	recent.go busiest.go                  the latest calls and the busiest keys, for Stats
 //	target.go outgoing.go exchange.go     a call on its way
 //	error.go info.go follow.go            errors; what handlers and interceptors see
 //

@@ -13,10 +13,13 @@ type Stats struct {
 	Lanes    [lanes]LaneStats
 	Handlers int // live
 	Busy     int // of those, the ones with work in hand
+	Limit    int // how many calls a pool lets run at once, or 0 if the service is no pool
 	Kept     int // open streams, and replies still owed
 	Restarts int // handlers that crashed or ended themselves
 	Methods  []MethodStats
-	Work     []Work // of each busy handler, in no order
+	Work     []Work     // of each busy handler, in no order
+	Recent   Recent     // of all the methods
+	Keys     []KeyStats // the 10 busiest, in a keyed service
 }
 
 // LaneStats is what waits in one lane.
@@ -33,6 +36,7 @@ type MethodStats struct {
 	Refused uint64 // ended as NotRun
 	// QueueTime and RunTime are sums over Calls.
 	QueueTime, RunTime time.Duration
+	Recent             Recent
 }
 
 // Work is what one handler has in hand.
@@ -40,6 +44,8 @@ type Work struct {
 	Path   string        // of the handler
 	Method *Signature    // nil if it may be one of several sends
 	Age    time.Duration // to within a millisecond
+	Key    string        // in a keyed service
+	Queued int           // calls and sends that wait for that key
 }
 
 // Spec returns the service's specification, with the defaults filled in.
@@ -60,7 +66,22 @@ func (d *dispatcher) snapshot() Stats {
 		Methods: slices.Clone(d.completions.methods[:d.service.methods]),
 	}
 	for _, h := range d.batches.busy {
-		s.Work = append(s.Work, Work{h.c.Path(), methodInHand(h.batch.unsettled()), d.now - h.batch.since})
+		work := Work{Path: h.c.Path(), Method: methodInHand(h.batch.unsettled()), Age: d.now - h.batch.since}
+		if d.service.keyed {
+			work.Key, work.Queued = h.queue.key, h.queue.jobs
+		}
+		s.Work = append(s.Work, work)
+	}
+	recent := d.completions.recent[:len(s.Methods)]
+	s.Recent = summarize(d.now, recent)
+	for i := range recent {
+		s.Methods[i].Recent = summarize(d.now, recent[i:i+1])
+	}
+	if !d.service.stateful {
+		s.Limit = d.service.spec.Handlers
+	}
+	if d.service.keyed {
+		s.Keys = busiestKeys(d)
 	}
 	return s
 }
