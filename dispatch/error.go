@@ -55,11 +55,25 @@ const (
 	Unauthenticated
 	Denied
 	Internal // a crash, or a result that could not be carried
+
+	// The rest are gRPC's other codes, for handlers to wrap. The library itself never
+	// sets one, and does not retry a call that has one.
+
+	NotFound
+	AlreadyExists
+	FailedPrecondition // the state does not allow it, so a repeat is of no use until that changes
+	Aborted            // a conflict, such as of transactions: start again from the read
+	OutOfRange
+	Unimplemented
+	ResourceExhausted // such as a quota; for a passing load, use Overloaded
+	DataLoss
 )
 
 var codeNames = [...]string{
 	"", "application error", "canceled", "deadline exceeded", "invalid", "unknown service", "unknown method",
 	"unknown version", "too large", "overloaded", "unavailable", "unauthenticated", "denied", "internal error",
+	"not found", "already exists", "failed precondition", "aborted", "out of range", "unimplemented",
+	"resource exhausted", "data loss",
 }
 
 func (c Code) Error() string {

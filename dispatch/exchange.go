@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+
+	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
 // exchange is a Call and its typed values, in one allocation.
@@ -12,6 +14,8 @@ type exchange[Req, Res any] struct {
 	of   *declaration[Req, Res]
 	req  Req
 	res  Res
+	// first takes the place of res once an interceptor could have copied the call.
+	first chan *Res
 }
 
 // check returns why no call can be made, or nil.
@@ -70,9 +74,8 @@ func (x *exchange[Req, Res]) do(ctx context.Context, target Target) error {
 	return e
 }
 
-func (x *exchange[Req, Res]) size() int         { return x.of.req.Size(x.req) }
-func (x *exchange[Req, Res]) request() any      { return &x.req }
-func (x *exchange[Req, Res]) respond(value any) { x.res, _ = value.(Res) }
+func (x *exchange[Req, Res]) size() int    { return x.of.req.Size(x.req) }
+func (x *exchange[Req, Res]) request() any { return &x.req }
 
 func (x *exchange[Req, Res]) encode(buf []byte) ([]byte, error) {
 	if x.of.sig.Shape == TwoWay {
@@ -81,7 +84,36 @@ func (x *exchange[Req, Res]) encode(buf []byte) ([]byte, error) {
 	return x.of.req.Append(buf, x.req)
 }
 
-func (x *exchange[Req, Res]) decode(body []byte) (err error) {
-	x.res, err = x.of.res.Decode(body)
+func (x *exchange[Req, Res]) decode(body []byte) error {
+	res, err := x.of.res.Decode(body)
+	if err == nil {
+		x.keep(res)
+	}
 	return err
+}
+
+func (x *exchange[Req, Res]) respond(value any) {
+	res, _ := value.(Res)
+	x.keep(res)
+}
+
+func (x *exchange[Req, Res]) share() {
+	if x.first == nil {
+		x.first = make(chan *Res, 1)
+	}
+}
+
+func (x *exchange[Req, Res]) keep(res Res) {
+	if x.first == nil {
+		x.res = res
+	} else {
+		chans.Offer(x.first, new(res))
+	}
+}
+
+func (x *exchange[Req, Res]) response() Res {
+	if res, ok := chans.Poll(x.first); ok {
+		return *res
+	}
+	return x.res
 }

@@ -40,7 +40,7 @@ func (m Method[Req, Res]) Call(ctx context.Context, target Target, req Req) (res
 	if err := x.await(ctx, target); err != nil {
 		return res, err
 	}
-	return x.res, nil
+	return x.response(), nil
 }
 
 // Send queues a one-way call, and waits while the receiver is behind. After a nil

@@ -42,6 +42,7 @@ type payload interface {
 	decode(body []byte) error
 	request() any // a *Req
 	respond(value any)
+	share() // lets copies of the call run at once
 }
 
 // SetHeader adds a header to this call alone.
@@ -85,6 +86,10 @@ type Letter struct {
 
 // Intercept returns a Target that passes each call to f, which may change it,
 // refuse it, or give it to next.
+//
+// f may also give next several copies of a call at once, as in hedging, and return while
+// some still run. The caller gets the response that came first. A send, or the opening
+// of a stream, must not be in two places at once.
 func Intercept(next Target, f func(ctx context.Context, call *Call, next Target) error) Target {
 	return intercepted{next, f}
 }
@@ -94,7 +99,12 @@ type intercepted struct {
 	f    func(context.Context, *Call, Target) error
 }
 
-func (t intercepted) Do(ctx context.Context, call *Call) error { return t.f(ctx, call, t.next) }
+func (t intercepted) Do(ctx context.Context, call *Call) error {
+	if call.payload != nil && !call.OneWay && call.stream == nil {
+		call.payload.share()
+	}
+	return t.f(ctx, call, t.next)
+}
 
 // Named addresses the service with that Spec.Name, where a server has several
 // of one protocol. Where Named is nested, the outermost wins.

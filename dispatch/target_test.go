@@ -2,7 +2,10 @@ package dispatch_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -63,5 +66,57 @@ func TestASendGivenToAnotherTargetHasTheSameBody(t *testing.T) {
 			return right.Do(ctx, call)
 		}), text))
 		assert.Equal(r, "first", <-seen)
+	})
+}
+
+func TestCopiesOfACallMayRunAtOnceAndTheFirstResponseStands(t *testing.T) {
+	nearAndFar(t, func(r *rig) {
+		where := dispatch.NewMethod[int, []string](lab, "where", dispatch.Idempotent)
+		_, to := r.pool(dispatch.Spec{}, where.Handle(func(ctx context.Context, _ int) ([]string, error) {
+			key := dispatch.InfoOf(ctx).Key
+			pause, err := time.ParseDuration(key)
+			time.Sleep(pause)
+			return []string{key}, err
+		}))
+		ended := make(chan error, 3)
+		hedged := func(awaited int) dispatch.Target {
+			return dispatch.Intercept(to, func(ctx context.Context, call *dispatch.Call, next dispatch.Target) (err error) {
+				for _, key := range []string{"2s", "1s", "2000ms"} {
+					attempt := *call
+					go func() { ended <- dispatch.Key(next, key).Do(ctx, &attempt) }()
+				}
+				for range awaited {
+					err = <-ended
+				}
+				return err
+			})
+		}
+		for _, awaited := range []int{3, 1} {
+			got, err := where.Call(r.within(time.Minute), hedged(awaited), 0)
+			require.NoError(r, err)
+			assert.Equal(r, []string{"1s"}, got)
+		}
+		assert.NoError(r, errors.Join(<-ended, <-ended))
+	})
+}
+
+func TestAHandlerCanFailWithEachOfGRPCsOtherCodes(t *testing.T) {
+	nearAndFar(t, func(r *rig) {
+		runs := 0
+		fail := dispatch.NewMethod[uint8, int](lab, "fail", dispatch.Idempotent)
+		_, to := r.single(dispatch.Spec{}, fail.Handle(func(_ context.Context, code uint8) (int, error) {
+			runs++
+			return 0, fmt.Errorf("%w: order 7", dispatch.Code(code))
+		}))
+		names := map[uint8]string{
+			14: "not found", 15: "already exists", 16: "failed precondition", 17: "aborted",
+			18: "out of range", 19: "unimplemented", 20: "resource exhausted", 21: "data loss",
+		}
+		for code, name := range names {
+			_, err := fail.Call(r.ctx, to, code)
+			r.fails(err, dispatch.Code(code), dispatch.Failed)
+			assert.EqualError(r, err, name+": order 7")
+		}
+		assert.Equal(r, len(names), runs, "none is retried")
 	})
 }

@@ -129,7 +129,7 @@ func statusOf(err error) string {
 		return "OK"
 	}
 	code := bridge.Flatten(err, dispatch.Application, dispatch.Unknown).Code
-	if code < dispatch.Application || code > dispatch.Internal { // a peer made it up
+	if code < dispatch.Application || code > dispatch.DataLoss { // a peer made it up
 		return "_OTHER"
 	}
 	return strings.ToUpper(strings.ReplaceAll(code.Error(), " ", "_"))

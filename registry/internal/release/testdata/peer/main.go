@@ -49,6 +49,7 @@ var (
 	echo   = dispatch.NewMethod[[]byte, []byte](shop, "echo", dispatch.Idempotent)
 	order  = dispatch.NewMethod[Order, Order](shop, "order", dispatch.AtMostOnce)
 	refuse = dispatch.NewMethod[int, int](shop, "refuse")
+	fail   = dispatch.NewMethod[uint8, int](shop, "fail", dispatch.Idempotent)
 	count  = dispatch.NewStream[int, []byte](shop, "count")
 	mirror = dispatch.NewDuplex[[]byte, []byte](shop, "mirror")
 	next   = dispatch.NewMethod[int, int](dispatch.Protocol{Name: "Sequence", Version: 1}, "next")
@@ -74,6 +75,9 @@ func serve(ctx context.Context, sys *actor.System) {
 		echo.Handle(func(_ context.Context, b []byte) ([]byte, error) { return b, nil }),
 		order.Handle(func(_ context.Context, o Order) (Order, error) { return o, nil }),
 		refuse.Handle(func(_ context.Context, n int) (int, error) { return 0, Shortage{n} }),
+		fail.Handle(func(_ context.Context, code uint8) (int, error) {
+			return 0, fmt.Errorf("%w: %w", dispatch.Code(code), Shortage{7})
+		}),
 		count.Handle(func(ctx context.Context, n int, out *dispatch.Sender[[]byte]) (err error) {
 			for i := 0; i < n && err == nil; i++ {
 				err = out.Send(ctx, item(i))
@@ -137,6 +141,10 @@ func check(ctx context.Context, to dispatch.Target) {
 	_, err := refuse.Call(ctx, to, 3)
 	shortage, _ := errors.AsType[Shortage](err)
 	expect(shortage.Missing == 3 && dispatch.OutcomeOf(err) == dispatch.Failed, "a declared error came back as %v", err)
+	const notFound = 14 // which the first release has no name for
+	_, err = fail.Call(ctx, to, notFound)
+	expect(errors.Is(err, dispatch.Code(notFound)) && errors.Is(err, Shortage{}) && dispatch.OutcomeOf(err) == dispatch.Failed &&
+		strings.HasSuffix(err.Error(), ": 7 are missing"), "a newer code came back as %v", err)
 	_, err = dispatch.NewMethod[int, int](shop, "absent").Call(ctx, to, 0)
 	expect(errors.Is(err, dispatch.UnknownMethod) && dispatch.OutcomeOf(err) == dispatch.NotRun, "an unknown method gave %v", err)
 
