@@ -87,9 +87,6 @@ func serve(parent actor.Parent, listener net.Listener, cfg ServerConfig, service
 	if cfg.needsPlaintext() && !socket.IsLocal(listener.Addr()) {
 		return nil, socket.PlaintextError(listener.Addr(), "ServerConfig")
 	}
-	if len(services) == 0 {
-		return nil, errors.New("conn: a server needs at least one service")
-	}
 	s, err := server.Start(parent, server.Config(cfg), services, listener, relisten)
 	if err != nil {
 		return nil, err
@@ -99,3 +96,12 @@ func serve(parent actor.Parent, listener net.Listener, cfg ServerConfig, service
 
 // Addr returns the address that the server listens on.
 func (s *Server) Addr() net.Addr { return s.server.Addr() }
+
+// Add offers more services, also on the connections that are open. It adds none if they
+// cannot be offered together with the others. A service that has ended makes way for a
+// new one of its protocol.
+func (s *Server) Add(services ...*dispatch.Service) error { return s.server.Add(services) }
+
+// Remove stops offering services, and does not stop them. What they have admitted runs
+// on, and later requests are refused as UnknownService. It removes none if one is not on offer.
+func (s *Server) Remove(services ...*dispatch.Service) error { return s.server.Remove(services) }

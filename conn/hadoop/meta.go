@@ -46,7 +46,7 @@ func (m meta) answer(r *codec.Route, request []byte) ([]byte, *codec.Fault) {
 
 	fields := javarpc.Read(request)
 	class, engine := string(fields.Find(1).Bytes), string(fields.Find(2).Bytes)
-	for _, e := range m.offered.Endpoints() {
+	for _, e := range m.offered.Latest().Endpoints() {
 		if name := e.Signature().Protocol.Name; cmp.Or(m.interfaces[name], name) == class {
 			return answer(name, engine), nil
 		}
@@ -57,7 +57,7 @@ func (m meta) answer(r *codec.Route, request []byte) ([]byte, *codec.Fault) {
 // methods returns the fingerprints of a protocol's methods on one engine, by version.
 func (m meta) methods(protocol, engine string) map[int][]int32 {
 	versions := make(map[int][]int32)
-	for _, e := range m.offered.Endpoints() {
+	for _, e := range m.offered.Latest().Endpoints() {
 		s := e.Signature()
 		if s.Protocol.Name == protocol && s.Shape == dispatch.Unary && engine != "" && engines[s.RequestCodec] == engine {
 			versions[s.Protocol.Version] = append(versions[s.Protocol.Version], fingerprint(s))

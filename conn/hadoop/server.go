@@ -82,7 +82,7 @@ func (s *serverSession) Decode(data []byte, size int, f *codec.Frame) (int, erro
 }
 
 func (s *serverSession) atMostOnce(r *codec.Route) bool {
-	e, err := s.meta.offered.Find(*r)
+	e, err := s.meta.offered.Latest().Find(*r)
 	return err == nil && e.Signature().AtMostOnce
 }
 

@@ -22,18 +22,30 @@ const (
 
 type serverSession struct {
 	service string
-	version int               // the highest on offer
-	codecs  map[string]string // by method
 	headers map[string]string // of each call; nil if the client takes no cell blocks
 
-	routes javarpc.Routes // only the reader touches it
+	// Only the reader touches these.
+	offered *bridge.Table
+	version int               // the highest on offer
+	codecs  map[string]string // by method
+	routes  javarpc.Routes
 }
 
 func newServerSession(offered *bridge.Table, h connectionHeader) *serverSession {
-	s := &serverSession{service: h.service, version: math.MinInt, codecs: make(map[string]string), routes: javarpc.Routes{}}
+	s := &serverSession{service: h.service}
+	if h.cellCodec != "" {
+		s.headers = map[string]string{CellCodecHeader: h.cellCodec}
+	}
+	s.offer(offered)
+	return s
+}
+
+// offer starts afresh with the services of a table.
+func (s *serverSession) offer(offered *bridge.Table) {
+	s.offered, s.version, s.codecs, s.routes = offered, math.MinInt, make(map[string]string), javarpc.Routes{}
 	for _, e := range offered.Endpoints() {
 		sig := e.Signature()
-		if sig.Protocol.Name != h.service || sig.Protocol.Version < s.version {
+		if sig.Protocol.Name != s.service || sig.Protocol.Version < s.version {
 			continue
 		}
 		if sig.Protocol.Version > s.version {
@@ -41,10 +53,6 @@ func newServerSession(offered *bridge.Table, h connectionHeader) *serverSession 
 		}
 		s.version, s.codecs[sig.Name] = sig.Protocol.Version, sig.RequestCodec
 	}
-	if h.cellCodec != "" {
-		s.headers = map[string]string{CellCodecHeader: h.cellCodec}
-	}
-	return s
 }
 
 func (*serverSession) Features() wire.Features { return 0 }
@@ -107,6 +115,9 @@ func (s *serverSession) Decode(data []byte, size int, f *codec.Frame) (int, erro
 }
 
 func (s *serverSession) route(method []byte) *codec.Route {
+	if latest := s.offered.Latest(); latest != s.offered {
+		s.offer(latest)
+	}
 	if r := s.routes[string(method)]; r != nil {
 		return r
 	}

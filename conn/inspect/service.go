@@ -14,8 +14,8 @@ import (
 // protocols takes its place.
 var (
 	// Check takes the name of a protocol or a service, or "" for all of a server's.
-	// It fails as Unavailable if one of them has stopped or is stopping, and as
-	// UnknownService if there is none. It answers any peer, in the priority lane.
+	// It fails as Unavailable unless one of them is running, and as UnknownService
+	// for a name that is not on offer. It answers any peer, in the priority lane.
 	Check = dispatch.NewMethod[string, struct{}](protocol("Health"), "check", dispatch.Idempotent, dispatch.Priority)
 	// Describe lists a server's methods and the shapes of their messages.
 	Describe = dispatch.NewMethod[struct{}, []Signature](protocol("Reflection"), "describe", dispatch.Idempotent)
@@ -47,9 +47,11 @@ func Serve(parent actor.Parent, offered *bridge.Table, allow func(dispatch.Peer)
 	}
 	spec := dispatch.Spec{Name: "inspect", Handlers: 4, Queue: 1024, Interceptors: []dispatch.Interceptor{guard}}
 	service, err := dispatch.Pool(parent, spec,
-		Check.Handle(func(_ context.Context, name string) (struct{}, error) { return struct{}{}, check(offered, name) }),
-		Describe.Handle(func(context.Context, struct{}) ([]Signature, error) { return describe(offered), nil }),
-		Schema.Handle(func(_ context.Context, name string) ([]byte, error) { return schemaByName(offered, name) }),
+		Check.Handle(func(_ context.Context, name string) (struct{}, error) {
+			return struct{}{}, check(offered.Latest(), name)
+		}),
+		Describe.Handle(func(context.Context, struct{}) ([]Signature, error) { return describe(offered.Latest()), nil }),
+		Schema.Handle(func(_ context.Context, name string) ([]byte, error) { return schemaByName(offered.Latest(), name) }),
 		Look.Handle(func(ctx context.Context, q Query) (Snapshot, error) { return Take(ctx, parent, q) }),
 	)
 	if err == nil {
@@ -63,14 +65,17 @@ func check(offered *bridge.Table, name string) error {
 	for _, e := range offered.Endpoints() {
 		// Each protocol of a service has one built-in stream, which needs no key.
 		if e.Builtin() && (name == "" || name == e.Signature().Protocol.Name || name == e.Service().Spec().Name) {
-			if e.Check(codec.Open, "") != nil {
-				return fmt.Errorf("%w: %s has stopped, or is stopping", dispatch.Unavailable, e.Signature().Protocol.Name)
+			if e.Check(codec.Open, "") == nil {
+				return nil
 			}
 			found = true
 		}
 	}
-	if !found {
-		return fmt.Errorf("%w: no protocol or service %.100q here", dispatch.UnknownService, name)
+	switch {
+	case name == "":
+		return fmt.Errorf("%w: no service is running here", dispatch.Unavailable)
+	case found:
+		return fmt.Errorf("%w: %s has stopped, or is stopping", dispatch.Unavailable, name)
 	}
-	return nil
+	return fmt.Errorf("%w: no protocol or service %.100q here", dispatch.UnknownService, name)
 }

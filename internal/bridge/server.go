@@ -1,12 +1,15 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/chans"
 	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
@@ -23,9 +26,13 @@ type Endpoint interface {
 	Info(f *codec.Frame, peer dispatch.Peer) dispatch.Info
 }
 
-// Table is what a server offers. It never changes, so any goroutine may use it.
+// Table is what a server offers at one time. It never changes, so any goroutine may use it.
 type Table struct {
-	routes *transport.Table[Endpoint]
+	routes   *transport.Table[Endpoint]
+	versions map[string][]int // by protocol
+
+	replaced <-chan struct{}
+	latest   func() *Table
 }
 
 // NewTable returns the table of services, or says why they cannot be offered.
@@ -47,8 +54,32 @@ func NewTable(services ...*dispatch.Service) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Table{routes}, nil
+	versions := make(map[string][]int)
+	for _, e := range all {
+		p := e.Signature().Protocol
+		if at, found := slices.BinarySearch(versions[p.Name], p.Version); !found {
+			versions[p.Name] = slices.Insert(versions[p.Name], at, p.Version)
+		}
+	}
+	return &Table{routes: routes, versions: versions}, nil
 }
+
+// Follow, called before the table is shared, has Latest ask latest once replaced is
+// closed. latest may return nil.
+func (t *Table) Follow(replaced <-chan struct{}, latest func() *Table) {
+	t.replaced, t.latest = replaced, latest
+}
+
+// Latest returns what the server offers now. That costs next to nothing if it is t.
+func (t *Table) Latest() *Table {
+	if !chans.IsClosed(t.replaced) {
+		return t
+	}
+	return cmp.Or(t.latest(), t)
+}
+
+// Versions returns those of a protocol, lowest first. Do not change the slice.
+func (t *Table) Versions(protocol string) []int { return t.versions[protocol] }
 
 // Endpoints returns all that the table holds. Do not change the slice.
 func (t *Table) Endpoints() []Endpoint { return t.routes.Endpoints() }

@@ -192,7 +192,6 @@ func TestMissingOrWrongConfigurationIsRefused(t *testing.T) {
 	const free = "127.0.0.1:0"
 	taken := k.listen(free, conn.ServerConfig{}).Addr().String()
 	require.ErrorContains(t, listen(taken, conn.ServerConfig{}, k.services...), taken)
-	require.ErrorContains(t, listen(free, conn.ServerConfig{}), "at least one service")
 	require.ErrorContains(t, listen(free, conn.ServerConfig{}, nil), "nil")
 	require.ErrorContains(t, listen(free, conn.ServerConfig{}, k.services[0], k.services[0]), "twice")
 	require.ErrorContains(t, listen(free, conn.ServerConfig{Idle: -time.Second}, k.services...), "negative")

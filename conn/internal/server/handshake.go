@@ -32,6 +32,7 @@ type handshake struct {
 	conn   socket.Conn
 	peer   dispatch.Peer
 	record *record
+	table  *bridge.Table // as of the last request
 	// account is nil until the peer is accepted.
 	account *flow.Account
 }
@@ -82,7 +83,11 @@ func (h *handshake) negotiate(ctx context.Context, in *socket.Input) (err error)
 	if i < 0 {
 		return turnAway(c.Stream, first, fmt.Sprintf("this server speaks no format that opens with %q", first))
 	}
-	c.Session, err = s.cfg.Wires[i].Accept(opening, s.table, func(theirs codec.Hello) codec.Hello { return h.answer(ctx, theirs) })
+	h.table = s.latestTable()
+	if h.table == nil {
+		return net.ErrClosed
+	}
+	c.Session, err = s.cfg.Wires[i].Accept(opening, h.table, func(theirs codec.Hello) codec.Hello { return h.answer(ctx, theirs) })
 	return err
 }
 

@@ -42,13 +42,10 @@ func (p *readerPolicy) Resolve(f *socket.Inbound) {
 	case f.Route == nil:
 		f.Refusal = dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "the request names no method")
 		return
-	case f.Route != p.route:
-		e, err := p.server.find(*f.Route)
-		if err != nil {
-			f.Refusal = err
-			return
-		}
-		p.route, p.endpoint = f.Route, e
+	}
+	if err := p.locate(f.Route); err != nil {
+		f.Refusal = err
+		return
 	}
 	f.Endpoint, f.Granted = p.endpoint, p.endpoint.Signature().Lane
 	if cfg := &p.server.cfg; cfg.Authorize != nil || cfg.Lane != nil {
@@ -60,6 +57,21 @@ func (p *readerPolicy) Resolve(f *socket.Inbound) {
 	if f.Refusal == nil && f.Flags&codec.Replay != 0 {
 		f.Refusal = unrepeatable(f)
 	}
+}
+
+// locate sets the endpoint that a route leads to now.
+func (p *readerPolicy) locate(route *codec.Route) *dispatch.Error {
+	if latest := p.table.Latest(); latest != p.table {
+		p.table, p.route = latest, nil
+	}
+	if route == p.route {
+		return nil
+	}
+	e, err := p.server.find(p.table, *route)
+	if err == nil {
+		p.route, p.endpoint = route, e
+	}
+	return err
 }
 
 func (p *readerPolicy) runHooks(f *socket.Inbound) {

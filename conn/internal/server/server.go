@@ -1,6 +1,7 @@
 // Package server is the actors of a conn.Server. In the order that a request meets them:
 //
 //	server.go listener.go       starting, and accepting sockets
+//	catalog.go                  the services on offer
 //	handshake.go resolve.go     on the reader: the handshake, then a look at each request
 //	connection.go requests.go   the actor for one socket, and its requests in flight
 //	account.go budget.go        the bytes that those hold
@@ -15,6 +16,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -53,7 +55,7 @@ type Server struct {
 	// All fixed once the listener has started.
 	cfg         Config
 	addr        net.Addr
-	table       *bridge.Table
+	catalog     actor.Ref[catalogMessage]
 	builtin     *bridge.Table // health, reflection and the snapshot
 	buffers     socket.Buffers
 	slots       chan struct{} // a token for each open socket
@@ -69,13 +71,13 @@ type Server struct {
 // Start starts a server on listener. relisten opens its address again after a
 // restart; without it, the server is not restarted.
 func Start(parent actor.Parent, cfg Config, services []*dispatch.Service, listener net.Listener, relisten func() (net.Listener, error)) (*Server, error) {
-	table, err := bridge.NewTable(services...)
-	if err != nil {
-		return nil, err
-	}
 	s := &Server{
-		cfg: cfg, addr: listener.Addr(), table: table, buffers: socket.NewBuffers(1024),
+		cfg: cfg, addr: listener.Addr(), buffers: socket.NewBuffers(1024),
 		slots: make(chan struct{}, cfg.MaxConnections), sampler: &zerolog.BurstSampler{Burst: 10, Period: time.Second},
+	}
+	offered := &catalog{server: s}
+	if err := offered.offer(slices.Clone(services)); err != nil {
+		return nil, err
 	}
 	spec := actor.Spec{Name: fmt.Sprintf("server %v#", s.addr)}
 	if relisten == nil {
@@ -86,7 +88,7 @@ func Start(parent actor.Parent, cfg Config, services []*dispatch.Service, listen
 		return nil, err
 	}
 	s.Handle = root.Handle
-	if err := s.startChildren(root, listener, relisten); err != nil {
+	if err := s.startChildren(root, offered, listener, relisten); err != nil {
 		socket.Dismiss(root.Handle)
 		return nil, err
 	}
@@ -95,8 +97,12 @@ func Start(parent actor.Parent, cfg Config, services []*dispatch.Service, listen
 }
 
 // startChildren starts each after those that it needs, so that it stops before them.
-func (s *Server) startChildren(root actor.Parent, listener net.Listener, relisten func() (net.Listener, error)) (err error) {
-	if s.builtin, err = s.startBuiltin(root); err != nil {
+func (s *Server) startChildren(root actor.Parent, offered *catalog, listener net.Listener, relisten func() (net.Listener, error)) (err error) {
+	table := offered.table
+	if s.catalog, err = startCatalog(root, offered); err != nil {
+		return err
+	}
+	if s.builtin, err = s.startBuiltin(root, table); err != nil {
 		return err
 	}
 	if s.budget, err = startBudget(root, s.cfg.Budget); err != nil {
@@ -117,8 +123,8 @@ func (s *Server) startChildren(root actor.Parent, listener net.Listener, reliste
 
 // startBuiltin starts health, reflection and the snapshot. They have a table of
 // their own, so that an error which lists a server's services names only the user's.
-func (s *Server) startBuiltin(root actor.Parent) (*bridge.Table, error) {
-	service, err := inspect.Serve(root, s.table, s.cfg.Inspect)
+func (s *Server) startBuiltin(root actor.Parent, offered *bridge.Table) (*bridge.Table, error) {
+	service, err := inspect.Serve(root, offered, s.cfg.Inspect)
 	if err != nil {
 		return nil, err
 	}
@@ -127,8 +133,8 @@ func (s *Server) startBuiltin(root actor.Parent) (*bridge.Table, error) {
 
 // find prefers the user's services. A built-in method ignores the service's name,
 // so a Named target can be checked.
-func (s *Server) find(r codec.Route) (bridge.Endpoint, *dispatch.Error) {
-	e, err := s.table.Find(r)
+func (s *Server) find(offered *bridge.Table, r codec.Route) (bridge.Endpoint, *dispatch.Error) {
+	e, err := offered.Find(r)
 	if err != nil && err.Code == dispatch.UnknownService {
 		r.Service = ""
 		if e, err := s.builtin.Find(r); err == nil || err.Code != dispatch.UnknownService {

@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -98,10 +97,10 @@ func (s *Server) report(ctx context.Context) (inspect.Server, error) {
 		Requests: stats.Requests, Refused: stats.Refused, Denied: stats.Denied, Culled: stats.Culled,
 		BytesIn: stats.BytesIn, BytesOut: stats.BytesOut,
 	}
-	for _, e := range s.table.Endpoints() {
-		r.Services = append(r.Services, e.Service().Path())
+	services, _ := askCatalog(ctx, s, func(c *catalog) []*dispatch.Service { return c.services }) // if it fails, so has Stats
+	for _, service := range services {
+		r.Services = append(r.Services, service.Path())
 	}
-	r.Services = slices.Compact(r.Services)
 	for _, c := range stats.Connections {
 		r.InFlight += c.InFlight
 		r.Unwritten += c.Unwritten
