@@ -104,6 +104,7 @@ func (bs *batches) fill(h *handler, lane Lane) bool {
 	}
 	for work := time.Duration(0); j != nil; j = d.admission.next(h.queue, lane) {
 		j.stage, j.inBatch, j.handler = running, true, h
+		j.expectedReply = d.replySizes.expect(j)
 		bs.watchDeadline(j)
 		h.batch.jobs = append(h.batch.jobs, j)
 		work += bs.costs[j.endpoint.index]

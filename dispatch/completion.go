@@ -56,6 +56,7 @@ func (c *completions) returned(j *job, r *result) {
 	case r.err == nil && j.route().mode != unary:
 		c.keep(j)
 	default:
+		j.dropBody() // if it was never decoded
 		r.err = c.dispatcher.shutdown.explain(r.err)
 		c.complete(j, r)
 	}
@@ -85,7 +86,10 @@ func (c *completions) complete(j *job, r *result) {
 	switch {
 	case j.oneWay():
 		c.completeSend(j, r.err)
-	case remembered(j):
+	case j.remote != nil && j.stream() == nil:
+		c.dispatcher.replySizes.learn(j, r)
+	}
+	if remembered(j) {
 		c.repeats.record(j, r)
 	}
 	c.replies.add(j, r)

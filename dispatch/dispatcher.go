@@ -30,6 +30,7 @@ type dispatcher struct {
 	backlog     backlog
 	batches     batches
 	completions completions
+	replySizes  replySizes
 	handlers    handlerSet
 	scheduler   scheduler
 	shutdown    shutdown
@@ -58,6 +59,7 @@ func startDispatcher(s *Service, c *actor.Context[event]) (func(context.Context)
 	}
 	d.batches.init(d) // a service actor's methods are known only now
 	d.completions.init(d)
+	d.replySizes.init(d)
 	d.shutdown.init(d)
 	s.permits.refill()
 

@@ -40,6 +40,7 @@
 //	backlog.go                            where it waits
 //	batch.go                              to a handler and back
 //	handler.go invoke.go route.go turn.go what runs user code
+//	reservation.go                        memory for the request and its reply
 //	completion.go                         back to its caller
 //
 // The dispatcher's handlers, and its end:

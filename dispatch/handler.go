@@ -173,10 +173,13 @@ func (h *handler) runBatch(b *batch) {
 }
 
 func (h *handler) runJob(j *job, r *result, now time.Duration) {
-	switch {
-	case j.abandoned(now):
-		j.dropBody()
+	if j.abandoned(now) {
 		r.err = contextError(j.life.Context, NotRun)
+	} else {
+		r.err = j.reserve(r)
+	}
+	switch {
+	case r.err != nil:
 	case j.route().mode == streaming:
 		h.detach(j, r)
 	default:

@@ -19,12 +19,13 @@ type job struct {
 	lane     Lane
 
 	// The dispatcher owns these. The handler reads them while it has the job.
-	stage    stage
-	inBatch  bool // a handler has it, and its function has not been seen to return
-	alone    bool // it was recalled from a batch, and joins no other
-	admitted time.Duration
-	flow     *fairqueue.Flow[*job]
-	handler  *handler
+	stage         stage
+	inBatch       bool  // a handler has it, and its function has not been seen to return
+	alone         bool  // it was recalled from a batch, and joins no other
+	expectedReply int32 // bytes to reserve, or unknownSize
+	admitted      time.Duration
+	flow          *fairqueue.Flow[*job]
+	handler       *handler
 
 	followed *followed // the handler sets it before it hands out a way to answer
 }
@@ -135,6 +136,7 @@ type result struct {
 	value   any    // in process
 	err     *Error
 	started bool // the method's own function was called
+	trial   bool // it ran before the size of its method's replies was known
 	waited  time.Duration
 	took    time.Duration
 }

@@ -33,8 +33,9 @@ type Signature struct {
 	// RequestCodec and ResponseCodec name their encodings.
 	RequestCodec, ResponseCodec string
 
-	route    codec.Route
-	unusable error // why it cannot cross a wire
+	route       codec.Route
+	decodedSize func(request []byte) int
+	unusable    error // why it cannot cross a wire
 }
 
 func (s *Signature) String() string { return s.Protocol.Name + "." + s.Name }
@@ -117,7 +118,8 @@ func declare[Req, Res any](p Protocol, name string, shape Shape, options []Optio
 		Protocol: p, Name: name, Shape: shape,
 		Request: reflect.TypeFor[Req](), Response: reflect.TypeFor[Res](),
 		RequestCodec: req.Name(), ResponseCodec: res.Name(),
-		route: codec.Route{Protocol: p.Name, Version: p.Version, Method: name, Codec: req.Name()},
+		route:       codec.Route{Protocol: p.Name, Version: p.Version, Method: name, Codec: req.Name()},
+		decodedSize: req.DecodedSize,
 	}
 	if res.Name() != req.Name() {
 		sig.route.Codec += "/" + res.Name()

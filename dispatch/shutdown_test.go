@@ -115,6 +115,7 @@ type wire struct {
 	service   *dispatch.Service
 	endpoint  bridge.Endpoint
 	completed chan *transport.Request
+	reserve   func(context.Context) error
 }
 
 func (r *rig) wire(s *dispatch.Service) *wire {
@@ -126,6 +127,13 @@ func (r *rig) wire(s *dispatch.Service) *wire {
 }
 
 func (w *wire) Buffer(int) []byte { return nil }
+
+func (w *wire) Reserve(ctx context.Context, _ string, _ int) error {
+	if w.reserve == nil {
+		return nil
+	}
+	return w.reserve(ctx)
+}
 
 func (w *wire) Complete(requests transport.Requests) {
 	for r := requests.Pop(); r != nil; r = requests.Pop() {

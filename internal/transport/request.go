@@ -21,9 +21,10 @@ type Request struct {
 	Notice Notice
 
 	// The service owns these until it completes the request.
-	Body  []byte
-	Reply []byte
-	Fault *codec.Fault
+	Body     []byte
+	Reserved int // by Reserve
+	Reply    []byte
+	Fault    *codec.Fault
 
 	route     *codec.Route
 	askedLane uint8

@@ -26,6 +26,9 @@ type Outlet interface {
 // Sink is a service's way back to a server's connection.
 type Sink interface {
 	Outlet
+	// Reserve waits until the server's budget has bytes for a service, which is named by
+	// its path. It is for handlers, and they call it through Request.Reserve.
+	Reserve(ctx context.Context, service string, bytes int) error
 	// Complete takes back requests that have ended.
 	Complete(Requests)
 }
@@ -81,6 +84,16 @@ func (s *Session) Notice(writable bool) *Request {
 		return &Request{Session: s, Notice: Writable}
 	}
 	return &Request{Session: s, Notice: Unwritable}
+}
+
+// Reserve waits until there is memory for the decoded request and its reply. The
+// connection frees it when the request completes.
+func (r *Request) Reserve(ctx context.Context, service string, bytes int) error {
+	err := r.Session.Sink.Reserve(ctx, service, bytes)
+	if err == nil {
+		r.Reserved = bytes
+	}
+	return err
 }
 
 // Finish frees a completed request, and sets f to what the peer is owed: a Reply,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/conn/internal/flow"
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/internal/bridge"
@@ -45,11 +46,18 @@ type completed struct{ requests transport.Requests }
 // link is a connection as its services see it.
 type link struct {
 	*socket.Outlet
-	owner socket.Owner
+	owner   socket.Owner
+	budget  budget
+	account *flow.Account
 }
 
 // Complete implements transport.Sink.
 func (l *link) Complete(requests transport.Requests) { socket.Tell(l.owner, completed{requests}) }
+
+// Reserve implements transport.Sink.
+func (l *link) Reserve(ctx context.Context, service string, bytes int) error {
+	return l.budget.await(ctx, l.account, flow.Use{Service: service, Purpose: flow.Replies}, bytes)
+}
 
 func (s *Server) startConnection(raw net.Conn) error {
 	spec := actor.Spec{Name: "connection#", Mailbox: 16, Restart: actor.Temporary, Children: actor.Policy{Strategy: actor.Dynamic}}
@@ -135,7 +143,7 @@ func (n *connection) onOpened(c socket.Conn) {
 		return
 	}
 	n.active, n.account.id = n.Now, n.handshake.account
-	session := bridge.NewSession(&link{n.outlet, n.C.Self()}, n.handshake.peer, c.Theirs.Client)
+	session := bridge.NewSession(&link{n.outlet, n.C.Self(), n.server.budget, n.handshake.account}, n.handshake.peer, c.Theirs.Client)
 	if r, ok := c.Session.(wire.Refuser); ok {
 		session.Refusal = r.Refusal
 	}

@@ -154,6 +154,9 @@ func (r *requests) finish(request *transport.Request) {
 	n.active = n.Now
 	held := n.account.of(bridge.ServiceOf(request))
 	n.account.add(&held.requests, -request.Cost, 0)
+	if request.Reserved > 0 { // the lease now covers the reply, and what is left of it goes back
+		n.account.add(&held.replies, 0, request.Reserved)
+	}
 
 	var f codec.Frame
 	request.Finish(&f)
