@@ -35,7 +35,9 @@ var libraries = []library{protoLibrary, channelLibrary}
 
 type localWorkload func(context.Context, *harness.Round, library) error
 
-func localEntries(work localWorkload) []harness.Entry {
+func localEntries(work localWorkload) []harness.Entry { return entriesOf(libraries, work) }
+
+func entriesOf(libraries []library, work localWorkload) []harness.Entry {
 	var entries []harness.Entry
 	for _, l := range libraries {
 		entries = append(entries, harness.Entry{Peer: l.name, Floor: l.floor, Run: func(r *harness.Round) error {

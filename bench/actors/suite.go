@@ -38,6 +38,22 @@ func suite() []harness.Workload {
 			Entries: localEntries(ask), Targets: faster(5, protoActor),
 		},
 		{
+			Name: "service-send", About: "Method.Send to a service actor in this process", Columns: localColumns,
+			Entries: typedEntries(spawnService, sendInPairs(1)), Targets: faster(1, protoActor),
+		},
+		{
+			Name: "key-send", About: "Method.Send to one key in this process", Columns: localColumns,
+			Entries: typedEntries(spawnKey, sendInPairs(1)), Targets: faster(0.7, protoActor),
+		},
+		{
+			Name: "service-call", About: "Method.Call to a service actor in this process", Columns: localColumns,
+			Entries: typedEntries(spawnService, ask), Targets: faster(3, protoActor),
+		},
+		{
+			Name: "key-call", About: "Method.Call to one key in this process", Columns: localColumns,
+			Entries: typedEntries(spawnKey, ask), Targets: faster(2.5, protoActor),
+		},
+		{
 			Name: "pingpong", About: "messages between two actors", Columns: localColumns,
 			Entries: localEntries(passAround(2)), Targets: faster(10, protoActor),
 		},
@@ -67,6 +83,11 @@ func suite() []harness.Workload {
 			Columns: []harness.Metric{harness.Rate, heapBefore, heapAfter, keptPerKey},
 			// A leak costs a word or more for each key. The runtime's own free lists cost less.
 			Entries: keyedEntries(), Targets: []harness.Target{{Metric: keptPerKey, Bound: 4}},
+		},
+		{
+			Name: "idle-keys", About: "a million live keys, idle for 10 times -time (5 s) after one call; live heap and stacks",
+			Columns: []harness.Metric{harness.Rate, keyMemory},
+			Entries: []harness.Entry{{Peer: harness.Subject, Run: idleKeys}}, Targets: []harness.Target{{Metric: keyMemory, Bound: 2500}},
 		},
 		{
 			Name: "stream-64B", About: "one stream from the server, 64 B items", Columns: remoteColumns,
