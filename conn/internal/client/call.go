@@ -12,6 +12,7 @@ import (
 	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/chans"
 	"github.com/stagecoach/stagecoach/internal/retry"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 // request is one call, send or stream on its way through a client. Its caller owns it
@@ -19,6 +20,7 @@ import (
 type request struct {
 	client   *Client
 	call     *dispatch.Call
+	stream   *transport.StreamEnd // that it opens, or nil
 	body     []byte
 	deadline time.Time
 	results  chan attemptResult // has room for one; nil for a send that has been accepted
@@ -30,6 +32,40 @@ type request struct {
 
 	method *methodState
 	place  place
+	memory *requestMemory // the caller's
+}
+
+// requestMemory is what a request keeps from one call to the next.
+type requestMemory struct {
+	spare  []byte // for a small body
+	lent   []byte // the small body of the attempt in hand
+	buffer func(size int) []byte
+}
+
+func (c *Client) newRequest() *request {
+	if r, ok := chans.Poll(c.spare); ok {
+		return r
+	}
+	m := new(requestMemory)
+	m.buffer = func(size int) (buf []byte) {
+		if size > socket.SmallBody {
+			return c.buffers.Get(size)
+		}
+		buf, m.spare = m.spare, nil
+		return buf
+	}
+	return &request{client: c, results: make(chan attemptResult, 1), memory: m}
+}
+
+// recycle takes back the request of a call that has its reply, and so has been written.
+func (c *Client) recycle(r *request) {
+	m := r.memory
+	if cap(m.lent) <= socket.SmallBody {
+		m.spare = m.lent[:0]
+	}
+	m.lent = nil
+	*r = request{client: c, results: r.results, memory: m}
+	chans.Offer(c.spare, r)
 }
 
 // place is where the loop has a request.
@@ -37,7 +73,7 @@ type place struct {
 	waiting *flow.Waiting[*request]
 	sentOn  *connection
 	size    int         // of its body, once it is sent
-	stream  *openStream // once its stream is open
+	open    *openStream // once its stream is open
 }
 
 // attemptResult ends one attempt.
@@ -94,25 +130,19 @@ func (c *Client) send(ctx context.Context, call *dispatch.Call) *dispatch.Error 
 func noBuffer(int) []byte { return nil }
 
 func (c *Client) call(ctx context.Context, call *dispatch.Call) *dispatch.Error {
-	var r *request
-	select {
-	case r = <-c.spare:
-	default:
-		r = &request{client: c, results: make(chan attemptResult, 1)}
-	}
-	r.call = call
-	if bridge.Stream(call) == nil {
+	r, stream := c.newRequest(), bridge.Stream(call)
+	r.call, r.stream = call, stream
+	if stream == nil {
 		r.deadline, _ = ctx.Deadline()
 	} else {
-		r.deadline, _ = bridge.Stream(call).Context().Deadline()
+		r.deadline, _ = stream.Context().Deadline()
 	}
 	body, err := c.persist(ctx, r)
-	if err != nil || bridge.Stream(call) != nil {
+	if err != nil || stream != nil {
 		return err
 	}
 	if ctx.Err() == nil { // else the loop may still get a cancellation that points to r
-		*r = request{client: c, results: r.results}
-		chans.Offer(c.spare, r)
+		c.recycle(r)
 	}
 	return bridge.Decode(call, body)
 }
@@ -148,11 +178,12 @@ func (c *Client) persist(ctx context.Context, r *request) ([]byte, *dispatch.Err
 // attempt gets exactly one result: the loop gives one for each request that it takes,
 // at the latest when it ends, and one that it never takes is Undelivered.
 func (c *Client) attempt(ctx context.Context, r *request) attemptResult {
-	if !r.call.OneWay { // the responder reuses the body of each attempt
+	if !r.call.OneWay { // the responder may still have the body of the last attempt, or have freed it
 		var err *dispatch.Error
-		if r.body, err = bridge.Encode(r.call, c.buffers.Get); err != nil {
+		if r.body, err = bridge.Encode(r.call, r.memory.buffer); err != nil {
 			return attemptResult{err: err}
 		}
+		r.memory.lent = r.body
 	}
 	if err := c.loop.Send(ctx, socket.Event{Message: r}); errors.Is(err, actor.ErrStopped) {
 		return attemptResult{err: c.stopped(dispatch.NotRun)}

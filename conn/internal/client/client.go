@@ -68,11 +68,11 @@ func Start(parent actor.Parent, address Address, cfg Config) (*Client, error) {
 func start(parent actor.Parent, address Address, cfg Config, lastID uint64) (_ *Client, err error) {
 	c := &Client{
 		cfg: cfg, address: address, id: rand.Text(),
-		buffers: socket.NewBuffers(256), spare: make(chan *request, 512), permits: newPermitList(),
+		buffers: socket.NewBuffers(16), spare: make(chan *request, 512), permits: newPermitList(),
 	}
 	l := newLoop(c)
 	l.lastID = lastID
-	spec := actor.Spec{Name: "client " + address.Given + "#", Mailbox: 512, Children: actor.Policy{Strategy: actor.Dynamic}}
+	spec := actor.Spec{Name: "client " + address.Given + "#", Mailbox: 256, Children: actor.Policy{Strategy: actor.Dynamic}}
 	if c.loop, err = actor.Loop(parent, spec, l.start); err != nil {
 		return nil, err
 	}

@@ -174,7 +174,7 @@ func (n *connection) close(cause error) {
 		case r.call.OneWay && n.socket.Receipts(): // its fate comes with those of the others
 			n.sends.accept(r)
 			result.err = nil
-		case m.AtMostOnce && n.socket.Has(wire.Replays) && bridge.Stream(r.call) == nil && !r.call.OneWay:
+		case m.AtMostOnce && n.socket.Has(wire.Replays) && r.stream == nil && !r.call.OneWay:
 			r.lost, result.retry = lost.addCall(r), true
 		}
 		n.resolve(r, result)

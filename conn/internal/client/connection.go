@@ -31,6 +31,8 @@ type connection struct {
 	limits flow.Limits
 	phase  phase
 
+	frame codec.Frame // of the request in hand; on the stack, it would escape to the heap
+
 	pending map[uint64]*request
 	streams int // how many of pending are open streams
 	sends   unsettledSends
@@ -60,8 +62,10 @@ func (n *connection) fits(w *window, size int) bool {
 
 // transmit puts a request on the connection.
 func (n *connection) transmit(r *request) {
-	f := n.frameOf(r)
-	err := n.socket.Session.Check(&f)
+	f := &n.frame
+	defer func() { *f = codec.Frame{} }()
+	n.fill(f, r)
+	err := n.socket.Session.Check(f)
 	if limit := n.socket.Theirs.MaxBody; len(f.Body) > limit {
 		err = socket.TooLarge("request", len(f.Body), limit, dispatch.NotRun)
 	}
@@ -72,21 +76,21 @@ func (n *connection) transmit(r *request) {
 	n.active, n.unheard = n.loop.Now, true
 	r.place = place{sentOn: n, size: len(r.body)}
 	r.method.window.Occupy(len(r.body))
-	if end := bridge.Stream(r.call); end != nil {
-		end.Attach(n.outlet, r.id)
-		end.SetWritable(!n.unwritable)
+	if r.stream != nil {
+		r.stream.Attach(n.outlet, r.id)
+		r.stream.SetWritable(!n.unwritable)
 	}
 	if r.call.OneWay {
-		n.recordSend(r, &f)
+		n.recordSend(r, f)
 	} else {
 		n.pending[r.id], r.body = r, nil
 	}
-	n.socket.Send(&f)
+	n.socket.Send(f)
 }
 
-// frameOf returns the next attempt of a request as it goes on the wire.
-func (n *connection) frameOf(r *request) codec.Frame {
-	if r.id == 0 || bridge.Stream(r.call) != nil || r.call.OneWay {
+// fill makes f the next attempt of a request.
+func (n *connection) fill(f *codec.Frame, r *request) {
+	if r.id == 0 || r.stream != nil || r.call.OneWay {
 		r.id = n.nextID()
 	}
 	if r.lost != nil && r.lost.missing {
@@ -94,7 +98,7 @@ func (n *connection) frameOf(r *request) codec.Frame {
 	}
 	r.lost = nil
 
-	f := bridge.Frame(r.call)
+	*f = bridge.Frame(r.call)
 	f.ID, f.Attempt, f.Route, f.Body = r.id, r.attempt, &r.method.route, r.body
 	if r.replay {
 		f.Flags |= codec.Replay
@@ -105,7 +109,6 @@ func (n *connection) frameOf(r *request) codec.Frame {
 	if !r.deadline.IsZero() {
 		f.Timeout = max(r.deadline.Sub(n.loop.Now), 1)
 	}
-	return f
 }
 
 func (n *connection) nextID() uint64 {
@@ -120,11 +123,11 @@ func (n *connection) nextID() uint64 {
 // emit sends an item or credit from a stream's caller.
 func (n *connection) emit(f *codec.Frame) {
 	r := n.pending[f.ID]
-	if r == nil || r.place.stream == nil {
+	if r == nil || r.place.open == nil {
 		return
 	}
-	bridge.Stream(r.call).Emitted(f)
-	r.place.stream.activity.Last = n.loop.Now
+	r.stream.Emitted(f)
+	r.place.open.activity.Last = n.loop.Now
 	n.socket.Send(f)
 }
 
@@ -135,8 +138,8 @@ func (n *connection) setWritable(writable bool) {
 	}
 	n.unwritable = !writable
 	for _, r := range n.pending {
-		if end := bridge.Stream(r.call); end != nil {
-			end.SetWritable(writable)
+		if r.stream != nil {
+			r.stream.SetWritable(writable)
 		}
 	}
 }
@@ -241,19 +244,19 @@ func (n *connection) renewCredential(err *dispatch.Error) bool {
 // resolve ends a pending request.
 func (n *connection) resolve(r *request, result attemptResult) {
 	delete(n.pending, r.id)
-	if stream := r.place.stream; stream != nil {
+	if stream := r.place.open; stream != nil {
 		stream.unwatch()
 		r.place = place{}
 		n.streams--
-		bridge.EndStream(bridge.Stream(r.call), result.err)
+		bridge.EndStream(r.stream, result.err)
 		return
 	}
 	if !r.call.OneWay { // a send leaves its window once it is handled
 		r.method.window.Vacate(r.place.size)
 	}
 	n.loop.methods.touch(r.method.window)
-	if bridge.Stream(r.call) != nil && result.err == nil {
-		bridge.Stream(r.call).End(nil)
+	if r.stream != nil && result.err == nil {
+		r.stream.End(nil)
 	}
 	n.loop.conclude(r, result)
 }
@@ -261,13 +264,13 @@ func (n *connection) resolve(r *request, result attemptResult) {
 // feed gives a stream an item or credit. The first of them opens it.
 func (n *connection) feed(f *codec.Frame) {
 	r := n.pending[f.ID]
-	if r == nil || bridge.Stream(r.call) == nil {
+	if r == nil || r.stream == nil {
 		return
 	}
-	if r.place.stream == nil {
+	if r.place.open == nil {
 		owner := n.loop.C.Self()
-		r.place.stream = &openStream{
-			unwatch:  bridge.Stream(r.call).OnDone(func() { socket.Tell(owner, cancellation{r}) }),
+		r.place.open = &openStream{
+			unwatch:  r.stream.OnDone(func() { socket.Tell(owner, cancellation{r}) }),
 			activity: socket.StreamActivity{Watch: r.call.Method.Name == "$watch"},
 		}
 		r.method.window.Vacate(r.place.size)
@@ -275,8 +278,8 @@ func (n *connection) feed(f *codec.Frame) {
 		n.streams++
 		r.results <- attemptResult{}
 	}
-	r.place.stream.activity.Last = n.loop.Now
-	if allowed := bridge.Stream(r.call).Deliver(f); !allowed {
+	r.place.open.activity.Last = n.loop.Now
+	if allowed := r.stream.Deliver(f); !allowed {
 		n.abort(r, dispatch.Errorf(dispatch.Invalid, dispatch.Unknown, "the server sent an item without credit"))
 	}
 }

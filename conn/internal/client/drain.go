@@ -60,7 +60,7 @@ func (d *drain) endQuietStreams() {
 	}
 	next := socket.StreamQuiet
 	for n, r := range d.streams() {
-		if left := r.place.stream.activity.QuietIn(l.Now); left > 0 {
+		if left := r.place.open.activity.QuietIn(l.Now); left > 0 {
 			next = min(next, left)
 		} else {
 			n.abort(r, l.client.stopped(dispatch.Unknown))
@@ -73,7 +73,7 @@ func (d *drain) streams() iter.Seq2[*connection, *request] {
 	return func(yield func(*connection, *request) bool) {
 		for _, n := range d.loop.connections {
 			for _, r := range n.pending {
-				if r.place.stream != nil && !yield(n, r) {
+				if r.place.open != nil && !yield(n, r) {
 					return
 				}
 			}

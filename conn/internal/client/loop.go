@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
@@ -53,7 +54,11 @@ func (l *loop) start(c *actor.Context[socket.Event]) (_ func(context.Context) er
 	c.OnShutdown(l.Turn(l.drain.begin))
 	c.Defer(l.recovery.reportAll)
 	return func(context.Context) error {
-		defer l.failAll()
+		defer func() {
+			if !c.Hibernating() {
+				l.failAll()
+			}
+		}()
 		return l.Run()
 	}, nil
 }
@@ -92,6 +97,7 @@ func (l *loop) Handle(e socket.Event) {
 
 // take accepts a request from a caller.
 func (l *loop) take(r *request) {
+	l.C.Hibernate(false)
 	switch {
 	case r.accepted():
 		r.method.issued--
@@ -136,7 +142,7 @@ func (l *loop) Flush() error {
 		watched = watched || n.watched()
 	}
 	if watched && !l.ticker.IsSet() {
-		l.Set(&l.ticker, l.client.cfg.PeerTimeout/socket.Ticks, l.onTick)
+		l.Set(&l.ticker, l.tick(), l.onTick)
 	}
 	if l.drain.begun && len(l.connections) == 0 && l.drain.nothingWaits() {
 		return actor.Done
@@ -219,7 +225,7 @@ func (l *loop) cancel(r *request) {
 		l.methods.touch(r.method.window)
 		l.conclude(r, attemptResult{err: errCanceledWaiting})
 	case n == nil || n.pending[r.id] != r:
-	case r.place.stream != nil && !chans.IsClosed(bridge.Stream(r.call).Done()): // only the wait for the opening ended, too late
+	case r.place.open != nil && !chans.IsClosed(r.stream.Done()): // only the wait for the opening ended, too late
 	default:
 		n.abort(r, errCanceledSent)
 	}
@@ -236,20 +242,37 @@ func (l *loop) failWaiting(result attemptResult) {
 	}
 }
 
+// onTick looks after the busy connections. A client that has been idle for a whole
+// tick gives up its goroutine and its spare memory.
 func (l *loop) onTick() {
+	idle := true
 	for _, n := range l.connections {
-		if !n.watched() {
-			n.socket.Rest()
-		} else if err := n.socket.Tick(false); err != nil {
-			n.close(err)
+		if n.watched() {
+			idle = false
+			if err := n.socket.Tick(false); err != nil {
+				n.close(err)
+			}
+			continue
 		}
+		n.socket.Rest()
+		idle = idle && l.Now.Sub(n.active) >= l.tick()
 	}
+	if !idle {
+		l.Set(&l.ticker, l.tick(), l.onTick)
+		return
+	}
+	for _, n := range l.connections {
+		n.socket.Hibernate()
+	}
+	chans.Drain(l.client.spare)
+	l.C.Hibernate(true)
 }
+
+func (l *loop) tick() time.Duration { return l.client.cfg.PeerTimeout / socket.Ticks }
 
 func (l *loop) onCull(m socket.Cull) {
 	if n := l.current; n != nil && n.phase == open && !n.busy() && l.Now.Sub(n.active) >= m.Idle {
 		n.advance(leaving)
-		chans.Drain(l.client.spare)
 	}
 }
 

@@ -2,10 +2,10 @@ package socket
 
 import "github.com/stagecoach/stagecoach/internal/chans"
 
-// Bodies up to smallBody are copied into the write buffer, and kept in the list of
+// Bodies up to SmallBody are copied into the write buffer, and kept in the list of
 // small buffers; larger ones are written from where they are.
 const (
-	smallBody  = 8 << 10
+	SmallBody  = 8 << 10
 	mediumBody = 128 << 10
 	spareMiB   = 64 // in all large buffers together
 )
@@ -27,7 +27,7 @@ func (b Buffers) Get(size int) []byte {
 	select {
 	case buf := <-b.listFor(size):
 		b.uncount(cap(buf) >> 20)
-		if size <= smallBody || cap(buf) <= 4*size { // or the budget would undercount it
+		if size <= SmallBody || cap(buf) <= 4*size { // or the budget would undercount it
 			return buf
 		}
 	default:
@@ -59,7 +59,7 @@ func (b Buffers) uncount(mebibytes int) {
 
 func (b Buffers) listFor(size int) chan []byte {
 	switch {
-	case size <= smallBody:
+	case size <= SmallBody:
 		return b.small
 	case size <= mediumBody:
 		return b.medium

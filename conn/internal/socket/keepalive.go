@@ -84,6 +84,14 @@ func (s *Socket) Tick(paused bool) error {
 // Rest takes the place of Tick while there is no work in flight.
 func (s *Socket) Rest() { s.keepalive.silentTicks = 0 }
 
+// Hibernate has the responder give up its goroutine and its buffers until the next write.
+func (s *Socket) Hibernate() {
+	if s.state == open && !s.awaiting && len(s.out) == 0 {
+		s.post(writeBatch{rest: true})
+		s.out, s.free = nil, nil
+	}
+}
+
 // Stalled reports that the peer has read nothing for two PeerTimeouts.
 func (s *Socket) Stalled() bool { return s.keepalive.stalledTicks >= 2*Ticks }
 

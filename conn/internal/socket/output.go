@@ -3,6 +3,7 @@ package socket
 import (
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
+	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
 // This file is the owner's side of writing: frames collect during a burst of events,
@@ -87,26 +88,27 @@ func (s *Socket) Flush() {
 		s.state = writeClosed
 	}
 	s.keepalive.spoke = true
-	s.out = s.post(writeBatch{frames: s.out, last: last, report: last})
+	s.post(writeBatch{frames: s.out, last: last, report: last})
+	s.out = nil
+	if last := len(s.free) - 1; last >= 0 {
+		s.out, s.free = s.free[last], s.free[:last]
+	}
 }
 
-// post gives the responder a batch, and returns a slice to fill next. The responder
-// returns each slice as it takes its batch, so the mailbox never overflows: the batch
-// that may fill it asks for a report, and none follows until that has come.
-func (s *Socket) post(b writeBatch) (spare []codec.Frame) {
-	for returned := true; returned; {
-		select {
-		case spare = <-s.spare:
-			s.posted--
-		default:
-			returned = false
+// post gives the responder a batch. The responder returns each slice as it takes its
+// batch, so the mailbox never overflows: the batch that may fill it asks for a report,
+// and none follows until that has come.
+func (s *Socket) post(b writeBatch) {
+	for frames, ok := chans.Poll(s.spare); ok; frames, ok = chans.Poll(s.spare) {
+		s.posted--
+		if cap(frames) > 0 {
+			s.free = append(s.free, frames)
 		}
 	}
 	s.posted++
 	b.report = b.report || s.posted == writeBatches
 	s.awaiting = b.report
 	_ = s.responder.TrySend(b) // if the responder has ended, Failed follows
-	return spare
 }
 
 // AskProgress has the responder report what it has written, however little.

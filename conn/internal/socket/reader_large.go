@@ -109,7 +109,7 @@ func (r *reader) lease(f *Inbound, size int) error {
 
 // memory may reuse that of an item that a receiver has released.
 func (r *reader) memory(f *Inbound, size int) []byte {
-	if f.Kind == codec.Item && size > smallBody {
+	if f.Kind == codec.Item && size > SmallBody {
 		if buf := r.socket.buffers.Get(size); cap(buf) >= size {
 			return buf
 		}

@@ -29,6 +29,7 @@ type writeBatch struct {
 	frames []codec.Frame
 	report bool // say when all up to here has been taken
 	last   bool // then close the sending half
+	rest   bool // give up the goroutine and the buffers until the next batch
 }
 
 // Undelivered makes no dead letter of a batch: the owner settles its requests.
@@ -68,12 +69,20 @@ type chunkedFrame struct {
 
 func (w *responder) run(ctx context.Context, c *actor.Context[writeBatch]) error {
 	w.ctx = ctx
-	defer func() { chans.Offer(w.socket.lastSend, w.lastSend) }()
+	defer func() {
+		if !c.Hibernating() {
+			chans.Offer(w.socket.lastSend, w.lastSend)
+		}
+	}()
 	for w.failure == nil {
 		if len(w.chunked) == 0 {
 			b, ok := c.Next()
 			if !ok {
 				return nil
+			}
+			c.Hibernate(b.rest)
+			if b.rest {
+				w.next = pendingWrite{}
 			}
 			w.take(b)
 		}
@@ -150,6 +159,7 @@ func (w *responder) add(f *codec.Frame) {
 	switch {
 	case f.Kind == codec.Send: // its client keeps it until it is handled
 		w.next.lastSend = f.ID
+	case f.Kind <= codec.Open && len(f.Body) <= SmallBody: // its request uses it again
 	case f.Kind != codec.Item || len(f.Body) > 256: // a small item is part of a block
 		w.free(f.Body)
 	}
@@ -163,7 +173,7 @@ func (w *responder) encode(f *codec.Frame) {
 	var body []byte
 	next.buf, body = w.socket.Session.Append(next.buf, f)
 	next.weight.all += len(f.Body)
-	if len(f.Body) <= smallBody {
+	if len(f.Body) <= SmallBody {
 		next.buf = append(next.buf, body...)
 		return
 	}
@@ -179,7 +189,7 @@ func (p *pendingWrite) closePiece() {
 }
 
 func (w *responder) free(body []byte) {
-	if len(body) > smallBody {
+	if len(body) > SmallBody {
 		w.next.used = append(w.next.used, body)
 	} else {
 		w.socket.buffers.Put(body)

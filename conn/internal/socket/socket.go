@@ -51,9 +51,10 @@ type Socket struct {
 	responder actor.Ref[writeBatch]
 	state     state
 	out       []codec.Frame
-	unwritten weight // of the frames not yet reported as written
-	posted    int    // write batches that may still be in the responder's mailbox
-	awaiting  bool   // a write batch has asked for a report, and none may follow yet
+	free      [][]codec.Frame // to fill next
+	unwritten weight          // of the frames not yet reported as written
+	posted    int             // write batches that may still be in the responder's mailbox
+	awaiting  bool            // a write batch has asked for a report, and none may follow yet
 	reading   readState
 	reads     int
 	keepalive keepalive
@@ -108,7 +109,8 @@ func (s *Socket) ReleaseIdle() (wait func()) {
 	reader, responder := s.reader.Done(), s.responder.Done()
 	Dismiss(s.responder.Handle)
 	chans.Drain(s.spare)
-	s.reader, s.responder, s.out, s.posted = actor.Ref[*Batch]{}, actor.Ref[writeBatch]{}, nil, 0
+	s.reader, s.responder = actor.Ref[*Batch]{}, actor.Ref[writeBatch]{}
+	s.out, s.free, s.posted = nil, nil, 0
 	return func() {
 		<-reader
 		<-responder
