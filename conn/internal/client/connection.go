@@ -39,10 +39,10 @@ type connection struct {
 	follows int // lost connections whose receipts come on this one
 
 	active     time.Time
-	unheard    bool // a request went out after the last bytes came in
-	backlogged bool // a request waits for the socket to have room
-	unwritable bool // what its streams have last been told of the socket
-	revoked    bool // it has cancelled an at-most-once call, which a close would leave running
+	unheard    time.Time // when a request first went out after the last bytes came in, or zero
+	backlogged bool      // a request waits for the socket to have room
+	unwritable bool      // what its streams have last been told of the socket
+	revoked    bool      // it has cancelled an at-most-once call, which a close would leave running
 }
 
 // openStream is a stream whose caller has had its result.
@@ -73,7 +73,10 @@ func (n *connection) transmit(r *request) {
 		n.loop.conclude(r, attemptResult{err: err})
 		return
 	}
-	n.active, n.unheard = n.loop.Now, true
+	n.active = n.loop.Now
+	if n.unheard.IsZero() {
+		n.unheard = n.active
+	}
 	r.place = place{sentOn: n, size: len(r.body)}
 	r.method.window.Occupy(len(r.body))
 	if r.stream != nil {
@@ -154,7 +157,7 @@ func (n *connection) onWritten(m socket.Written) {
 
 func (n *connection) onBatch(b *socket.Batch) {
 	n.socket.OnBatch(b)
-	n.unheard = false
+	n.unheard = time.Time{}
 	for i := 0; i < len(b.Frames) && n.phase != closed; i++ {
 		n.receive(&b.Frames[i])
 	}
@@ -291,6 +294,11 @@ func (n *connection) abort(r *request, err *dispatch.Error) {
 		n.revoked = n.revoked || r.call.Method.AtMostOnce
 	}
 	n.resolve(r, attemptResult{err: err})
+	// Without pings a dead connection looks like a slow server. The calls on it go on,
+	// and later ones get a new one.
+	if !n.socket.Has(wire.Pings) && !n.unheard.IsZero() && n.loop.Now.Sub(n.unheard) >= n.loop.client.cfg.PeerTimeout {
+		n.advance(leaving)
+	}
 }
 
 // owed is how many requests and lost connections the server has yet to settle here.
@@ -302,4 +310,6 @@ func (n *connection) busy() bool {
 
 // watched says that the server owes a sign of life, even if every caller has
 // given up before silence could tell.
-func (n *connection) watched() bool { return n.busy() || n.unheard && n.socket.Has(wire.Pings) }
+func (n *connection) watched() bool {
+	return n.busy() || !n.unheard.IsZero() && n.socket.Has(wire.Pings)
+}
