@@ -83,6 +83,17 @@ func (c Code) Error() string {
 	return codeNames[c]
 }
 
+// CallersFault reports whether the code is for what a caller did, and so says nothing
+// against the service: a request that is wrong or not allowed, or leaving before the answer.
+func (c Code) CallersFault() bool {
+	switch c {
+	case Canceled, Invalid, TooLarge, Unauthenticated, Denied,
+		NotFound, AlreadyExists, FailedPrecondition, Aborted, OutOfRange, ResourceExhausted:
+		return true
+	}
+	return false
+}
+
 // Declared is an error that keeps its identity, and its exported fields, on the
 // way from a handler to its caller. errors.Is matches it by kind, and errors.As
 // fills in the fields. Other errors keep only their text and code, in process as

@@ -109,15 +109,3 @@ func summarize(now time.Duration, methods []recentCalls) (sum Recent) {
 	sum.Run = Percentiles{run.Quantile(0.5), run.Quantile(0.99)}
 	return sum
 }
-
-// CallersFault reports whether the code is for what a caller did, and so says nothing
-// against the service: a wrong or unauthorized request, or leaving before the answer.
-func (c Code) CallersFault() bool {
-	switch c {
-	case Application, DeadlineExceeded, UnknownService, UnknownMethod, UnknownVersion, Overloaded, Unavailable, Internal:
-		return false
-	}
-	return c.known()
-}
-
-func (c Code) known() bool { return c != 0 && int(c) < len(codeNames) }

@@ -14,6 +14,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"strconv"
 	"strings"
 	"time"
 
@@ -68,59 +70,107 @@ func New(cfg Config) (*Telemetry, error) {
 }
 
 // Target returns next with a span and a measurement around each call. They cover
-// a send until it is queued, and a stream until it is open.
+// a send until it is queued, and a stream until it ends. If next has a method
+// Address() string, as a client and a registry's proxy do, they name that server.
 func (t *Telemetry) Target(next dispatch.Target) dispatch.Target {
-	return dispatch.Intercept(next, func(ctx context.Context, call *dispatch.Call, next dispatch.Target) error {
+	var server []attribute.KeyValue
+	if next, ok := next.(interface{ Address() string }); ok {
+		server = addressOf(next.Address(), semconv.ServerAddressKey, semconv.ServerPortKey)
+	}
+	return dispatch.Intercept(next, func(ctx context.Context, call *dispatch.Call, next dispatch.Target) (err error) {
 		kind := trace.SpanKindClient
 		if call.OneWay {
 			kind = trace.SpanKindProducer
 		}
-		ctx, end := t.begin(ctx, call.Method, kind, t.client)
+		ctx, m := t.begin(ctx, call.Method, kind, time.Now(), server)
 		headers := propagation.MapCarrier{}
 		t.propagator.Inject(ctx, headers)
 		for name, value := range headers {
 			call.SetHeader(name, value)
 		}
-		var err error = dispatch.Internal // stands if next panics
-		defer func() { end(err) }()
-		err = next.Do(ctx, call)
-		return err
+		defer func() {
+			stream := bridge.Stream(call)
+			if err != nil || stream == nil {
+				m.endAtClient(err)
+				return
+			}
+			stream.OnDone(func() { m.endAtClient(bridge.StreamError(stream)) })
+		}()
+		err = dispatch.Internal // stands if next panics
+		return next.Do(ctx, call)
 	})
 }
 
 // Intercept is the dispatch.Interceptor for a service. Its span and measurement
-// last from the start of the handler until the answer, or the end of a stream.
+// last from the call's arrival until the answer, or the end of a stream.
 func (t *Telemetry) Intercept(ctx context.Context, info dispatch.Info, next func(context.Context) error) error {
 	kind := trace.SpanKindServer
 	if info.OneWay {
 		kind = trace.SpanKindConsumer
 	}
-	ctx, end := t.begin(t.propagator.Extract(ctx, propagation.MapCarrier(info.Headers)), info.Method, kind, t.server)
-	return dispatch.Follow(ctx, next, end)
+	ctx, m := t.begin(t.propagator.Extract(ctx, propagation.MapCarrier(info.Headers)), info.Method, kind, info.Received, nil)
+	if info.Peer.Addr != nil && m.span.IsRecording() {
+		m.span.SetAttributes(addressOf(info.Peer.Addr.String(), semconv.NetworkPeerAddressKey, semconv.NetworkPeerPortKey)...)
+	}
+	return dispatch.Follow(ctx, next, m.endAtServer)
 }
 
-// begin starts a span and a measurement, and returns what ends both.
-func (t *Telemetry) begin(ctx context.Context, sig *dispatch.Signature, kind trace.SpanKind, duration metric.Float64Histogram) (context.Context, func(error)) {
+// measurement is the span and the duration of one call.
+type measurement struct {
+	*Telemetry
+	span   trace.Span
+	start  time.Time
+	labels []attribute.KeyValue
+}
+
+func (t *Telemetry) begin(ctx context.Context, sig *dispatch.Signature, kind trace.SpanKind, start time.Time, server []attribute.KeyValue) (context.Context, *measurement) {
 	method := methodOf(sig)
-	labels := append(make([]attribute.KeyValue, 0, 4), semconv.RPCSystemNameKey.String("stagecoach"), method)
-	ctx, span := t.tracer.Start(ctx, method.Value.AsString(), trace.WithSpanKind(kind), trace.WithAttributes(labels...))
-	start := time.Now()
-	return ctx, func(err error) {
-		status := statusOf(err)
-		labels = append(labels, semconv.RPCResponseStatusCodeKey.String(status))
-		if err != nil {
-			labels = append(labels, semconv.ErrorTypeKey.String(status))
-			span.SetStatus(codes.Error, fmt.Sprintf("%.500v", err))
-		}
-		// A later end runs off the handler, so it keeps to the span and leaves the job's context alone.
-		duration.Record(trace.ContextWithSpan(context.Background(), span), time.Since(start).Seconds(), metric.WithAttributes(labels...))
-		span.SetAttributes(labels[2:]...)
-		span.End()
+	labels := append(make([]attribute.KeyValue, 0, 6), semconv.RPCSystemNameKey.String("stagecoach"), method)
+	labels = append(labels, server...)
+	ctx, span := t.tracer.Start(ctx, method.Value.AsString(), trace.WithSpanKind(kind), trace.WithTimestamp(start), trace.WithAttributes(labels...))
+	return ctx, &measurement{t, span, start, labels}
+}
+
+func (m *measurement) endAtClient(err error) { m.end(m.client, err, err != nil) }
+
+// endAtServer does not count what the caller did wrong as an error.
+func (m *measurement) endAtServer(err error) {
+	m.end(m.server, err, err != nil && !codeOf(err).CallersFault())
+}
+
+func (m *measurement) end(duration metric.Float64Histogram, err error, failed bool) {
+	now, status := time.Now(), statusOf(err)
+	labels := append(m.labels, semconv.RPCResponseStatusCodeKey.String(status))
+	if failed {
+		labels = append(labels, semconv.ErrorTypeKey.String(status))
+		m.span.SetStatus(codes.Error, fmt.Sprintf("%.500v", err))
 	}
+	// A later end runs off the handler, so it keeps to the span and leaves the call's context alone.
+	duration.Record(trace.ContextWithSpan(context.Background(), m.span), now.Sub(m.start).Seconds(), metric.WithAttributes(labels...))
+	m.span.SetAttributes(labels[len(m.labels):]...)
+	m.span.End(trace.WithTimestamp(now))
 }
 
 func methodOf(sig *dispatch.Signature) attribute.KeyValue {
 	return semconv.RPCMethodKey.String(sig.Protocol.Name + "/" + sig.Name)
+}
+
+// addressOf splits host:port. The path of a Unix socket and a name in a registry have no port.
+func addressOf(address string, hostKey, portKey attribute.Key) []attribute.KeyValue {
+	address, isPath := strings.CutPrefix(address, "unix:")
+	host, digits, _ := net.SplitHostPort(address)
+	port, err := strconv.Atoi(digits)
+	switch {
+	case address == "" || address == "@": // the client of a Unix socket has no name
+		return nil
+	case isPath || err != nil:
+		return []attribute.KeyValue{hostKey.String(address)}
+	}
+	return []attribute.KeyValue{hostKey.String(cmp.Or(host, "localhost")), portKey.Int(port)}
+}
+
+func codeOf(err error) dispatch.Code {
+	return bridge.Flatten(err, dispatch.Application, dispatch.Unknown).Code
 }
 
 // statusOf returns a code's name, such as DEADLINE_EXCEEDED.
@@ -128,9 +178,9 @@ func statusOf(err error) string {
 	if err == nil {
 		return "OK"
 	}
-	code := bridge.Flatten(err, dispatch.Application, dispatch.Unknown).Code
-	if code < dispatch.Application || code > dispatch.DataLoss { // a peer made it up
+	name := codeOf(err).Error()
+	if strings.ContainsAny(name, "0123456789") { // a peer made the code up, so it has only a number
 		return "_OTHER"
 	}
-	return strings.ToUpper(strings.ReplaceAll(code.Error(), " ", "_"))
+	return strings.ToUpper(strings.ReplaceAll(name, " ", "_"))
 }

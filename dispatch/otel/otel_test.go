@@ -3,6 +3,7 @@ package otel_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -139,8 +140,9 @@ func TestAPeerCannotAddLabels(t *testing.T) {
 		_, err = fail.Call(ctx, dispatch.Key(w.traced, name), i)
 		require.ErrorIs(t, err, dispatch.Code(i))
 	}
-	want := map[string]int64{"error.type=_OTHER,rpc.method=Shop/fail,rpc.response.status_code=_OTHER,rpc.system.name=stagecoach": 50}
-	assert.Equal(t, map[string]map[string]int64{"rpc.client.call.duration": want, "rpc.server.call.duration": want}, w.series(t))
+	const labels = "error.type=_OTHER,rpc.method=Shop/fail,rpc.response.status_code=_OTHER,rpc.system.name=stagecoach"
+	server := ",server.address=" + strings.Replace(w.bare.Address(), ":", ",server.port=", 1)
+	assert.Equal(t, map[string]map[string]int64{"rpc.client.call.duration": {labels + server: 50}, "rpc.server.call.duration": {labels: 50}}, w.series(t))
 }
 
 func TestWatchReportsQueuesAndRefusals(t *testing.T) {
@@ -211,7 +213,8 @@ func TestAServerSpanLastsUntilALaterAnswer(t *testing.T) {
 						time.AfterFunc(2*time.Second, cancel)
 					}
 					method := "order"
-					if target = w.telemetry.Target(target); way.stream {
+					target = w.telemetry.Target(target)
+					if way.stream {
 						method = "feed"
 						_, err = feed.Open(ctx, target, status)
 						require.NoError(t, err)
@@ -226,7 +229,7 @@ func TestAServerSpanLastsUntilALaterAnswer(t *testing.T) {
 					assert.Equal(t, spans[trace.SpanKindClient].SpanContext().SpanID(), span.Parent().SpanID())
 					assert.Equal(t, 2*time.Second, span.EndTime().Sub(span.StartTime()))
 					labels := fmt.Sprintf("rpc.method=Shop/%s,rpc.response.status_code=%s,rpc.system.name=stagecoach", method, status)
-					if status != "OK" {
+					if status != "OK" && status != "CANCELED" {
 						labels = "error.type=" + status + "," + labels
 					}
 					assert.Equal(t, map[string]int64{labels: 1}, w.series(t)["rpc.server.call.duration"])
