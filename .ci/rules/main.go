@@ -23,6 +23,7 @@ var (
 	layers = []string{
 		"internal/chans",
 		"internal/histogram",
+		"internal/units",
 		"actor",
 		"codec",
 		"internal/loop",

@@ -6,11 +6,14 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"math/bits"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/histogram"
+	"github.com/stagecoach/stagecoach/internal/units"
 )
 
 const maxCallers = 10000
@@ -23,6 +26,12 @@ type loadReport struct {
 	P50, P90, P99, Max time.Duration
 	Histogram          []bar
 	Errors             map[string]int // by code
+}
+
+// bar is the calls that took less than Below, and at least half of that.
+type bar struct {
+	Below time.Duration
+	Calls int
 }
 
 type sample struct {
@@ -87,7 +96,7 @@ func (s *session) measure(ctx context.Context, calls, callers int, call func() e
 		}()
 	}
 
-	var latency histogram
+	var latency histogram.Histogram
 	r.Errors = make(map[string]int)
 	progress := time.NewTicker(time.Second)
 	defer progress.Stop()
@@ -98,14 +107,17 @@ func (s *session) measure(ctx context.Context, calls, callers int, call func() e
 		case <-progress.C:
 			status(s.stderr, fmt.Sprintf("%d of %d calls, %d failed, %.0f a second", r.Calls, calls, r.Failed, float64(r.Calls)/time.Since(start).Seconds()))
 		case x := <-samples:
-			if r.Calls++; x.err == nil {
-				latency.add(x.took)
+			r.Calls++
+			if x.err == nil {
+				latency.Add(x.took)
+				r.Max = max(r.Max, x.took)
 				continue
 			}
 			code := dispatch.Application
 			errors.As(x.err, &code)
 			r.Errors[code.Error()]++
-			if r.Failed++; first == nil {
+			r.Failed++
+			if first == nil {
 				first = x.err
 			}
 		}
@@ -113,24 +125,39 @@ func (s *session) measure(ctx context.Context, calls, callers int, call func() e
 	status(s.stderr, "")
 	r.Elapsed = time.Since(start)
 	r.PerSecond = float64(r.Calls) / max(r.Elapsed, 1).Seconds()
-	r.P50, r.P90, r.P99, r.Max = latency.quantile(0.5), latency.quantile(0.9), latency.quantile(0.99), latency.max
-	r.Histogram = latency.bars()
+	quantile := func(q float64) time.Duration { return min(latency.Quantile(q), r.Max) }
+	r.P50, r.P90, r.P99 = quantile(0.5), quantile(0.9), quantile(0.99)
+	r.Histogram = barsOf(&latency)
 	return r, first
 }
 
+// barsOf returns a bar for each doubling, from the shortest latency to the longest.
+func barsOf(latency *histogram.Histogram) (bars []bar) {
+	for took, calls := range latency.Buckets() {
+		if bars == nil {
+			bars = []bar{{Below: 1 << bits.Len64(uint64(took))}}
+		}
+		for last := bars[len(bars)-1]; took >= last.Below; last = bars[len(bars)-1] {
+			bars = append(bars, bar{Below: 2 * last.Below})
+		}
+		bars[len(bars)-1].Calls += int(calls)
+	}
+	return bars
+}
+
 func (r loadReport) lines() []string {
-	lines := []string{fmt.Sprintf("%d calls in %v: %.0f a second, %d failed", r.Calls, brief(r.Elapsed), r.PerSecond, r.Failed)}
+	lines := []string{fmt.Sprintf("%d calls in %v: %.0f a second, %d failed", r.Calls, units.Brief(r.Elapsed), r.PerSecond, r.Failed)}
 	for _, code := range slices.Sorted(maps.Keys(r.Errors)) {
 		lines = append(lines, fmt.Sprintf("  %s: %d", code, r.Errors[code]))
 	}
 	if len(r.Histogram) == 0 {
 		return lines
 	}
-	lines = append(lines, fmt.Sprintf("p50 %v  p90 %v  p99 %v  max %v", brief(r.P50), brief(r.P90), brief(r.P99), brief(r.Max)), "")
+	lines = append(lines, fmt.Sprintf("p50 %v  p90 %v  p99 %v  max %v", units.Brief(r.P50), units.Brief(r.P90), units.Brief(r.P99), units.Brief(r.Max)), "")
 	tallest := slices.MaxFunc(r.Histogram, func(a, b bar) int { return a.Calls - b.Calls }).Calls
 	var t table
 	for _, b := range r.Histogram {
-		t.add(fmt.Sprint("< ", brief(b.Below)), b.Calls, strings.Repeat("█", (40*b.Calls+tallest-1)/tallest))
+		t.add(fmt.Sprint("< ", units.Brief(b.Below)), b.Calls, strings.Repeat("█", (40*b.Calls+tallest-1)/tallest))
 	}
 	return append(lines, t.lines()...)
 }

@@ -82,7 +82,7 @@ func TestTreeAndTopPointAtAStuckActor(t *testing.T) {
 	assert.Contains(t, tree, "\n│   └── listener\n")
 
 	top := cli(t, "", "top", f.addr, "-n", "2", "-interval", "100ms").out
-	assert.Regexp(t, `/mailer +STUCK`, top)
+	assert.Regexp(t, `STUCK +/mailer +\S+ on one message`, top)
 	assert.Regexp(t, `HelloService.sayHello +HelloService +1 +0 +0 +0 `, top)
 
 	var s inspect.Snapshot
@@ -106,15 +106,6 @@ func TestLoadIsBoundedAndCountsEveryCall(t *testing.T) {
 	assert.Equal(t, exitFailed, failing.code)
 	assert.Contains(t, failing.out, "overloaded: ")
 	assert.Contains(t, failing.errors, " of 1000000000 calls, ")
-}
-
-func TestQuantilesAreWithinFivePercent(t *testing.T) {
-	var h histogram
-	for i := range 1000 {
-		h.add(time.Duration(i+1) * time.Millisecond)
-	}
-	assert.InEpsilon(t, 500*time.Millisecond, h.quantile(0.5), 0.05)
-	assert.InEpsilon(t, 990*time.Millisecond, h.quantile(0.99), 0.05)
 }
 
 // startRegistry runs the command until the test ends, and returns its address.

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"time"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -101,15 +100,6 @@ func (s *session) printLines(lines []string) error {
 		}
 	}
 	return nil
-}
-
-// brief rounds d to three digits.
-func brief(d time.Duration) time.Duration {
-	unit := time.Duration(1)
-	for d/unit >= 1000 {
-		unit *= 10
-	}
-	return d.Round(unit)
 }
 
 // terminal returns the descriptor of a stream that is a terminal.

@@ -123,16 +123,6 @@ func ask[Req, Res any](ctx context.Context, s *session, m dispatch.Method[Req, R
 	return m.Call(ctx, target, req)
 }
 
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // notRun marks the failure of a step that comes before the user's call.
 func notRun(step string, err error) error {
 	if e, ok := errors.AsType[*dispatch.Error](err); ok {

@@ -11,24 +11,26 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/conn/inspect"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/chans"
+	"github.com/stagecoach/stagecoach/internal/units"
 )
 
 func defineTree(s *session, flags *flag.FlagSet) work {
 	var q inspect.Query
 	s.clientFlags(flags)
-	flags.StringVar(&q.Match, "match", "", "show only paths that contain this `text`")
+	flags.StringVar(&q.Match, "match", "", "show only paths that contain these `words`, in any case")
 	flags.IntVar(&q.Limit, "limit", 200, "`number` of actors to show at most; those in trouble come first")
 	quick := flags.Bool("quick", false, "skip the second look, a second later, that finds stuck plain actors")
 	return func(ctx context.Context, operands []string) error {
 		if q.Limit < 1 {
 			return usagef("-limit must be positive")
 		}
-		look, err := s.looker(operands[0], q)
+		look, err := s.newLooker(operands[0], q)
 		if err != nil {
 			return err
 		}
 		snapshot, err := look(ctx)
-		if err == nil && !*quick && sleep(ctx, inspect.StuckAfter) {
+		if err == nil && !*quick && chans.Sleep(ctx, inspect.StuckAfter) {
 			snapshot, err = look(ctx)
 		}
 		switch {
@@ -37,19 +39,27 @@ func defineTree(s *session, flags *flag.FlagSet) work {
 		case s.json:
 			return s.printJSON(snapshot)
 		}
-		return s.printLines(append(drawTree(snapshot.Actors), "", totals(snapshot)))
+		lines := append(drawTree(snapshot.Actors), "")
+		for _, section := range sectionsOf(crashes(snapshot), problems(snapshot)) {
+			lines = append(append(lines, section.lines()...), "")
+		}
+		return s.printLines(append(lines, verdict(snapshot)))
 	}
 }
 
-// looker returns a function that takes a snapshot.
-func (s *session) looker(address string, q inspect.Query) (func(context.Context) (inspect.Snapshot, error), error) {
+// looker takes a snapshot.
+type looker func(context.Context) (inspect.Snapshot, error)
+
+func (s *session) newLooker(address string, q inspect.Query) (looker, error) {
 	target, err := s.connect(address)
 	target = dispatch.Key(target, "look") // behind a registry, the same provider each time
-	return func(ctx context.Context) (inspect.Snapshot, error) { return ask(ctx, s, inspect.Look, target, q) }, err
-}
-
-func totals(s inspect.Snapshot) string {
-	return fmt.Sprintf("%d actors, %d stuck, %d dead letters", s.Members, s.Stuck, s.DeadLetters)
+	return func(ctx context.Context) (inspect.Snapshot, error) {
+		snapshot, err := ask(ctx, s, inspect.Look, target, q)
+		if err == nil && snapshot.Started.IsZero() { // a server of the first release gives no verdict
+			snapshot.Problems = inspect.Diagnose(snapshot)
+		}
+		return snapshot, err
+	}, err
 }
 
 func drawTree(actors []inspect.Actor) []string {
@@ -88,12 +98,14 @@ func condition(a inspect.Actor) string {
 			notes = append(notes, fmt.Sprintf(format, args...))
 		}
 	}
-	note(a.Stuck(), "STUCK for %v on %s", brief(a.Busy), cmp.Or(a.Method, "one message"))
+	note(a.Stuck(), "STUCK for %v on %s", units.Brief(a.Busy), cmp.Or(a.Method, "one message"))
 	note(!a.Stuck() && a.Method != "", "running %s", a.Method)
+	note(a.Queued > 0, "%d waiting", a.Queued)
 	note(a.State != actor.Running, "%s", a.State)
 	note(a.Full(), "FULL")
 	note(a.Mailbox > 0, "mailbox %d/%d", a.Mailbox, a.Capacity)
 	note(a.Restarts > 0, "restarts %d", a.Restarts)
+	note(a.Crashes > 0, "crashes %d", a.Crashes)
 	note(a.Omitted > 0, "%d more below", a.Omitted)
 	note(a.LastCrash != "", "last crash: %.120s", a.LastCrash)
 	return strings.Join(notes, ", ")

@@ -7,8 +7,10 @@
 //
 // # Files
 //
-//	service.go             the built-in methods, and the service that answers them
-//	snapshot.go cluster.go what a snapshot holds
-//	take.go prune.go       gathering one, and cutting a large tree down to size
-//	signature.go types.go  reflection: methods, and the shapes of their messages
+//	service.go              the built-in methods, and the service that answers them
+//	snapshot.go cluster.go  what a snapshot holds
+//	take.go prune.go        gathering one, and cutting a large tree down to size
+//	problems.go             the verdict on a snapshot
+//	paths.go                reading and matching the paths of actors
+//	signature.go types.go   reflection: methods, and the shapes of their messages
 package inspect

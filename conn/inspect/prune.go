@@ -6,44 +6,41 @@ import (
 	"strings"
 
 	"github.com/stagecoach/stagecoach/actor"
-	"github.com/stagecoach/stagecoach/dispatch"
 )
 
-// prune picks the members that a query asks for, and counts the stuck among all.
-// Those in trouble come first, then the first child of every parent, then the
-// second, and so on, so that a crowd in one place hides no other part of the tree.
-func prune(all []actor.Info, work map[string]dispatch.Work, q Query) (kept []Actor, stuck int) {
+// prune picks the members that a query asks for. Those in trouble come first, then
+// the first child of every parent, then the second, and so on, so that a crowd in
+// one place hides no other part of the tree.
+func (c *collector) prune(all []actor.Info, q Query) (kept []Actor) {
 	// A candidate is its urgency, its rank and its index, packed so as to sort fast.
 	const indexBits, rankBits = 32, 30
 	var (
+		matches    = matcher(q.Match)
 		candidates = make([]uint64, 0, len(all))
 		places     = make([]place, len(all))
-		line       []int // the ancestors of the member in hand, and itself
+		ancestry   []int // the ancestors of the member in hand, and itself
 	)
 	for i := range all {
 		info := &all[i]
-		if line = append(line[:info.Depth], i); i > 0 {
-			parent := &places[line[info.Depth-1]]
+		ancestry = append(ancestry[:info.Depth], i)
+		if i > 0 {
+			parent := &places[ancestry[info.Depth-1]]
 			parent.children++
-			places[i] = place{parent: line[info.Depth-1], rank: max(parent.rank, parent.children)}
+			places[i] = place{parent: ancestry[info.Depth-1], rank: max(parent.rank, parent.children)}
 		}
-		a := figures(info, work)
-		if a.Stuck() {
-			stuck++
-		}
-		if strings.Contains(info.Path, q.Match) {
+		if matches(info.Path) {
 			places[i].omitted = 1
-			candidates = append(candidates, (urgency(a)<<rankBits|uint64(places[i].rank))<<indexBits|uint64(i))
+			candidates = append(candidates, (urgency(c.figures(info))<<rankBits|uint64(places[i].rank))<<indexBits|uint64(i))
 		}
 	}
 
 	slices.Sort(candidates)
 	room := q.Limit
-	for _, c := range candidates {
+	for _, candidate := range candidates {
 		if room <= 0 {
 			break
 		}
-		for i := int(uint32(c)); !places[i].kept; i = places[i].parent {
+		for i := int(uint32(candidate)); !places[i].kept; i = places[i].parent {
 			places[i].kept, places[i].omitted = true, 0
 			room--
 		}
@@ -56,10 +53,15 @@ func prune(all []actor.Info, work map[string]dispatch.Work, q Query) (kept []Act
 
 	for i, p := range places {
 		if p.kept {
-			kept = append(kept, detail(&all[i], all[p.parent].Path, work, p.omitted))
+			a := c.detail(&all[i])
+			a.Name, a.Omitted = strings.TrimPrefix(a.Path[len(all[p.parent].Path):], "/"), p.omitted
+			if i == 0 {
+				a.Name = "system"
+			}
+			kept = append(kept, a)
 		}
 	}
-	return kept, stuck
+	return kept
 }
 
 type place struct {
@@ -70,25 +72,38 @@ type place struct {
 }
 
 // figures is the part of an Actor that is cheap enough to work out for all.
-func figures(info *actor.Info, work map[string]dispatch.Work) Actor {
-	a := Actor{Path: info.Path, Depth: info.Depth, State: info.State, Restarts: info.Restarts, Mailbox: info.Mailbox}
-	if a.Busy = max(info.Busy, work[info.Path].Age); info.Actor {
+func (c *collector) figures(info *actor.Info) Actor {
+	work := c.work[info.Path]
+	a := Actor{
+		Path: info.Path, Depth: info.Depth, State: info.State, Restarts: info.Restarts, Mailbox: info.Mailbox,
+		Busy: max(info.Busy, work.Age), Queued: work.Queued,
+	}
+	if info.Actor {
 		a.Capacity = info.Spec.Mailbox
+	}
+	if len(c.crashesOf) > 0 {
+		a.Crashes = c.crashesAt(info.Path).Count
 	}
 	return a
 }
 
-func detail(info *actor.Info, parent string, work map[string]dispatch.Work, omitted int) Actor {
-	a := figures(info, work)
-	a.Name, a.Omitted = strings.TrimPrefix(info.Path[len(parent):], "/"), omitted
-	if info.Depth == 0 {
-		a.Name = "system"
+// crashesAt returns the crashes of a service's handlers, or of a key's earlier actors.
+func (c *collector) crashesAt(path string) Crash {
+	if crash, ok := c.crashesOf[path]; ok {
+		return crash
 	}
+	return c.crashesOf[unnumbered(path)]
+}
+
+// detail is all of an Actor but its place in the list.
+func (c *collector) detail(info *actor.Info) Actor {
+	a := c.figures(info)
+	a.LastCrash = fmt.Sprintf("%.500s", c.crashesAt(info.Path).Text)
 	if info.LastCrash != nil {
-		a.LastCrash = fmt.Sprintf("%.500v", info.LastCrash) // fmt survives an Error that panics
+		a.LastCrash = fmt.Sprintf("%.500s", errorText(info.LastCrash))
 	}
-	if m := work[info.Path].Method; m != nil {
-		a.Method = m.String()
+	if work := c.work[info.Path]; work.Method != nil {
+		a.Method, a.Key = work.Method.String(), work.Key
 	}
 	return a
 }
@@ -98,9 +113,9 @@ func urgency(a Actor) uint64 {
 	switch {
 	case a.Stuck():
 		return 0
-	case a.Full() || a.State == actor.Restarting:
+	case troubleOf(a) != "" || a.Queued > 0:
 		return 1
-	case a.Restarts > 0:
+	case a.Restarts > 0 || a.Crashes > 0:
 		return 2
 	}
 	return 3

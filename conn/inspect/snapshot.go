@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/dispatch"
 )
 
 // StuckAfter is how long an actor or a handler may stay on one message before it
@@ -12,7 +13,8 @@ const StuckAfter = time.Second
 
 // Query says how much of a system to describe. The zero value works.
 type Query struct {
-	// Match keeps only the actors whose path contains it, and their ancestors.
+	// Match keeps only the actors whose path contains its words in order, and their
+	// ancestors. Spaces and slashes separate the words, and case does not matter.
 	Match string
 	// Limit bounds each list of the snapshot. Actors in trouble, full services and
 	// busy connections are kept first. The default is 500.
@@ -24,9 +26,15 @@ type Query struct {
 type Snapshot struct {
 	Time time.Time
 	Took time.Duration
-	// Members and Stuck count the whole tree, whatever the query.
+	// Started is when the system began, so a change in it shows a restart.
+	Started time.Time
+	// Members, Stuck and Problems cover the whole system, whatever the query. A healthy
+	// system has no Problems, and one that has ended has no Members.
 	Members, Stuck int
+	Problems       []Problem `json:",omitempty"`
+	EndedBy        string    `json:",omitempty"` // the error that ended the system
 	DeadLetters    uint64
+	Crashes        []Crash `json:",omitempty"` // newest first
 	// Actors lists each member before its children, and those in start order.
 	Actors   []Actor
 	Services []Service
@@ -35,12 +43,23 @@ type Snapshot struct {
 	Clusters []Cluster `json:",omitempty"`
 }
 
+// Crash is the latest crash of an actor, or of numbered siblings that share a name.
+type Crash struct {
+	Path    string // without the number at its end
+	Service string `json:",omitempty"` // its path, if the actor was a handler
+	Key     string `json:",omitempty"`
+	Time    time.Time
+	Text    string // without a stack
+	Count   int    // of this one and those before it
+}
+
 // Actor is one member of the tree.
 type Actor struct {
 	Path, Name string
 	Depth      int // 0 for the system
 	State      actor.State
 	Restarts   int    `json:",omitempty"`
+	Crashes    int    `json:",omitempty"` // of a service's handlers, or of a key's earlier actors
 	LastCrash  string `json:",omitempty"`
 	// Mailbox is how many messages wait. A supervisor has no Capacity.
 	Mailbox, Capacity int
@@ -48,6 +67,8 @@ type Actor struct {
 	// and for a plain actor the time since a snapshot first saw that.
 	Busy    time.Duration `json:",omitempty"`
 	Method  string        `json:",omitempty"` // that a handler is running
+	Key     string        `json:",omitempty"` // that it is running it for
+	Queued  int           `json:",omitempty"` // calls and sends that wait for that key
 	Omitted int           `json:",omitempty"` // members below it that the limit left out
 }
 
@@ -65,9 +86,12 @@ type Service struct {
 	// Handlers are live; Busy of them have work in hand, and Stuck of those have
 	// had it for StuckAfter.
 	Handlers, Busy, Stuck int
+	Limit                 int `json:",omitempty"` // how many handlers a pool now lets run at once
 	Kept                  int // open streams, and replies still owed
 	Restarts              int
 	Methods               []Method
+	Recent                dispatch.Recent     // of all the methods
+	Keys                  []dispatch.KeyStats `json:",omitempty"` // the busiest
 }
 
 // Lane is what waits in one lane of a service.
@@ -85,6 +109,7 @@ type Method struct {
 	Version                int
 	Calls, Failed, Refused uint64
 	QueueTime, RunTime     time.Duration // sums over Calls
+	Recent                 dispatch.Recent
 }
 
 // Server is a listener and its connections. Its counts are those of conn.Totals.
@@ -92,8 +117,11 @@ type Server struct {
 	Path, Addr                        string
 	Services                          []string // their paths
 	Requests, Refused, Denied, Culled uint64
-	BytesIn, BytesOut                 uint64
-	Budget, BudgetUsed                int
+	// RecentRequests and RecentRefused count from an earlier snapshot, about 10 s old at
+	// most. They are zero in the first snapshot for a while.
+	RecentRequests, RecentRefused uint64
+	BytesIn, BytesOut             uint64
+	Budget, BudgetUsed            int
 	// Open, InFlight and Unwritten cover all connections, listed or not.
 	Open, InFlight, Unwritten int
 	Connections               []Connection

@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -13,93 +14,166 @@ import (
 
 const (
 	defaultLimit = 500
-	// patience bounds the wait for one service, server or client. They run no user
-	// code, but one that began to stop after the survey may never answer.
-	patience = time.Second
+	// reportTimeout bounds the wait for one service, server, client or cluster. They
+	// run no user code, but one that began to stop after the survey may never answer.
+	reportTimeout = time.Second
+	maxCrashText  = 4000
 )
 
 // Take describes the system that member is in. It waits for no actor that runs
-// user code, and leaves out a service or client that is between lives or has
-// stopped taking messages. It fails only if ctx ends.
+// user code, and leaves out a service or client that is restarting or has stopped
+// taking messages. It fails only if ctx ends.
 func Take(ctx context.Context, member actor.Parent, q Query) (Snapshot, error) {
 	if q.Limit <= 0 {
 		q.Limit = defaultLimit
 	}
-	s := Snapshot{Time: time.Now()}
+	c := collector{Snapshot: Snapshot{Time: time.Now()}, work: make(map[string]dispatch.Work)}
 	tree := actor.Survey(member)
-	work := make(map[string]dispatch.Work)
 	for i := range tree.Actors {
 		if info := &tree.Actors[i]; info.Attached != nil {
-			s.ask(ctx, info.Attached, work)
+			c.ask(ctx, info)
 		}
 	}
 	if err := ctx.Err(); err != nil {
 		return Snapshot{}, err
 	}
-	s.Members, s.DeadLetters = len(tree.Actors), tree.DeadLetters
-	s.Actors, s.Stuck = prune(tree.Actors, work, q)
-	s.Services = greatest(s.Services, q.Limit, Service.load)
-	s.Servers = greatest(s.Servers, q.Limit, func(s Server) int { return s.InFlight })
-	s.Clients = greatest(s.Clients, q.Limit, func(c Client) int { return c.InFlight + c.Waiting })
-	for i := range s.Servers {
-		list := &s.Servers[i].Connections
-		slices.SortFunc(*list, func(a, b Connection) int { return cmp.Compare(a.Path, b.Path) })
-		*list = greatest(*list, q.Limit, func(c Connection) int { return c.InFlight + c.Unwritten })
+	c.Started, c.Members, c.DeadLetters = tree.Started, len(tree.Actors), tree.DeadLetters
+	if tree.Err != nil {
+		c.EndedBy = errorText(tree.Err)
 	}
-	s.Took = time.Since(s.Time)
-	return s, nil
+	c.addCrashes(tree.Crashes)
+	c.diagnose(tree.Actors)
+
+	c.Actors = c.prune(tree.Actors, q)
+	c.Crashes = c.Crashes[:min(len(c.Crashes), q.Limit)]
+	c.Services = greatest(c.Services, q.Limit, Service.load)
+	c.Servers = greatest(c.Servers, q.Limit, func(s Server) int { return s.InFlight })
+	c.Clients = greatest(c.Clients, q.Limit, func(c Client) int { return c.InFlight + c.Waiting })
+	for i := range c.Servers {
+		c.Servers[i].Connections = busiest(c.Servers[i].Connections, q.Limit)
+	}
+	c.Took = time.Since(c.Time)
+	return c.Snapshot, nil
 }
 
-// ask adds what a member stands for. Servers and clients attach a function, since
-// their package imports this one.
-func (s *Snapshot) ask(ctx context.Context, attached any, work map[string]dispatch.Work) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// collector builds one Snapshot.
+type collector struct {
+	Snapshot
+	work      map[string]dispatch.Work // by the handler's path
+	crashesOf map[string]Crash         // by the path of a service, or the unnumbered path of a key
+	found     diagnosis
+}
+
+// ask adds what a member stands for. Servers, clients and clusters attach a
+// function, since their packages import this one.
+func (c *collector) ask(ctx context.Context, member *actor.Info) {
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
-	switch source := attached.(type) {
+	var err error
+	switch source := member.Attached.(type) {
 	case *dispatch.Service:
-		if stats, err := source.Stats(ctx); err == nil {
-			s.Services = append(s.Services, serviceOf(source, stats))
-			for _, w := range stats.Work {
-				work[w.Path] = w
-			}
-		}
+		err = c.addService(ctx, source)
 	case func(context.Context) (Server, error):
-		if server, err := source(ctx); err == nil {
-			s.Servers = append(s.Servers, server)
-		}
+		err = addReport(ctx, &c.Servers, source)
 	case func(context.Context) (Client, error):
-		if client, err := source(ctx); err == nil {
-			s.Clients = append(s.Clients, client)
-		}
+		err = addReport(ctx, &c.Clients, source)
 	case func(context.Context) (Cluster, error):
-		if cluster, err := source(ctx); err == nil {
-			s.Clusters = append(s.Clusters, cluster)
-		}
+		err = addReport(ctx, &c.Clusters, source)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		c.found.add("Silent", member.Path, "it gave no report within %v, so its figures are missing", reportTimeout)
 	}
 }
 
-func serviceOf(service *dispatch.Service, stats dispatch.Stats) Service {
+func addReport[T any](ctx context.Context, list *[]T, report func(context.Context) (T, error)) error {
+	r, err := report(ctx)
+	if err == nil {
+		*list = append(*list, r)
+	}
+	return err
+}
+
+func (c *collector) addService(ctx context.Context, service *dispatch.Service) error {
+	stats, err := service.Stats(ctx)
+	if err != nil {
+		return err
+	}
 	spec := service.Spec()
 	s := Service{
 		Path: service.Path(), Name: cmp.Or(spec.Name, stats.Methods[0].Method.Protocol.Name),
-		Handlers: stats.Handlers, Busy: stats.Busy, Kept: stats.Kept, Restarts: stats.Restarts,
+		Handlers: stats.Handlers, Busy: stats.Busy, Limit: stats.Limit, Kept: stats.Kept, Restarts: stats.Restarts,
+		Recent: stats.Recent, Keys: stats.Keys,
 	}
 	for lane, l := range stats.Lanes {
 		s.Lanes = append(s.Lanes, Lane{fmt.Sprint(dispatch.Lane(lane)), l.Queued, spec.Queue, l.Bytes})
 	}
 	for _, m := range stats.Methods {
-		s.Methods = append(s.Methods, Method{m.Method.String(), m.Method.Protocol.Version, m.Calls, m.Failed, m.Refused, m.QueueTime, m.RunTime})
+		s.Methods = append(s.Methods, Method{m.Method.String(), m.Method.Protocol.Version, m.Calls, m.Failed, m.Refused, m.QueueTime, m.RunTime, m.Recent})
 	}
 	for _, w := range stats.Work {
+		c.work[w.Path] = w
 		if w.Age >= StuckAfter {
 			s.Stuck++
 		}
 	}
-	return s
+	c.Services = append(c.Services, s)
+	return nil
 }
 
+// addCrashes also counts a handler's crashes for its service, since the handler may have left the tree.
+func (c *collector) addCrashes(crashes []actor.Crash) {
+	services := make(map[string]bool)
+	for _, s := range c.Services {
+		services[s.Path] = true
+	}
+	c.crashesOf = make(map[string]Crash)
+	for _, from := range crashes {
+		crash := Crash{Path: from.Path, Time: from.Time, Count: from.Count, Text: errorText(from.Err)}
+		if parent := parentOf(crash.Path); services[parent] {
+			crash.Service, crash.Key = parent, keyOf(crash.Path)
+			latest := cmp.Or(c.crashesOf[parent], Crash{Text: crash.Text})
+			latest.Count += crash.Count
+			c.crashesOf[parent] = latest
+		}
+		if crash.Key != "" {
+			c.crashesOf[crash.Path] = crash
+		}
+		c.Crashes = append(c.Crashes, crash)
+	}
+}
+
+// errorText goes through fmt, which survives an Error method that panics.
+func errorText(err error) string { return fmt.Sprintf("%.*v", maxCrashText, err) }
+
+// diagnose looks at the whole system, so that no query can hide a problem.
+func (c *collector) diagnose(members []actor.Info) {
+	whole := c.Snapshot
+	ended := make(map[string]string) // the address of a server that offers it, by a service's path
+	for _, server := range c.Servers {
+		for _, path := range server.Services {
+			ended[path] = server.Addr
+		}
+	}
+	for i := range members {
+		delete(ended, members[i].Path)
+		a := c.figures(&members[i])
+		if a.Stuck() {
+			c.Stuck++
+		}
+		if troubleOf(a) != "" {
+			whole.Actors = append(whole.Actors, c.detail(&members[i]))
+		}
+	}
+	for path, addr := range ended {
+		c.found.add("Down", path, "the service has ended, and the server at %s still offers it", addr)
+	}
+	c.found.snapshot(whole)
+	c.Problems = c.found.ranked()
+}
+
+// load is greatest for a service in trouble.
 func (s Service) load() int {
-	load := s.Busy
+	load := s.Busy + int(s.Recent.Refused+s.Recent.Failed)
 	for _, l := range s.Lanes {
 		load += l.Queued
 	}
@@ -113,4 +187,18 @@ func greatest[T any](list []T, limit int, weight func(T) int) []T {
 	}
 	slices.SortStableFunc(list, func(a, b T) int { return cmp.Compare(weight(b), weight(a)) })
 	return list[:limit]
+}
+
+// busiest gives half of the room to the connections that hold the most. The rest goes
+// to those that are in use and have made the most requests, since quick calls are seldom in flight.
+func busiest(list []Connection, limit int) []Connection {
+	if len(list) > limit {
+		slices.SortFunc(list, func(a, b Connection) int { return cmp.Compare(b.InFlight+b.Unwritten, a.InFlight+a.Unwritten) })
+		slices.SortFunc(list[limit/2:], func(a, b Connection) int {
+			return cmp.Or(cmp.Compare(a.Idle/time.Second, b.Idle/time.Second), cmp.Compare(b.Requests, a.Requests))
+		})
+		list = list[:limit]
+	}
+	slices.SortFunc(list, func(a, b Connection) int { return cmp.Compare(a.Path, b.Path) })
+	return list
 }

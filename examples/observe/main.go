@@ -61,6 +61,7 @@ func run(ctx context.Context, web, rpc string, out io.Writer) error {
 
 	mux := http.NewServeMux()
 	mux.Handle("/debug/stagecoach/", page.Handler(sys, page.Config{}))
+	mux.Handle("/{$}", http.RedirectHandler("/debug/stagecoach/", http.StatusFound))
 	mux.Handle("/metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	listener, err := net.Listen("tcp", web)
 	if err != nil {

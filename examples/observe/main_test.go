@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -27,9 +28,10 @@ func TestThePageAndTheMetricsShowTheLoad(t *testing.T) {
 
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		for url, want := range map[string]string{
-			page:                   "<title>Stagecoach",
-			page + "snapshot.json": `"Name":"Payments.charge","Version":1,"Calls":[1-9]`,
-			metrics:                `rpc_server_call_duration_seconds_count{.*rpc_method="Catalog/find".*} [1-9]`,
+			strings.TrimSuffix(metrics, "metrics"): "<title>Stagecoach",
+			page:                                   "<title>Stagecoach",
+			page + "snapshot.json":                 `"Name":"Payments.charge","Version":1,"Calls":[1-9]`,
+			metrics:                                `rpc_server_call_duration_seconds_count{.*rpc_method="Catalog/find".*} [1-9]`,
 		} {
 			response, err := http.Get(url)
 			require.NoError(t, err)

@@ -32,7 +32,7 @@ func openShop(sys *actor.System, address string, telemetry *otel.Telemetry) (*co
 	}
 	mailer, err := actor.Spawn(sys, actor.Spec{Name: "mailer"}, func(*actor.Context[int]) (actor.Receive[int], error) {
 		return func(_ context.Context, receipt int) error {
-			if receipt%1000 == 0 {
+			if receipt%3000 == 0 {
 				return errors.New("smtp: connection reset by peer")
 			}
 			return nil

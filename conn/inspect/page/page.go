@@ -3,7 +3,7 @@
 //	http.Handle("/debug/stagecoach/", page.Handler(sys, page.Config{}))
 //
 // The page is the plain files in assets. Its script polls snapshot.json, which is
-// an [inspect.Snapshot].
+// an [inspect.Snapshot], and shows the verdict that the snapshot holds.
 package page
 
 import (
@@ -42,7 +42,8 @@ func Handler(member actor.Parent, cfg Config) http.Handler {
 		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
-		switch _, file := path.Split(r.URL.Path); {
+		_, file := path.Split(r.URL.Path)
+		switch {
 		case !cfg.Allow(r):
 			http.Error(w, "This page answers only on loopback; set page.Config.Allow to change that.", http.StatusForbidden)
 		case r.Method != http.MethodGet && r.Method != http.MethodHead:

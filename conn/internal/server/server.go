@@ -65,7 +65,8 @@ type Server struct {
 	archive     actor.Ref[archiveMessage]
 	connections *actor.Supervisor
 
-	departed Totals // of the connections that have ended; the culler owns it
+	departed Totals   // of the connections that have ended; the culler owns it
+	readings readings // the culler owns them too
 }
 
 // Start starts a server on listener. relisten opens its address again after a

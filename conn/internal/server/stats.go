@@ -17,6 +17,7 @@ type Stats struct {
 	Totals
 	Budget, BudgetUsed int
 	Connections        []ConnStats
+	earlier            Totals // as of a recent snapshot
 }
 
 // ConnStats is conn.ConnStats.
@@ -80,6 +81,7 @@ func (s *Server) Stats(ctx context.Context) (Stats, error) {
 				stats.Connections = append(stats.Connections, c)
 			}
 		}
+		stats.earlier = s.readings.add(reading{time.Now(), stats.Totals}).Totals
 		return stats
 	})
 	if err != nil {
@@ -96,6 +98,7 @@ func (s *Server) report(ctx context.Context) (inspect.Server, error) {
 		Path: s.Path(), Addr: s.addr.String(), Open: len(stats.Connections), Budget: stats.Budget, BudgetUsed: stats.BudgetUsed,
 		Requests: stats.Requests, Refused: stats.Refused, Denied: stats.Denied, Culled: stats.Culled,
 		BytesIn: stats.BytesIn, BytesOut: stats.BytesOut,
+		RecentRequests: since(stats.earlier.Requests, stats.Requests), RecentRefused: since(stats.earlier.Refused, stats.Refused),
 	}
 	services, _ := askCatalog(ctx, s, func(c *catalog) []*dispatch.Service { return c.services }) // if it fails, so has Stats
 	for _, service := range services {

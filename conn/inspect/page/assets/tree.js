@@ -1,62 +1,104 @@
 // The supervisor tree.
 
-import { h, meter, plural, time, titled } from "./draw.js";
+import { meter } from "./chart.js";
+import { h, keyed, set, titled } from "./dom.js";
+import { matches, wordsOf } from "./filter.js";
+import { plural, time, whole } from "./format.js";
 
-export const stuck = (a) => a.Busy >= 1e9; // inspect.StuckAfter
-export const full = (a) => a.Capacity > 0 && a.Mailbox >= a.Capacity;
+const CROWD = 4; // so many ordinary siblings of one name share a row
+const STUCK_AFTER = 1e9; // inspect.StuckAfter, for a row's colour; the verdicts come from the server
 
-const CROWD = 4; // so many untroubled siblings of one name share a row
-const opened = new Map(); // by path, where the reader has overridden the default
+const stuck = (a) => a.Busy >= STUCK_AFTER;
+const troubled = (a) => stuck(a) || (a.Capacity > 0 && a.Mailbox >= a.Capacity) || a.State === "restarting";
+const crashed = (a) => a.Restarts > 0 || a.Crashes > 0;
+const stemOf = (a) => (a.Name.startsWith("key ") ? "key" : a.Name.replace(/[#\s-]*\d+$/, ""));
 
-export function drawTree(actors, filtered, redraw) {
-  const line = [];
+// grow links the list into nodes, and marks those that are notable or match, with their ancestors.
+function grow(actors, words) {
+  const ancestry = [];
   for (const a of actors) {
-    const node = { ...a, children: [], stem: a.Name.replace(/#\d+$/, "") };
-    line.length = a.Depth;
-    line.at(-1)?.children.push(node);
-    line.push(node);
-    if (stuck(a) || full(a) || a.State === "restarting") for (const n of line) n.troubled = true;
-    if (a.Restarts) for (const n of line) n.notable = true;
+    const node = { ...a, children: [] };
+    ancestry.length = a.Depth;
+    ancestry.at(-1)?.children.push(node);
+    ancestry.push(node);
+    const notable = troubled(a) || crashed(a) || a.Queued > 1;
+    const matched = matches(a.Path, words);
+    for (const n of ancestry) Object.assign(n, { notable: n.notable || notable, matched: n.matched || matched });
+  }
+  return ancestry[0];
+}
+
+function tags(n) {
+  return [
+    stuck(n) && h("span.tag.bad", `stuck ${time(n.Busy)}`),
+    n.Queued > 0 && h("span.tag.warn", `${whole(n.Queued)} waiting`),
+    n.State !== "running" && h("span.tag.warn", n.State),
+    n.Restarts > 0 && h("span.tag.warn", plural(n.Restarts, "restart")),
+    n.Crashes > 0 && h("span.tag.warn", plural(n.Crashes, "crash", "crashes")),
+    n.Method && h("span.method.dim", `running ${n.Method}`),
+    n.Mailbox > 0 && h("span.mailbox", meter(n.Mailbox, n.Capacity), `${n.Mailbox}/${n.Capacity}`),
+  ];
+}
+
+function dot(n) {
+  const level = troubled(n) ? "bad" : crashed(n) || n.State !== "running" ? "warn" : "";
+  return h(`i.dot.${level}.${n.Capacity ? "" : "supervisor"}`);
+}
+
+export class Tree {
+  #opened = new Map(); // by key, where the reader has overridden the default
+  #filtered = false;
+
+  // toggle opens or closes the row of a button that draw made.
+  toggle(button) {
+    this.#opened.set(button.dataset.key, button.ariaExpanded !== "true");
   }
 
-  function toggle(key, open, label) {
-    const button = h(`button.toggle.${open ? "open" : ""}`, label);
-    button.dataset.key = key;
-    button.setAttribute("aria-expanded", open);
-    button.onclick = () => (opened.set(key, !open), redraw());
-    return button;
+  // refilter opens the rows that the reader has closed, which might hide a match.
+  refilter() {
+    this.#opened.clear();
   }
 
-  function member(n) {
-    const name = titled(n.Path, h("span.name", n.stem, h("span.dim", n.Name.slice(n.stem.length))));
-    const parent = n.children.length > 0 || n.Omitted > 0;
-    const open = opened.get(n.Path) ?? Boolean(filtered || n.troubled || n.notable || n.Depth < 2);
-    const row = h(`.row.${stuck(n) || full(n) ? "bad" : ""}`,
-      h(`i.dot.${n.State}.${n.Capacity ? "" : "supervisor"}`),
-      parent ? toggle(n.Path, open, name) : name,
-      stuck(n) && h("span.tag.bad", `stuck ${time(n.Busy)}`),
-      n.State !== "running" && h("span.tag.warn", n.State),
-      n.Restarts > 0 && h("span.tag.warn", plural(n.Restarts, "restart")),
-      n.Mailbox > 0 && h("span.mailbox", meter(n.Mailbox, n.Capacity), `${n.Mailbox}/${n.Capacity}`));
-    return h("li", row, n.LastCrash && titled(n.LastCrash, h(".crash", n.LastCrash)), parent && open && family(n));
+  draw({ Actors, Members }, match) {
+    const words = wordsOf(match);
+    const root = grow(Actors, words);
+    this.#filtered = words.length > 0;
+    if (Members === 0) return h("li.dim", "The system has ended.");
+    return root?.matched ? this.#member(root) : h("li.dim", "No path matches.");
   }
 
-  function crowd(parent, members) {
-    const key = `${parent.Path}\n${members[0].stem}`;
-    const open = opened.get(key) ?? false;
-    const cells = members.slice(0, 48).map((n) => titled(n.Name, h(`i.${n.Busy || n.Mailbox ? "busy" : ""}`)));
-    const label = h("span.name", stemOf(members[0]), h("span.dim", ` × ${members.length}`));
-    return h("li", h(".row", h("i.dot.running"), toggle(key, open, label), h("span.cells", cells)), open && h("ul", members.map(member)));
+  #button(key, open, label) {
+    return keyed(key, set({ "aria-expanded": open }, h("button.toggle", label)));
   }
 
-  const stemOf = (n) => (n.stem.startsWith("key ") ? "key" : n.Name.replace(/[#\s-]*\d+$/, ""));
+  #member(n) {
+    const stem = n.Name.replace(/#\d+$/, "");
+    const name = titled(n.Path, h("span.name", stem, h("span.dim", n.Name.slice(stem.length))));
+    const parent = n.children.some((child) => child.matched) || n.Omitted > 0;
+    const open = this.#opened.get(n.Path) ?? (this.#filtered || n.notable || n.Depth < 2);
+    return keyed(n.Path, h("li",
+      h(`.row.${troubled(n) ? "bad" : ""}`, dot(n), parent ? this.#button(n.Path, open, name) : name, tags(n)),
+      n.LastCrash && h(".crash", n.LastCrash),
+      parent && open && this.#family(n)));
+  }
 
-  function family(n) {
-    const groups = Map.groupBy(n.children, (c) => (filtered || c.troubled || c.notable || c.State !== "running" ? c : stemOf(c)));
+  // family gives each notable child a row, unless there is a crowd of those too.
+  #family(n) {
+    const groupOf = (c) => (this.#filtered || c.Queued > 1 ? c.Path : `${troubled(c)} ${c.notable} ${c.State} ${stemOf(c)}`);
+    const groups = Map.groupBy(n.children.filter((child) => child.matched), groupOf);
     return h("ul",
-      [...groups.values()].map((members) => (members.length >= CROWD ? crowd(n, members) : members.map(member))),
-      n.Omitted > 0 && h("li", h(".row.dim", `and ${n.Omitted.toLocaleString("en")} more; filter to find one`)));
+      [...groups].map(([group, members]) => (members.length >= CROWD ? this.#crowd(`${n.Path}\n${group}`, members) : members.map((m) => this.#member(m)))),
+      n.Omitted > 0 && h("li", h(".row.dim", `and ${whole(n.Omitted)} more; filter to find one`)));
   }
 
-  return line[0] ? member(line[0]) : h("li.dim", filtered ? "No path contains that text." : "The system has ended.");
+  #crowd(key, members) {
+    const [first] = members;
+    const open = this.#opened.get(key) ?? (first.notable && members.length <= 10);
+    const label = h("span.name", stemOf(first), h("span.dim", ` × ${members.length}`));
+    const cells = members.slice(0, 48).map((n) => titled(n.Name, h(`i.cell.${n.Busy || n.Mailbox ? "busy" : ""}`)));
+    return keyed(key, h("li",
+      h(`.row.${troubled(first) ? "bad" : ""}`, dot(first), this.#button(key, open, label),
+        members.every(stuck) ? h("span.tag.bad", "stuck") : h("span.cells", cells)),
+      open && h("ul", members.map((m) => this.#member(m)))));
+  }
 }
