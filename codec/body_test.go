@@ -195,7 +195,6 @@ func TestValuesThatWouldArriveAlteredAreErrors(t *testing.T) {
 		appendFails(t, c, struct{ P *[]int }{new([]int)}, "at .P: a pointer or an any that holds a null []int would arrive as nil")
 		appendFails(t, c, new(big.Float).SetPrec(200).SetRat(big.NewRat(1, 3)), "send a big.Rat")
 		appendFails(t, c, new(optionalID), "would arrive as nil")
-		appendFails(t, c, struct{ *Sparse }{&Sparse{}}, "at .Sparse: an embedded pointer with no field to write")
 	})
 	appendFails(t, codec.CBOR, new(time.Time), "would arrive as nil")
 	arrivesEqual(t, codec.JSON, new(time.Time))

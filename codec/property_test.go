@@ -148,10 +148,7 @@ func fuzzBody(f *testing.F, c codec.Codec) {
 		// Encodings are compared, since a NaN equals nothing.
 		sorted := bodyOf[sample](t, codec.Sorted(c))
 		want, err := sorted.Append(nil, ours)
-		if err != nil {
-			require.ErrorContains(t, err, "an embedded pointer with no field to write")
-			return
-		}
+		require.NoError(t, err)
 		var theirs sample
 		err = library.unmarshal(data, &theirs)
 		if err != nil {

@@ -2,6 +2,8 @@ package codec_test
 
 import (
 	"database/sql"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"net/url"
 	"strings"
@@ -28,6 +30,7 @@ func TestTypesThatCannotArriveEqualAreRefused(t *testing.T) {
 	type item struct{ Name, secret string }
 	type order struct{ Items []item }
 	type base struct{ ID int }
+	type Empty struct{}
 	type Self struct{ *Self }
 	_ = item{secret: "unused otherwise"}
 	inCBORAndJSON(t, func(t *testing.T, c codec.Codec) {
@@ -43,6 +46,7 @@ func TestTypesThatCannotArriveEqualAreRefused(t *testing.T) {
 		typeRefused[map[*int]int](t, c, "cannot be a map key")
 		typeRefused[writeOnly](t, c, "add UnmarshalText")
 		typeRefused[struct{ *base }](t, c, ".base: an unexported field")
+		typeRefused[struct{ *Empty }](t, c, ".Empty: an embedded pointer with no field of its own")
 		typeRefused[Self](t, c, "embeds itself")
 		typeRefused[struct {
 			A int `json:"B"`
@@ -72,26 +76,53 @@ func TestTypesThatCannotArriveEqualAreRefused(t *testing.T) {
 type (
 	grade    int
 	colour   string
-	defaults struct{ Retries int }
+	defaults struct {
+		Retries int
+		Limits  map[string]int
+		Next    *defaults
+	}
 )
 
 func (g *grade) UnmarshalText(text []byte) error { *g = grade(len(text)); return nil }
-func (d *defaults) UnmarshalJSON([]byte) error   { d.Retries = 3; return nil }
-func (d *defaults) UnmarshalCBOR([]byte) error   { d.Retries = 3; return nil }
+
+func (d *defaults) UnmarshalJSON(data []byte) error {
+	type plain defaults
+	err := json.Unmarshal(data, (*plain)(d))
+	if d.Retries == 0 {
+		d.Retries = 3
+	}
+	return err
+}
 
 func (c *colour) UnmarshalText(text []byte) error {
+	if len(text) == 0 {
+		return errors.New("no colour")
+	}
 	*c = colour(strings.ToUpper(string(text)))
 	return nil
 }
 
-func TestAnUnmarshalMethodNeverReadsWhatItsTypeDidNotWrite(t *testing.T) {
+func TestALoneUnmarshalMethodNeverChangesAValue(t *testing.T) {
 	inCBORAndJSON(t, func(t *testing.T, c codec.Codec) {
-		typeRefused[colour](t, c, "has UnmarshalText, which would read what it did not write; add MarshalText")
-		typeRefused[map[colour]int](t, c, "add MarshalText")
-		typeRefused[[]defaults](t, c, "add Marshal"+strings.ToUpper(c.Name()))
+		arrivesEqual(t, c, []colour{"RED"})
+		arrivesEqual(t, c, grade(3)) // an integer is not text
+		appendFails(t, c, []colour{"red"}, "at [0]: the unmarshal method of codec_test.colour would read this value as another")
+		appendFails(t, c, colour(""), "refuses this value: no colour")
+		decodeFails[colour](t, c, sentAs(t, c, ""), "no colour")
+		decodeFails[colour](t, c, sentAs(t, c, (*int)(nil)), "got null")
 	})
-	typeRefused[grade](t, codec.JSON, "add MarshalText")
-	arrivesEqual(t, codec.CBOR, grade(3)) // an integer is not text
+	typeRefused[map[colour]int](t, codec.JSON, "add MarshalText")
+	looksLike(t, codec.JSON, struct {
+		C colour `json:",string"`
+	}{"RED"}, "json", `{"C":"\"RED\""}`)
+
+	chain := &defaults{Retries: 1, Limits: map[string]int{"a": 1, "b": 2}}
+	for range 40 { // reading each level back must not double the work
+		chain = &defaults{Retries: 2, Next: chain}
+	}
+	arrivesEqual(t, codec.JSON, chain)
+	appendFails(t, codec.JSON, defaults{}, "would read this value as another")
+	reads(t, codec.JSON, "{}", defaults{Retries: 3})
 }
 
 func TestARefusalAdvisesNoEditOfAnotherModule(t *testing.T) {

@@ -2,6 +2,7 @@ package codec_test
 
 import (
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"math/big"
 	"net/netip"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fxamacker/cbor/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -44,7 +46,6 @@ func TestABodyThatWouldBeReadAsAnotherValueIsRefused(t *testing.T) {
 		decodeFails[[32]byte](t, c, sentAs(t, c, [64]byte{}), "got 64")
 		decodeFails[[][2]int](t, c, sentAs(t, c, [][]int{{1, 2}, {3}}), "at [1]: want 2 elements, got 1")
 		decodeFails[[]int](t, c, sentAs(t, c, []*int{nil}), "at [0]: want an integer, got null")
-		decodeFails[account](t, c, sentAs(t, c, struct{ Cents *int }{}), "at .Cents: want an integer, got null")
 		decodeFails[account](t, c, sentAs(t, c, (*account)(nil)), "got null")
 		decodeFails[netip.Addr](t, c, sentAs(t, c, (*int)(nil)), "got null")
 		decodeFails[map[string]int8](t, c, sentAs(t, c, map[string]int{"a": 128}), `at ["a"]: the integer is out of range for int8`)
@@ -52,11 +53,13 @@ func TestABodyThatWouldBeReadAsAnotherValueIsRefused(t *testing.T) {
 		decodeFails[int64](t, c, sentAs(t, c, uint64(1<<63)), "out of range")
 		decodeFails[int](t, c, sentAs(t, c, 1.5), "want an integer")
 		decodeFails[float64](t, c, sentAs(t, c, int64(1<<53+1)), "cannot hold the integer exactly")
+		decodeFails[float32](t, c, sentAs(t, c, 1<<24+1), "cannot hold the integer exactly")
 		decodeFails[float32](t, c, sentAs(t, c, 1e39), "out of range for float32")
 		decodeFails[float32](t, c, sentAs(t, c, 1e-60), "out of range for float32")
 		decodeFails[time.Time](t, c, sentAs(t, c, int64(1714953600000)), "want a time")
 		decodeFails[shout](t, c, sentAs(t, c, 1), "want a string")
 		reads(t, c, sentAs(t, c, int64(1<<60)), float64(1<<60))
+		arrivesEqual(t, c, []float32{1 << 24, 3e10, -9.1e18})
 		reads(t, c, sentAs(t, c, 0.1), float32(0.1))
 	})
 	decodeFails[account](t, codec.CBOR, "\xa2\x65Cents\x01\x65Cents\x02", "at .Cents: the key appears twice")
@@ -68,6 +71,51 @@ func TestABodyThatWouldBeReadAsAnotherValueIsRefused(t *testing.T) {
 	decodeFails[string](t, codec.JSON, `"\ud83d"`, "half of a surrogate pair")
 	decodeFails[string](t, codec.JSON, "\"\xff\"", "not valid UTF-8")
 	reads(t, codec.JSON, `"\ud83d\ude00\/\n\ufffd"`, "😀/\n\ufffd")
+}
+
+func TestANullFieldIsAMissingField(t *testing.T) {
+	type point struct{ X int }
+	type pointers struct {
+		N    *int
+		Text *string
+		At   *point
+		When *time.Time
+		Addr *netip.Addr
+		Sum  *[2]byte
+	}
+	type values struct {
+		N    int
+		Text string
+		At   point
+		When time.Time
+		Addr netip.Addr
+		Sum  [2]byte
+	}
+	inCBORAndJSON(t, func(t *testing.T, c codec.Codec) {
+		reads(t, c, sentAs(t, c, pointers{}), values{})
+		reads(t, c, sentAs(t, c, (*int)(nil)), struct{}{})
+	})
+}
+
+func TestAnEmbeddedPointerArrivesThoughAllItsFieldsAreEmpty(t *testing.T) {
+	type Audit struct {
+		By *string `json:",omitempty"`
+	}
+	type Meta struct {
+		*Audit
+		Note string `json:",omitempty"`
+		Rank int    `json:",omitzero"`
+	}
+	type page struct{ *Meta }
+	pages := []page{{}, {&Meta{}}, {&Meta{Rank: 1}}, {&Meta{Audit: &Audit{}}}}
+	arrivesEqual(t, codec.CBOR, pages)
+	looksLike(t, codec.JSON, pages, "json", `[{},{"Note":""},{"Rank":1},{"By":null}]`)
+}
+
+func TestARawMessageInAFieldArrivesEqual(t *testing.T) {
+	type hook struct{ Missing, Null, Signed json.RawMessage }
+	arrivesEqual(t, codec.JSON, hook{nil, json.RawMessage("null"), json.RawMessage("{ \"a\":\n1 }")})
+	arrivesEqual(t, codec.CBOR, struct{ Missing, Null cbor.RawMessage }{nil, cbor.RawMessage{0xf6}})
 }
 
 func TestAToArrayStructGrowsAtItsEnd(t *testing.T) {
@@ -191,7 +239,7 @@ func TestBodiesFromPythonArriveEqualOrAreRefused(t *testing.T) {
 	reads(t, c, take("set"), []int{1, 2})
 	reads(t, c, take("list-of-bytes"), []byte{1, 2})
 	decodeFails[[32]byte](t, c, take("sha1"), "want 32 bytes, got 20")
-	decodeFails[row](t, c, take("none-for-int"), "at .Count: want an integer, got null")
+	reads(t, c, take("none-for-int"), row{Name: "tea"})
 	reads(t, c, take("document"), map[string]any{"a": []any{1.0, 2.5, nil, true, "x"}, "b": map[string]any{}})
 	decodeFails[any](t, c, take("document-with-bytes"), `at ["a"]: want one of JSON's kinds of value, got a byte string`)
 	reads(t, withEvents(c), take("events"), []event{opened{"ann"}, nil, renamed("bo")})

@@ -3,7 +3,6 @@
 package marshal
 
 import (
-	"errors"
 	"fmt"
 	"math/big"
 	"reflect"
@@ -25,6 +24,8 @@ type encoder struct {
 	format syntax.Format
 	sorted bool
 	depth  int
+	// trusting skips readBack, for a value that has just been read.
+	trusting bool
 }
 
 // maxDepth is how deep a value may go, in structs, slices, maps and cases of sums.
@@ -130,80 +131,6 @@ func makeRoom(buf []byte, start, done, n int) []byte {
 		return buf
 	}
 	return slices.Grow(buf, each*min(mostTimes*done, n-done))
-}
-
-func (e *encoder) fields(buf []byte, s *shape.Shape, v reflect.Value) (_ []byte, err error) {
-	kind, count := syntax.Map, len(s.Fields)
-	if s.Kind == shape.Tuple {
-		kind = syntax.List
-	}
-	if s.Optional {
-		count, err = countPresent(s, v)
-		if err != nil {
-			return buf, err
-		}
-	}
-	buf = e.out.Begin(buf, kind, count)
-	start := len(buf)
-	for i := range s.Fields {
-		f := &s.Fields[i]
-		value, ok := present(f, v)
-		if !ok {
-			continue
-		}
-		if len(buf) > start {
-			buf = e.out.Comma(buf)
-		}
-		if kind == syntax.Map {
-			buf = append(buf, f.Label...)
-		}
-		buf, err = e.value(buf, f.Shape, value)
-		if err != nil {
-			return buf, atField(err, f)
-		}
-	}
-	return e.out.End(buf, kind), nil
-}
-
-// present returns the value of a field, unless its tag or a nil embedded pointer leaves it out.
-func present(f *shape.Field, owner reflect.Value) (reflect.Value, bool) {
-	v := owner.Field(f.Index[0])
-	for _, i := range f.Index[1:] {
-		v = reflect.Indirect(v)
-		if !v.IsValid() {
-			return v, false
-		}
-		v = v.Field(i)
-	}
-	return v, f.Omit == nil || !f.Omit(v)
-}
-
-// countPresent also refuses an embedded pointer that is set, but of which no field is written.
-func countPresent(s *shape.Shape, v reflect.Value) (int, error) {
-	for i := range s.Embedded {
-		embedded := &s.Embedded[i]
-		pointer, ok := present(embedded, v)
-		if ok && !pointer.IsNil() && countWithin(s, v, embedded.Index) == 0 {
-			return 0, atField(errEmptyEmbedded, embedded)
-		}
-	}
-	return countWithin(s, v, nil), nil
-}
-
-var errEmptyEmbedded = errors.New("an embedded pointer with no field to write would arrive as nil; send nil, or give the field a name")
-
-// countWithin counts the fields that are written and whose Index starts with index.
-func countWithin(s *shape.Shape, v reflect.Value, index []int) (count int) {
-	for i := range s.Fields {
-		f := &s.Fields[i]
-		if len(f.Index) <= len(index) || !slices.Equal(f.Index[:len(index)], index) {
-			continue
-		}
-		if _, ok := present(f, v); ok {
-			count++
-		}
-	}
-	return count
 }
 
 // number writes an empty json.Number as null. As 0, it would arrive as "0".

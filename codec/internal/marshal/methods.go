@@ -1,6 +1,7 @@
 package marshal
 
 import (
+	"bytes"
 	"encoding"
 	"fmt"
 	"reflect"
@@ -12,6 +13,9 @@ import (
 // unreadableZero reports whether a type refuses the bytes or the text that it writes for
 // its own zero value, as uuid.NullUUID does. Such a zero travels as null.
 func unreadableZero(s *shape.Shape, format syntax.Format) (written []byte, unreadable bool) {
+	if s.Plain != nil {
+		return nil, false
+	}
 	written, err := s.Marshal(reflect.New(s.Type).Elem(), format)
 	if err != nil {
 		return nil, false
@@ -21,6 +25,9 @@ func unreadableZero(s *shape.Shape, format syntax.Format) (written []byte, unrea
 }
 
 func (e *encoder) byMethod(buf []byte, s *shape.Shape, v reflect.Value) ([]byte, error) {
+	if s.Plain != nil {
+		return e.readBack(buf, s, v)
+	}
 	if s.Kind != shape.Marshaler && v.IsZero() {
 		if _, unreadable := unreadableZero(s, e.format); unreadable {
 			return e.out.Null(buf), nil
@@ -39,6 +46,29 @@ func (e *encoder) byMethod(buf []byte, s *shape.Shape, v reflect.Value) ([]byte,
 	buf, err = e.out.Raw(buf, written)
 	if err != nil {
 		return buf, fmt.Errorf("the marshal method of %v did not write one value: %w", s.Type, err)
+	}
+	return buf, nil
+}
+
+// readBack writes a value whose type has only an unmarshal method, such as one that checks
+// its input or fills in defaults. It refuses the value if that method would change it.
+// Encodings are compared, since they leave out what does not travel.
+func (e *encoder) readBack(buf []byte, s *shape.Shape, v reflect.Value) ([]byte, error) {
+	start, plain := len(buf), *e
+	plain.sorted = true
+	buf, err := plain.value(buf, s.Plain, v)
+	if err != nil || e.trusting {
+		return buf, err
+	}
+	read := reflect.New(s.Type).Elem()
+	err = decodeWhole(bytes.Clone(buf[start:]), e.format, s, read)
+	if err != nil {
+		return buf, fmt.Errorf("the unmarshal method of %v refuses this value: %w", s.Type, err)
+	}
+	plain.trusting = true
+	again, err := plain.value(nil, s.Plain, read)
+	if err != nil || !bytes.Equal(again, buf[start:]) {
+		return buf, fmt.Errorf("the unmarshal method of %v would read this value as another; add the marshal method that goes with it", s.Type)
 	}
 	return buf, nil
 }

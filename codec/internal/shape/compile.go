@@ -71,12 +71,20 @@ func (c compiler) fill(s *Shape) *refusal {
 		s.Kind = Number
 	default:
 		if pair, ok := pairFor(s.Type, methodPairs[c.format]); ok {
-			s.Kind = pair.kind
-			return pair.check(s.Type)
+			return c.fillByMethods(s, pair)
 		}
 		return c.fillPlain(s)
 	}
 	return nil
+}
+
+func (c compiler) fillByMethods(s *Shape, pair methodPair) *refusal {
+	s.Kind = pair.kind
+	if reflect.PointerTo(s.Type).Implements(pair.marshal) {
+		return pair.check(s.Type)
+	}
+	s.Plain = &Shape{Type: s.Type, size: s.size}
+	return c.fillPlain(s.Plain)
 }
 
 // fillPlain goes by the type's kind alone.
@@ -153,7 +161,7 @@ func (c compiler) keyOf(t reflect.Type) (*Shape, *refusal) {
 	}
 	// JSON's keys are strings, so its own marshal methods do not apply to them.
 	key := &Shape{Type: t, size: int64(t.Size())}
-	if pair, ok := pairFor(t, []methodPair{jsonTextPair}); ok {
+	if pair, ok := pairFor(t, []methodPair{textPair}); ok {
 		key.Kind = TextMarshaler
 		return key, pair.check(t).declaredIn(t.PkgPath())
 	}
@@ -170,7 +178,7 @@ func (c compiler) keyOf(t reflect.Type) (*Shape, *refusal) {
 // holdsReference reports whether a key of type t would arrive with a pointer or an
 // interface in it, which need not equal the one that was sent.
 func (c compiler) holdsReference(t reflect.Type) bool {
-	if _, ok := pairFor(t, methodPairs[c.format]); ok {
+	if pair, ok := pairFor(t, methodPairs[c.format]); ok && reflect.PointerTo(t).Implements(pair.marshal) {
 		return false
 	}
 	switch t.Kind() {

@@ -54,10 +54,10 @@ type fieldWalk struct {
 	paths map[string]string // from each name on the wire to the field that has it
 
 	// These say where the walk is.
-	path          string
-	index         []int
-	outer         []reflect.Type
-	behindPointer bool
+	path     string
+	index    []int
+	outer    []reflect.Type
+	pointers int
 }
 
 func (w fieldWalk) addAll(t reflect.Type) *refusal {
@@ -90,15 +90,31 @@ func (w fieldWalk) add(f reflect.StructField) *refusal {
 		return refuse("an unexported field would be lost", "export it or "+w.skipHint()).declaredIn(f.PkgPath)
 	case !flat:
 		return w.addLeaf(f, tag)
-	case isPointer && w.into.Kind == Tuple:
-		return refuse("a toarray struct cannot tell whether an embedded pointer is nil", "give the field a name")
 	case isPointer:
-		w.behindPointer = true
-		w.into.Optional = true
-		w.into.Embedded = append(w.into.Embedded, Field{Name: f.Name, Index: w.index})
-		w.into.embeddedSize += Allocation(int64(target.Size()))
+		return w.addBehindPointer(target)
 	}
 	return w.addAll(target).declaredIn(target.PkgPath())
+}
+
+func (w fieldWalk) addBehindPointer(target reflect.Type) *refusal {
+	s, start := w.into, len(w.into.Fields)
+	w.pointers++
+	refused := w.addAll(target).declaredIn(target.PkgPath())
+	if refused != nil {
+		return refused
+	}
+	added := s.Fields[start:]
+	first := slices.IndexFunc(added, func(f Field) bool { return f.pointers == w.pointers })
+	switch {
+	case s.Kind == Tuple:
+		return refuse("a toarray struct cannot tell whether an embedded pointer is nil", "give the field a name")
+	case first < 0:
+		return refuse("an embedded pointer with no field of its own would arrive as nil", "give the field a name or "+w.skipHint())
+	}
+	added[first].Group = slices.Delete(slices.Clone(added), first, first+1)
+	s.Optional = true
+	s.embeddedSize += Allocation(int64(target.Size()))
+	return nil
 }
 
 func (w fieldWalk) addLeaf(f reflect.StructField, tag tag) *refusal {
@@ -106,7 +122,7 @@ func (w fieldWalk) addLeaf(f reflect.StructField, tag tag) *refusal {
 	if refused != nil {
 		return refused
 	}
-	field := Field{Shape: inner, Name: cmp.Or(tag.name, f.Name), Index: w.index, behindPointer: w.behindPointer}
+	field := Field{Shape: inner, Name: cmp.Or(tag.name, f.Name), Index: w.index, pointers: w.pointers}
 	if w.into.Kind == Struct {
 		field.Omit = w.omitRule(inner, tag)
 		w.into.Optional = w.into.Optional || field.Omit != nil
@@ -153,7 +169,7 @@ func (c compiler) addNumbered(s *Shape, f Field, n int64) {
 
 // quoteScalar applies JSON's "string" option, which other types than scalars ignore.
 func quoteScalar(s *Shape) *Shape {
-	if s.Kind <= String || s.Kind == Number {
+	if written := cmp.Or(s.Plain, s); written.Kind <= String || written.Kind == Number {
 		return quote(s)
 	}
 	if s.Kind != Pointer || s.Elem == nil || s.Type.Name() != "" {

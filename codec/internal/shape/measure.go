@@ -78,7 +78,7 @@ func (m *measurer) fields(s *Shape, t syntax.Token) {
 		}
 		last = place
 		f := &s.Fields[place]
-		if f.behindPointer {
+		if f.pointers > 0 {
 			m.total, embedded = m.total+embedded, 0
 		}
 		if s.Kind == Sum {

@@ -17,12 +17,12 @@ import (
 type methodPair struct {
 	kind               Kind
 	marshal, unmarshal reflect.Type
-	// expects reports whether the unmarshal method is meant for the plain encoding of a type.
-	expects func(reflect.Type) bool
+	// reads reports whether the unmarshal method can take the plain encoding of a type.
+	reads func(reflect.Type) bool
 }
 
-func pairOf[Marshal, Unmarshal any](kind Kind, expects func(reflect.Type) bool) methodPair {
-	return methodPair{kind, reflect.TypeFor[Marshal](), reflect.TypeFor[Unmarshal](), expects}
+func pairOf[Marshal, Unmarshal any](kind Kind, reads func(reflect.Type) bool) methodPair {
+	return methodPair{kind, reflect.TypeFor[Marshal](), reflect.TypeFor[Unmarshal](), reads}
 }
 
 func always(reflect.Type) bool     { return true }
@@ -32,20 +32,20 @@ func isBytes(t reflect.Type) bool {
 	return (t.Kind() == reflect.Slice || t.Kind() == reflect.Array) && t.Elem().Kind() == reflect.Uint8
 }
 
-var jsonTextPair = pairOf[encoding.TextMarshaler, encoding.TextUnmarshaler](TextMarshaler, always)
+var textPair = pairOf[encoding.TextMarshaler, encoding.TextUnmarshaler](TextMarshaler, isString)
 
 // methodPairs has each format's pairs in order of preference.
 var methodPairs = [...][]methodPair{
 	syntax.CBOR: {
 		pairOf[cbor.Marshaler, cbor.Unmarshaler](Marshaler, always),
 		pairOf[encoding.BinaryMarshaler, encoding.BinaryUnmarshaler](BinaryMarshaler, isBytes),
-		pairOf[encoding.TextMarshaler, encoding.TextUnmarshaler](TextMarshaler, isString),
+		textPair,
 	},
-	syntax.JSON: {pairOf[json.Marshaler, json.Unmarshaler](Marshaler, always), jsonTextPair},
+	syntax.JSON: {pairOf[json.Marshaler, json.Unmarshaler](Marshaler, always), textPair},
 }
 
-// pairFor returns the pair by which t writes itself. Failing that, it returns one by
-// which t would read what it did not write, and check refuses that.
+// pairFor returns the pair by which t writes itself. Failing that, it returns one whose
+// unmarshal method can take the plain encoding of t.
 func pairFor(t reflect.Type, pairs []methodPair) (methodPair, bool) {
 	pointer := reflect.PointerTo(t)
 	for _, pair := range pairs {
@@ -54,7 +54,7 @@ func pairFor(t reflect.Type, pairs []methodPair) (methodPair, bool) {
 		}
 	}
 	for _, pair := range pairs {
-		if pointer.Implements(pair.unmarshal) && pair.expects(t) {
+		if pointer.Implements(pair.unmarshal) && pair.reads(t) {
 			return pair, true
 		}
 	}

@@ -6,13 +6,12 @@ import (
 	"github.com/stagecoach/stagecoach/codec/internal/syntax"
 )
 
-// omitRule returns the test for the values that a field's tag leaves out, or nil.
+// omitRule returns the test for the values of a field that are left out, or nil.
 func (c compiler) omitRule(s *Shape, tag tag) func(reflect.Value) bool {
-	empty := isEmpty
-	if c.format == syntax.CBOR && s.Kind >= Marshaler {
-		empty = s.writesNothing
+	empty, zero := isEmpty, zeroTest(s.Type)
+	if c.format == syntax.CBOR && (s.Kind == BinaryMarshaler || s.Kind == TextMarshaler) {
+		empty = reflect.Value.IsZero // it is written as a string, whatever its kind
 	}
-	zero := zeroTest(s.Type)
 	switch {
 	case tag.has("omitempty") && tag.has("omitzero"):
 		return func(v reflect.Value) bool { return empty(v) || zero(v) }
@@ -20,6 +19,8 @@ func (c compiler) omitRule(s *Shape, tag tag) func(reflect.Value) bool {
 		return empty
 	case tag.has("omitzero"):
 		return zero
+	case s.Kind == Marshaler && s.Type.Kind() == reflect.Slice && isBytes(s.Type):
+		return reflect.Value.IsNil // a RawMessage would read null as its content
 	}
 	return nil
 }
@@ -32,15 +33,6 @@ func isEmpty(v reflect.Value) bool {
 		return false
 	}
 	return v.IsZero()
-}
-
-// writesNothing is CBOR's test for an empty value of a type that writes itself.
-func (s *Shape) writesNothing(v reflect.Value) bool {
-	if s.Kind == Marshaler || !v.IsZero() {
-		return false
-	}
-	written, err := s.Marshal(v, syntax.CBOR)
-	return err == nil && len(written) == 0
 }
 
 type zeroer interface{ IsZero() bool }

@@ -50,11 +50,11 @@ type Shape struct {
 	Fields    []Field
 	// Optional reports whether a value may lack some of Fields.
 	Optional bool
-	// Embedded has a field for each embedded pointer, with only its Name and Index.
-	Embedded []Field
+	// Plain is how a type is written that has an unmarshal method and no marshal method.
+	Plain *Shape
 
 	size         int64 // of Type
-	embeddedSize int64 // of all that Embedded can point to
+	embeddedSize int64 // of all that its embedded pointers can point to
 	byName       map[string]int
 	byNumber     map[int64]int
 }
@@ -69,8 +69,11 @@ type Field struct {
 	Index []int
 	// Omit reports whether a value is left out. It is nil if none is.
 	Omit func(reflect.Value) bool
+	// Group is set for one field behind each embedded pointer, and has the others there.
+	// The field is written if none of them is, since the pointer would else arrive as nil.
+	Group []Field
 
-	behindPointer bool
+	pointers int // how many embedded pointers Index goes through
 }
 
 // NextField reads a key of a Struct or a Sum, and returns its place in Fields, or -1

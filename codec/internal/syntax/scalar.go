@@ -60,11 +60,11 @@ func (s *Scanner) BigInt(t Token) (*big.Int, error) {
 func isInteger(number []byte) bool { return !bytes.ContainsAny(number, ".eE") }
 
 // Float reads the number that the latest token, t, begins, as the nearest float of
-// that many bits. It refuses an integer that a float64 would round, and a number that
+// that many bits. It refuses an integer that would be rounded, and a number that
 // would become zero or infinite.
 func (s *Scanner) Float(t Token, bits int) (float64, error) {
-	if n, ok := t.Int64(); ok && t.N < 1<<53 {
-		return narrow(float64(n), bits)
+	if n, ok := t.Int64(); ok && t.N < exactUpTo(bits) {
+		return float64(n), nil
 	}
 	switch t.Kind {
 	case Float:
@@ -78,12 +78,20 @@ func (s *Scanner) Float(t Token, bits int) (float64, error) {
 			return 0, s.Mismatch("a number", t)
 		}
 		f, accuracy := n.Float64()
-		if accuracy != big.Exact {
+		if accuracy != big.Exact || bits == 32 && float64(float32(f)) != f {
 			return 0, errInexact
 		}
-		return narrow(f, bits)
+		return f, nil
 	}
 	return 0, s.Mismatch("a number", t)
+}
+
+// exactUpTo returns the size up to which a float of that many bits holds every integer.
+func exactUpTo(bits int) uint64 {
+	if bits == 32 {
+		return 1 << 24
+	}
+	return 1 << 53
 }
 
 var errInexact = errors.New("a float cannot hold the integer exactly; send it to an integer type, or as a string")
@@ -104,12 +112,11 @@ func parseFloat(text []byte, bits int) (float64, error) {
 	if err != nil || f == 0 && !spellsZero(text) {
 		return 0, fmt.Errorf("%.40s is out of range for float%d", text, bits)
 	}
-	if math.Abs(f) < 1<<53 || !isInteger(text) {
+	if math.Abs(f) < float64(exactUpTo(bits)) || !isInteger(text) {
 		return f, nil
 	}
 	// Encoders write a large float with all its digits, or with the fewest that identify it.
-	wide, _ := strconv.ParseFloat(string(text), 64)
-	if string(text) != strconv.FormatFloat(wide, 'f', 0, 64) && string(text) != strconv.FormatFloat(wide, 'f', -1, 64) {
+	if string(text) != strconv.FormatFloat(f, 'f', 0, bits) && string(text) != strconv.FormatFloat(f, 'f', -1, bits) {
 		return 0, errInexact
 	}
 	return f, nil

@@ -69,12 +69,7 @@ func (jsonWriter) Time(buf []byte, t time.Time) ([]byte, error) {
 }
 
 func (jsonWriter) Raw(buf, value []byte) ([]byte, error) {
-	if !utf8.Valid(value) {
-		return buf, errNotUTF8
-	}
-	out := bytes.NewBuffer(buf)
-	err := json.Compact(out, value)
-	return out.Bytes(), err
+	return append(buf, bytes.TrimSpace(value)...), ValidateJSON(value)
 }
 
 func (jsonWriter) Begin(buf []byte, kind Kind, _ int) []byte {
