@@ -60,12 +60,19 @@ func Forward[M, T any](ctx context.Context, to Ref[M], reply Reply[T], build fun
 	if reply.to == nil {
 		return to.Send(ctx, build(reply))
 	}
+	// An answer goes straight to reply, so that it is there before whatever follows from
+	// it, such as the end of the actor that forwards. q gets only the other actor's end.
 	q := newQuestion[T]()
-	if err := to.send(ctx, envelope[M]{build(Reply[T]{q}), &q.tag}); err != nil {
+	passOn := ReplyTo(func(v T, err error) {
+		reply.to.answer(result[T]{v, err})
+		q.answer(result[T]{})
+	})
+	passOn.to.over = q.over // for a further Forward to stop waiting
+	if err := to.send(ctx, envelope[M]{build(passOn), &q.tag}); err != nil {
 		return err
 	}
 	go protect(func() {
-		if r, answered := q.wait(to.node, reply.to.over); answered {
+		if r, _ := q.wait(to.node, reply.to.over); r.err != nil {
 			reply.to.answer(r)
 		}
 	}, func(p *PanicError) {
@@ -84,7 +91,7 @@ type question[T any] struct {
 	tag      tag
 	answers  chan result[T] // holds the first
 	over     chan struct{}  // closed when the asker waits no more
-	callback func(T, error) // of ReplyTo, in place of the rest
+	callback func(T, error) // of ReplyTo, in place of answers
 }
 
 func newQuestion[T any]() *question[T] {

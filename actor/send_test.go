@@ -2,6 +2,7 @@ package actor_test
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"strings"
 	"testing"
@@ -322,5 +323,23 @@ func TestForwardTakesAnyReplyAndLeavesItUnansweredAfterAnError(t *testing.T) {
 		fx.ErrorIs(forward(worker, reply, one), actor.ErrStopped)
 		synctest.Wait()
 		fx.Empty(heard)
+	})
+}
+
+func TestAForwardedAnswerComesBeforeTheRoutersEnd(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		worker := fx.named(fx.sys, "worker")
+		for range 200 {
+			router, answered := fx.spawn(fx.sys, actor.Spec{}), make(chan struct{})
+			_, err := ask(fx.ctx, router, func(r actor.Reply[int]) error {
+				err := forward(worker, r, func(r actor.Reply[int]) error {
+					defer close(answered)
+					return one(r)
+				})
+				<-answered
+				return errors.Join(err, actor.Done)
+			})
+			fx.NoError(err)
+		}
 	})
 }
