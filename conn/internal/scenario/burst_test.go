@@ -82,7 +82,7 @@ func kitSend(id uint64) codec.Frame {
 	return codec.Frame{Kind: codec.Send, ID: id, Route: kitRoute(kitLog), Body: kitEntry(int(id-1), 0)}
 }
 
-func TestSendThatEndsAsItsConnectionDozesIsCredited(t *testing.T) {
+func TestSendThatEndsAsItsConnectionGoesIdleIsCredited(t *testing.T) {
 	kitBubble(t, func(k *kit) {
 		k.logPause.Store(int64(100 * time.Millisecond))
 		server, socket := k.serveHeld(func(s *heldSocket) net.Conn {
@@ -90,7 +90,7 @@ func TestSendThatEndsAsItsConnectionDozesIsCredited(t *testing.T) {
 			return &lateDeadline{s, func() { time.Sleep(20 * time.Millisecond) }}
 		})
 		p := k.connect().greet(codec.Hello{})
-		time.Sleep(5010 * time.Millisecond) // the connection has just decided to doze
+		time.Sleep(5010 * time.Millisecond) // the connection has just decided to release its reader
 		p.send(kitSend(1))
 		time.Sleep(20 * time.Millisecond)
 		socket.hold(server)

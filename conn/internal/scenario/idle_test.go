@@ -17,8 +17,8 @@ import (
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
-// awake counts the server's readers, of which a dozing connection has none.
-func (k *kit) awake() (n int) {
+// readers counts the server's readers, of which an idle connection has none.
+func (k *kit) readers() (n int) {
 	for _, a := range k.sys.Snapshot().Actors {
 		if strings.HasPrefix(a.Path, "/server") && strings.HasSuffix(a.Path, "/reader") {
 			n++
@@ -27,24 +27,24 @@ func (k *kit) awake() (n int) {
 	return n
 }
 
-func (k *kit) dozeOff() {
+func (k *kit) waitUntilIdle() {
 	time.Sleep(7 * time.Second)
 	synctest.Wait()
-	require.Zero(k, k.awake())
+	require.Zero(k, k.readers())
 }
 
 func TestIdleConnectionKeepsOneGoroutineAndServesAgain(t *testing.T) {
 	kitBubble(t, func(k *kit) {
 		const peers = 50
 		server := k.serve(conn.ServerConfig{})
-		k.dozeOff()
+		k.waitUntilIdle()
 		before := runtime.NumGoroutine()
 		var all []*kitPeer
 		for range peers {
 			all = append(all, k.connect().greet(codec.Hello{}))
 		}
 		for round := range uint64(3) {
-			k.dozeOff()
+			k.waitUntilIdle()
 			assert.Len(k, k.stats(server).Connections, peers)
 			synctest.Wait()
 			assert.Less(k, runtime.NumGoroutine()-before, peers*3/2)
@@ -52,14 +52,14 @@ func TestIdleConnectionKeepsOneGoroutineAndServesAgain(t *testing.T) {
 				p.send(kitCall(round+1, "again"))
 				require.Equal(k, "again", string(p.next().Body))
 			}
-			require.Equal(k, peers, k.awake())
+			require.Equal(k, peers, k.readers())
 		}
 		require.EqualValues(k, 3*peers, k.stats(server).Requests)
 		require.Empty(k, k.logged())
 	})
 }
 
-func TestRequestsThatMeetADozeRunOnceAndInOrder(t *testing.T) {
+func TestRequestsThatMeetTheIdleReleaseRunOnceAndInOrder(t *testing.T) {
 	kitBubble(t, func(k *kit) {
 		const rounds = 300
 		k.serve(conn.ServerConfig{MaxAge: -1})
@@ -75,7 +75,7 @@ func TestRequestsThatMeetADozeRunOnceAndInOrder(t *testing.T) {
 	})
 }
 
-func TestFrameThatBeginsAsAConnectionDozesArrivesWhole(t *testing.T) {
+func TestFrameThatBeginsAsAConnectionGoesIdleArrivesWhole(t *testing.T) {
 	kitBubble(t, func(k *kit) {
 		k.serve(conn.ServerConfig{})
 		for cut := 1; cut < 40; cut++ {
@@ -91,7 +91,7 @@ func TestFrameThatBeginsAsAConnectionDozesArrivesWhole(t *testing.T) {
 	})
 }
 
-func TestDozingConnectionEndsLikeAnyOther(t *testing.T) {
+func TestIdleConnectionEndsLikeAnyOther(t *testing.T) {
 	for name, end := range map[string]func(*kit, *conn.Server, *kitPeer){
 		"culled": func(k *kit, _ *conn.Server, p *kitPeer) {
 			require.Equal(k, codec.GoAway, p.next().Kind)
@@ -116,7 +116,7 @@ func TestDozingConnectionEndsLikeAnyOther(t *testing.T) {
 			kitBubble(t, func(k *kit) {
 				server := k.serve(conn.ServerConfig{})
 				p := k.connect().greet(codec.Hello{})
-				k.dozeOff()
+				k.waitUntilIdle()
 				end(k, server, p)
 				synctest.Wait()
 				for _, a := range k.sys.Snapshot().Actors {
@@ -148,7 +148,7 @@ func TestSocketsOwnDeadlineEndsItsConnection(t *testing.T) {
 	})
 }
 
-func TestDozingKeepsTLSAndTheIdentity(t *testing.T) {
+func TestIdleReleaseKeepsTLSAndTheIdentity(t *testing.T) {
 	underLoad(t, func(r *loadRig) {
 		server, client := r.tlsPair("load.test")
 		greetings := 0
@@ -168,7 +168,7 @@ func TestDozingKeepsTLSAndTheIdentity(t *testing.T) {
 	})
 }
 
-func TestConnectionDozesAndWakesOnALinkWithNoBuffer(t *testing.T) {
+func TestConnectionReleasesAndResumesOnALinkWithNoBuffer(t *testing.T) {
 	kitBubble(t, func(k *kit) {
 		near, far := net.Pipe()
 		l, first := k.network.Listen(kitAddress), true
@@ -182,19 +182,19 @@ func TestConnectionDozesAndWakesOnALinkWithNoBuffer(t *testing.T) {
 		client := k.client(conn.ClientConfig{Attempts: 1, Dialer: func(context.Context, string, string) (net.Conn, error) { return near, nil }})
 		for _, size := range []int{1, 300_000, 1} {
 			k.works(client, size)
-			k.dozeOff()
+			k.waitUntilIdle()
 		}
 		require.NoError(k, server.Shutdown(k.Context()))
 		require.Empty(k, k.logged())
 	})
 }
 
-func TestDozingConnectionMakesRoomAtTheLimit(t *testing.T) {
+func TestIdleConnectionMakesRoomAtTheLimit(t *testing.T) {
 	kitBubble(t, func(k *kit) {
 		server := k.serve(conn.ServerConfig{MaxConnections: 1})
 		for range 5 {
 			k.works(k.client(conn.ClientConfig{Attempts: 1}), 10)
-			k.dozeOff()
+			k.waitUntilIdle()
 		}
 		stats := k.stats(server)
 		require.Len(k, stats.Connections, 1)
