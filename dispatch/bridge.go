@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/stagecoach/stagecoach/codec"
@@ -34,7 +35,11 @@ func (internals) Letter(c *Call) Letter {
 }
 
 func (internals) Endpoints(s *Service) (endpoints []transport.Endpoint, _ error) {
-	for _, e := range s.endpoints {
+	all := s.endpoints
+	if s.gating != nil {
+		all = slices.Concat(all, s.gating.companion.endpoints)
+	}
+	for _, e := range all {
 		if e.sig.unusable != nil {
 			return nil, e.sig.unusable
 		}

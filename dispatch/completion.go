@@ -55,6 +55,9 @@ func (c *completions) returned(j *job, r *result) {
 		c.complete(j, r)
 	case r.err == nil && j.route().mode != unary:
 		c.keep(j)
+	case r.err == nil && j.handler.gate != nil: // its answer is at the gate, and no longer depends on its handler
+		j.stage = kept
+		c.kept[j] = func() bool { return true }
 	default:
 		j.dropBody() // if it was never decoded
 		r.err = c.dispatcher.shutdown.explain(r.err)

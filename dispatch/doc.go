@@ -41,6 +41,7 @@
 //	batch.go                              to a handler and back
 //	handler.go invoke.go route.go turn.go what runs user code
 //	reservation.go                        memory for the request and its reply
+//	gated.go                              answers that wait for registry/cluster
 //	completion.go                         back to its caller
 //
 // The dispatcher's handlers, and its end:

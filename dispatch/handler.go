@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/internal/gate"
 )
 
 // handler is one life of an actor that runs a service's jobs.
@@ -20,6 +21,7 @@ type handler struct {
 
 	// The handler sets these before it reports that it is up.
 	routes         Routes
+	gate           gate.Key        // nil unless the service is gated
 	actorTurn      context.Context // only its values: the mark of the actor's turn
 	initBegan      time.Duration
 	pendingAtStart bool
@@ -89,7 +91,11 @@ func (h *handler) build() error {
 		}
 	}()
 	routes, err := s.init(&Instance{h.c.Scope, h})
-	if err == nil {
+	switch {
+	case err != nil:
+	case routes == nil && h.gate != nil: // it refuses every job
+		h.routes = make(Routes, s.methods)
+	default:
 		h.routes, err = s.match(routes)
 	}
 	return err
@@ -182,8 +188,10 @@ func (h *handler) runJob(j *job, r *result, now time.Duration) {
 	case r.err != nil:
 	case j.route().mode == streaming:
 		h.detach(j, r)
+	case h.gate != nil:
+		h.serveGated(j, r)
 	default:
-		j.invoke(r)
+		j.invoke((*jobContext)(j), r)
 	}
 }
 
@@ -195,7 +203,7 @@ func (h *handler) detach(j *job, r *result) {
 		return func(context.Context) error {
 			end := new(result)
 			defer j.answerLater(end, nil)
-			j.invoke(end)
+			j.invoke((*jobContext)(j), end)
 			return nil
 		}, nil
 	})

@@ -161,10 +161,14 @@ func (hs *handlerSet) remove(h *handler) {
 	if was != starting {
 		hs.up--
 	}
-	if was != retiring && !h.outdated {
+	gated := h.gate != nil
+	if planned := was == retiring || h.outdated || gated && h.ending; !planned {
 		hs.restarts++
 	}
 	for j := range h.kept {
+		if gated { // the gate answers them, after what it holds
+			break
+		}
 		err := Errorf(Unavailable, Unknown, "the actor of %s ended before it had answered %v", d.service.Path(), j.endpoint.sig)
 		d.completions.complete(j, &result{err: err})
 	}

@@ -10,7 +10,7 @@ import (
 
 // invoke runs a job through the interceptors and its route. A panic goes on to
 // crash the actor, and the caller learns nothing of it but the fact.
-func (j *job) invoke(r *result) {
+func (j *job) invoke(ctx context.Context, r *result) {
 	returned := false
 	defer func() {
 		if !returned {
@@ -18,14 +18,14 @@ func (j *job) invoke(r *result) {
 		}
 	}()
 	if interceptors := j.endpoint.service.spec.Interceptors; len(interceptors) > 0 {
-		r.settle(j.intercept(interceptors, r))
+		r.settle(j.intercept(ctx, interceptors, r))
 	} else {
-		r.settle(j.route().run((*jobContext)(j), j, r))
+		r.settle(j.route().run(ctx, j, r))
 	}
 	returned = true
 }
 
-func (j *job) intercept(interceptors []Interceptor, r *result) error {
+func (j *job) intercept(ctx context.Context, interceptors []Interceptor, r *result) error {
 	info, called, inner := j.info(), false, error(nil)
 	next := func(ctx context.Context) error {
 		if called {
@@ -39,7 +39,7 @@ func (j *job) intercept(interceptors []Interceptor, r *result) error {
 		rest := next
 		next = func(ctx context.Context) error { return wrap(ctx, info, rest) }
 	}
-	switch err := next((*jobContext)(j)); {
+	switch err := next(ctx); {
 	case err != nil:
 		return err
 	case !called:

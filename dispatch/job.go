@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stagecoach/stagecoach/dispatch/internal/fairqueue"
+	"github.com/stagecoach/stagecoach/internal/gate"
 	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
@@ -27,7 +28,9 @@ type job struct {
 	flow          *fairqueue.Flow[*job]
 	handler       *handler
 
-	followed *followed // the handler sets it before it hands out a way to answer
+	// The handler sets these before it hands out a way to answer.
+	followed *followed
+	divert   func(gate.Answer) // takes later answers in the dispatcher's place
 }
 
 type stage uint8
@@ -126,6 +129,10 @@ func (j *job) answerLater(r *result, err error) {
 	r.settle(err)
 	if j.followed != nil {
 		j.followed.settle(answer{r.err})
+	}
+	if j.divert != nil {
+		j.divert(r.answer())
+		return
 	}
 	j.handler.tell(&laterAnswer{j, r})
 }

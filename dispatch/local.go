@@ -26,13 +26,16 @@ type address struct {
 
 // Do implements Target. Nothing is encoded.
 func (s *Service) Do(ctx context.Context, call *Call) error {
+	if s.gating != nil {
+		return s.gating.target.Do(ctx, call)
+	}
 	to := address{call.Method, call.Service, call.Key, call.Headers, call.Lane}
 	var err *Error
 	switch request := call.payload.request(); {
 	case call.OneWay:
 		err = s.send(ctx, new(localSend), &to, request)
 	case call.stream != nil:
-		err = s.open(ctx, call, &to)
+		err = s.open(ctx, call, &to, request)
 	default:
 		c := new(localCall)
 		err = s.call(ctx, c, &to, request)
@@ -49,6 +52,9 @@ func inProcess(target Target, to *address) *Service {
 	for hasKey, hasName := false, false; ; {
 		switch t := target.(type) {
 		case *Service:
+			if t != nil && t.gating != nil {
+				return nil
+			}
 			return t
 		case keyed:
 			if !hasKey {

@@ -50,9 +50,9 @@ func (s *Service) call(ctx context.Context, c *localCall, to *address, request a
 }
 
 // open opens a stream. Each attempt has its own two ends, so that one which fails leaves nothing behind.
-func (s *Service) open(ctx context.Context, call *Call, to *address) *Error {
+func (s *Service) open(ctx context.Context, call *Call, to *address, request any) *Error {
 	c := &localCall{caller: call.stream.Context(), waiter: newWaiter()}
-	if err := s.prepareCall(ctx, c, to, codec.Open, call.payload.request()); err != nil {
+	if err := s.prepareCall(ctx, c, to, codec.Open, request); err != nil {
 		return err
 	}
 	c.life.BeginWithin(c.caller)

@@ -43,6 +43,8 @@ func (d *declaration[Req, Res]) requestOf(j *job) (req Req, err error) {
 	switch {
 	case d.sig.Shape == TwoWay:
 		return req, nil
+	case j.local != nil && j.handler.gate != nil:
+		return d.req.Decode(j.local.request.(encodedRequest))
 	case j.local != nil:
 		return *j.local.request.(*Req), nil
 	}
@@ -57,13 +59,15 @@ func (d *declaration[Req, Res]) requestOf(j *job) (req Req, err error) {
 func (d *declaration[Req, Res]) respond(j *job, res Res, r *result) (err error) {
 	switch {
 	case j.oneWay():
-	case j.local != nil:
-		r.value = res
-	default:
+	case j.remote != nil:
 		r.body, err = d.res.Append(j.remote.Session.Sink.Buffer(d.res.Size(res)), res)
-		if err != nil {
-			return fmt.Errorf("%w: the response of %v: %w", Internal, d.sig, err)
-		}
+	case j.handler.gate != nil:
+		r.body, err = d.res.Append(nil, res)
+	default:
+		r.value = res
+	}
+	if err != nil {
+		return fmt.Errorf("%w: the response of %v: %w", Internal, d.sig, err)
 	}
 	return nil
 }

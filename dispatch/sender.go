@@ -50,6 +50,8 @@ func (s *Sender[T]) TrySend(v T) error {
 		return s.whyOver()
 	case !s.out.Ready():
 		return actor.ErrFull
+	case outlet == nil && s.out.End.Hold != nil:
+		return s.sendCopy(v)
 	case outlet == nil:
 		s.out.Send(transport.Item{Value: v})
 		return nil
@@ -62,6 +64,19 @@ func (s *Sender[T]) TrySend(v T) error {
 		return Errorf(TooLarge, NotRun, "an item of %d bytes is over the receiver's limit of %d; split it, or raise MaxFrame", len(body), outlet.MaxBody())
 	}
 	s.out.Send(transport.Item{Body: body, Size: len(body)})
+	return nil
+}
+
+// sendCopy is for an item that waits at a gate, while the state that it may refer to goes on changing.
+func (s *Sender[T]) sendCopy(v T) error {
+	body, err := s.body.Append(nil, v)
+	if err == nil {
+		v, err = s.body.Decode(body)
+	}
+	if err != nil {
+		return Errorf(Invalid, NotRun, "a stream's item: %w", err)
+	}
+	s.out.Send(transport.Item{Value: v, Size: len(body)})
 	return nil
 }
 

@@ -49,6 +49,7 @@ type Service struct {
 	epoch        time.Time // the dispatcher's times count from it
 	stateful     bool      // each queue has one handler, which owns state
 	keyed        bool
+	gating       *gating // nil unless it is a cluster's
 	init         func(*Instance) (Routes, error)
 	newScheduler func(*dispatcher) scheduler
 	endpoints    []*endpoint // the methods, and then the watches
@@ -92,6 +93,11 @@ func Spawn(parent actor.Parent, spec Spec, init func(*Instance) (Routes, error))
 // spec.Idle. It is not idle while it keeps a reply or a stream, or has a one-shot
 // timer or a task pending. Its clean-up ends before its key's next init begins.
 func Keyed(parent actor.Parent, spec Spec, init func(*Instance) (Routes, error), methods ...Declaration) (*Service, error) {
+	s, routes := newKeyed(&spec, methods, init)
+	return s.startWith(parent, spec, routes)
+}
+
+func newKeyed(spec *Spec, methods []Declaration, init func(*Instance) (Routes, error)) (*Service, Routes) {
 	routes := make(Routes, len(methods))
 	for i, m := range methods {
 		routes[i].sig = m.Signature()
@@ -100,7 +106,7 @@ func Keyed(parent actor.Parent, spec Spec, init func(*Instance) (Routes, error),
 	spec.Handlers = cmp.Or(spec.Handlers, defaultKeys)
 	s := &Service{init: init, stateful: true, keyed: true}
 	s.newScheduler = func(d *dispatcher) scheduler { return &keys{dispatcher: d, evicts: evicts} }
-	return s.startWith(parent, spec, routes)
+	return s, routes
 }
 
 func (s *Service) configure(spec Spec) error {

@@ -28,11 +28,13 @@ var (
 		"codec",
 		"internal/loop",
 		"internal/transport",
+		"internal/gate",
 		"dispatch",
 		"internal/bridge",
 		"internal/retry",
 		"conn",
 		"registry",
+		"internal/pgtest",
 	}
 	// narrower lists all that a layer may import, beside internal/chans.
 	narrower = map[string][]string{
@@ -43,6 +45,7 @@ var (
 	// optional lists the internal packages that only opt-in subpackages use. They may have their own dependencies.
 	optional = []string{
 		"conn/internal/javarpc",
+		"internal/pgtest",
 		"conn/internal/mechanism",
 		"conn/internal/wiretest",
 		"internal/jsonbody",

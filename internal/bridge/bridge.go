@@ -6,8 +6,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/gate"
 	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
@@ -29,4 +31,8 @@ var internals = transport.Dispatch.(interface {
 	Submit(*dispatch.Service, transport.Requests)
 	TrySubmit(*dispatch.Service, transport.Requests) bool
 	RequireInitAfter(context.Context, time.Time) error
+
+	GatedKeyed(actor.Parent, dispatch.Spec, func(*dispatch.Instance) (dispatch.Routes, gate.Key, error),
+		dispatch.Target, *dispatch.Service, []dispatch.Declaration) (*dispatch.Service, dispatch.Target, error)
+	GateTarget(*dispatch.Service) dispatch.Target
 })

@@ -48,6 +48,10 @@ func (out *Outbound) Wait(ctx context.Context, stop <-chan struct{}) bool {
 func (out *Outbound) Send(it Item) {
 	out.room.take(it.Size)
 	out.End.noteMoved()
+	if end := out.End; end.Hold != nil {
+		end.Hold(func() { end.far.item(it) })
+		return
+	}
 	out.End.far.item(it)
 }
 

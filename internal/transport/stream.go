@@ -36,6 +36,10 @@ type StreamEnd struct {
 	tail    *segment
 	allowed Credit // what the peer may still send
 
+	// Hold, if set before the program has the end, is given the opening and each item,
+	// as a function that sends it. It must call those in order, one at a time.
+	Hold func(emit func())
+
 	// The Inbound owns this.
 	head *segment
 }
@@ -78,7 +82,13 @@ func (e *StreamEnd) Outlet() Outlet {
 }
 
 // Open tells the caller that the service has accepted the stream.
-func (e *StreamEnd) Open() { e.far.opened() }
+func (e *StreamEnd) Open() {
+	if e.Hold != nil {
+		e.Hold(e.far.opened)
+		return
+	}
+	e.far.opened()
+}
 
 // Deliver takes an Item or a Credit from the peer. It never waits, and returns
 // false for an item that the peer had no right to send.

@@ -1,0 +1,109 @@
+package dispatch
+
+import (
+	"context"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/internal/gate"
+)
+
+// This file holds what a keyed service does differently when registry/cluster gates
+// its answers. Package bridge describes it.
+
+// gating is the part of a gated service that others lack.
+type gating struct {
+	target    Target   // takes the calls that are made to the service in this process
+	companion *Service // is offered with it
+}
+
+type openKey = func(*Instance) (Routes, gate.Key, error)
+
+func (internals) GatedKeyed(parent actor.Parent, spec Spec, open openKey, target Target, companion *Service, methods []Declaration) (*Service, Target, error) {
+	for _, m := range methods {
+		if err := m.Signature().unusable; err != nil {
+			return nil, nil, err
+		}
+	}
+	s, routes := newKeyed(&spec, methods, func(in *Instance) (routes Routes, err error) {
+		routes, in.handler.gate, err = open(in)
+		return routes, err
+	})
+	s.gating = &gating{target, companion}
+	s, err := s.startWith(parent, spec, routes)
+	return s, ownKeys{s}, err
+}
+
+func (internals) GateTarget(s *Service) Target {
+	if s == nil || s.gating == nil {
+		return nil
+	}
+	return s.gating.target
+}
+
+// ownKeys is the target for a gated service's actors in this process. Bodies are encoded,
+// so that neither a request nor a response shares memory with the state.
+type ownKeys struct{ service *Service }
+
+type encodedRequest []byte
+
+func (t ownKeys) Do(ctx context.Context, call *Call) error {
+	body, err := call.encode(func(int) []byte { return nil })
+	if err != nil {
+		return err
+	}
+	to := address{call.Method, call.Service, call.Key, call.Headers, call.Lane}
+	if call.stream != nil {
+		return t.service.open(ctx, call, &to, encodedRequest(body)).orNil()
+	}
+	c := new(localCall)
+	if err := t.service.call(ctx, c, &to, encodedRequest(body)); err != nil {
+		return err
+	}
+	response, _ := c.value.([]byte)
+	return call.decode(response).orNil()
+}
+
+// gatedJob is a job as a gate.Call.
+type gatedJob job
+
+// serveGated leaves in r only a refusal, or the error of a send.
+func (h *handler) serveGated(j *job, r *result) {
+	r.settle(h.gate.Serve((*jobContext)(j), (*gatedJob)(j)))
+}
+
+func (g *gatedJob) Deferred() bool {
+	j := (*job)(g)
+	return j.route().mode == deferred && !j.oneWay()
+}
+
+func (g *gatedJob) Divert(answer func(gate.Answer), hold func(emit func())) {
+	g.divert = answer
+	if end := (*job)(g).stream(); end != nil {
+		end.Hold = hold
+	}
+}
+
+func (g *gatedJob) Run(ctx context.Context) gate.Answer {
+	j, b := (*job)(g), g.handler.batch
+	r := &b.results[b.started-1]
+	if !j.oneWay() {
+		defer func() { r.body, r.err = nil, nil }()
+	}
+	j.invoke(ctx, r)
+	return r.answer()
+}
+
+func (g *gatedJob) Finish(a gate.Answer) {
+	j := (*job)(g)
+	if j.oneWay() {
+		return
+	}
+	r := &result{body: a.Body}
+	r.err, _ = a.Err.(*Error) //nolint:errorlint // It is nil or a bare one.
+	if j.local != nil {
+		r.value = a.Body
+	}
+	j.handler.tell(&laterAnswer{j, r})
+}
+
+func (r *result) answer() gate.Answer { return gate.Answer{Body: r.body, Err: r.err.orNil()} }
