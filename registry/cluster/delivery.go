@@ -1,0 +1,177 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/retry"
+)
+
+const (
+	// doubtWait is how long an AtMostOnce call in doubt waits for its key to move.
+	doubtWait = 5 * time.Second
+	// A call that a node has made, and has tried for this many rounds, counts as a call
+	// from a key. It may be from a key's task, for which a drain is waiting.
+	patientRounds = 5
+)
+
+// delivery is the attempts of one call.
+type delivery struct {
+	*router
+	call    *dispatch.Call
+	headers map[string]string // for every attempt
+	ticket  ticket            // of an AtMostOnce call
+
+	last       *dispatch.Error
+	doubt      retry.Doubt
+	doubtEpoch uint64    // of an AtMostOnce call's last attempt in doubt; a repeat needs a later one
+	doubtUntil time.Time // when it gives up waiting for that
+	counted    int       // attempts that met an overload or ended in doubt
+}
+
+// deliver makes attempts until one succeeds, or another would be unsafe or in vain.
+func (r *router) deliver(ctx context.Context, call *dispatch.Call, v *view) (err error) {
+	d := delivery{router: r, call: call, headers: call.Headers}
+	if call.Method.AtMostOnce && call.Method.Shape == dispatch.Unary {
+		d.ticket, err = r.takeTicket(ctx, call.Key)
+		if err != nil {
+			return err
+		}
+		defer r.returnTicket(d.ticket)
+		d.headers = withHeader(d.headers, callHeader, d.ticket.id.String())
+	}
+
+	shard := shardOf(call.Key)
+	for round := 0; ; round++ {
+		if _, marked := d.headers[chainHeader]; round == patientRounds && r.host != nil && !marked {
+			d.headers = withHeader(d.headers, chainHeader, "")
+		}
+		pause, changed := time.Millisecond<<min(round, 7), v.stale
+		switch p := &v.places[shard]; {
+		case p.target == nil && v.lasting:
+			return d.doubt.Apply(v.trouble)
+		case p.target == nil:
+			d.last = cmp.Or(v.trouble, d.last)
+		case p.Epoch > d.doubtEpoch:
+			if d.attempt(ctx, v, p) {
+				return nil
+			}
+			if !d.mayRepeat(p.Epoch) {
+				return d.doubt.Apply(d.last)
+			}
+			if d.last.Code == dispatch.Overloaded {
+				pause, changed = retry.Pause(d.counted-1, d.last.RetryAfter), nil
+			}
+		case time.Now().After(d.doubtUntil):
+			return d.doubt.Apply(d.last)
+		}
+
+		select {
+		case <-changed:
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			return d.doubt.Apply(d.timedOut(ctx))
+		}
+		v, err = r.view(context.WithoutCancel(ctx))
+		if err != nil {
+			return d.doubt.Apply(r.stopped())
+		}
+	}
+}
+
+func (d *delivery) attempt(ctx context.Context, v *view, p *place) (succeeded bool) {
+	d.call.Service, d.call.Headers = v.service, p.headers
+	if len(d.headers) > 0 {
+		d.call.Headers = withHeader(d.headers, epochHeader, p.headers[epochHeader])
+	}
+	if d.doubtEpoch > 0 {
+		d.call.Headers[repeatHeader] = fmt.Sprint(d.ticket.since.Epoch, d.ticket.since.Clock)
+	}
+	err := p.target.Do(ctx, d.call)
+	if err == nil {
+		d.budget.Earn()
+		return true
+	}
+	d.last, _ = errors.AsType[*dispatch.Error](err) // services and clients return no other
+	d.doubt.Record(d.last.Outcome)
+	return false
+}
+
+// mayRepeat decides on the attempt that has just failed.
+func (d *delivery) mayRepeat(epoch uint64) bool {
+	err, method := d.last, d.call.Method
+	switch {
+	case err.Outcome == dispatch.Failed || errors.Is(err, errNoReceipt):
+		return false
+	case err.Outcome == dispatch.NotRun && err.Code == dispatch.Unavailable:
+		return true
+	}
+	d.counted++
+	switch {
+	case d.counted >= d.attempts:
+		return false
+	case err.Outcome == dispatch.NotRun:
+		return err.Code == dispatch.Overloaded && d.budget.Spend()
+	case err.Code != dispatch.Unavailable:
+		return false
+	case d.ticket.id.Caller != "":
+		d.doubtEpoch, d.doubtUntil = epoch, time.Now().Add(doubtWait)
+		return true
+	}
+	return method.Idempotent
+}
+
+// timedOut returns an error that matches Unavailable and the context's error.
+func (d *delivery) timedOut(ctx context.Context) *dispatch.Error {
+	why := "no node has joined, or none is in touch"
+	if d.last != nil {
+		why = d.last.Message
+	}
+	err := dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "no node of %s took the call: %s", d.name, why)
+	err.Cause = ctx.Err()
+	return err
+}
+
+// ticket names an AtMostOnce call, and a moment of its shard before its first attempt.
+type ticket struct {
+	id    callID
+	since moment
+}
+
+func (r *router) takeTicket(ctx context.Context, key string) (ticket, error) {
+	return ask(context.WithoutCancel(ctx), r, func(state *routing, reply actor.Reply[ticket]) {
+		reply.Send(ticket{state.calls.begin(), state.lastHeard(shardOf(key))})
+	})
+}
+
+func (r *router) returnTicket(t ticket) { r.tell(func(state *routing) { state.calls.end(t.id) }) }
+
+// numbering gives a caller's AtMostOnce calls their ids.
+type numbering struct {
+	caller       string
+	next, oldest uint64
+	inProgress   map[uint64]bool
+}
+
+func (n *numbering) begin() callID {
+	for n.oldest < n.next && !n.inProgress[n.oldest] {
+		n.oldest++
+	}
+	id := callID{Caller: n.caller, Number: n.next, Oldest: n.oldest}
+	n.inProgress[n.next] = true
+	n.next++
+	return id
+}
+
+func (n *numbering) end(id callID) {
+	if id.Caller == n.caller {
+		delete(n.inProgress, id.Number)
+	}
+}

@@ -1,0 +1,44 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
+)
+
+// This file holds calls whose request is kept encoded: sends and reminders.
+
+type targetFunc func(context.Context, *dispatch.Call) error
+
+func (f targetFunc) Do(ctx context.Context, call *dispatch.Call) error { return f(ctx, call) }
+
+// encodedMethod stands in for any method, since bytes travel as they are.
+var encodedMethod = dispatch.NewMethod[[]byte, []byte](dispatch.Protocol{Name: "cluster"}, "encoded")
+
+// callEncoded makes a call like the given one, with request as its body, and drops the response.
+func callEncoded(ctx context.Context, target dispatch.Target, like *dispatch.Call, request []byte) error {
+	_, err := encodedMethod.Call(ctx, targetFunc(func(ctx context.Context, call *dispatch.Call) error {
+		call.Method, call.Key, call.Headers, call.Lane = like.Method, like.Key, like.Headers, like.Lane
+		return target.Do(ctx, call)
+	}), request)
+	return err
+}
+
+func encodeRequest(call *dispatch.Call) ([]byte, error) {
+	body, err := bridge.Encode(call, func(int) []byte { return nil })
+	if err != nil {
+		return nil, err
+	}
+	return body, nil
+}
+
+func contextError(ctx context.Context, outcome dispatch.Outcome) *dispatch.Error {
+	return bridge.ContextError(ctx, outcome)
+}
+
+// unavailable reports that a call met a node that is gone, or that does not own its key.
+func unavailable(err error) bool {
+	return errors.Is(err, dispatch.Unavailable) && dispatch.OutcomeOf(err) != dispatch.Failed
+}

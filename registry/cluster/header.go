@@ -1,0 +1,95 @@
+package cluster
+
+import (
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// The headers by which a call tells its key's owner what it needs to know.
+const (
+	// epochHeader is the epoch in which the attempt may run.
+	epochHeader = "cluster-epoch"
+	// callHeader names an AtMostOnce call: "caller number oldest".
+	callHeader = "cluster-call"
+	// repeatHeader marks an attempt after one in doubt, with a moment before the first: "epoch clock".
+	repeatHeader = "cluster-repeat"
+	// chainHeader marks a call from a key, and lists the keys that wait for it.
+	chainHeader = "cluster-chain"
+	// reminderHeader is the id of the reminder that makes the call. It counts only in process.
+	reminderHeader = "cluster-reminder"
+)
+
+// attempt is what those headers say. A call that came by another target has none.
+type attempt struct {
+	epoch    uint64
+	call     callID
+	repeat   bool
+	since    moment
+	fromKey  bool
+	chain    chain
+	reminder uint64
+}
+
+func attemptOf(info *dispatch.Info) (a attempt, err error) {
+	for name, value := range info.Headers {
+		switch name {
+		case epochHeader:
+			a.epoch, err = strconv.ParseUint(value, 10, 64)
+		case callHeader:
+			a.call, err = parseCallID(value)
+		case repeatHeader:
+			a.repeat = true
+			_, err = fmt.Sscan(value, &a.since.Epoch, &a.since.Clock)
+		case chainHeader:
+			a.fromKey, a.chain = true, chain(value)
+		case reminderHeader:
+			if info.Peer.Addr == nil {
+				a.reminder, err = strconv.ParseUint(value, 10, 64)
+			}
+		}
+		if err != nil {
+			return a, dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "the header %s: %w", name, err)
+		}
+	}
+	return a, nil
+}
+
+func (id callID) String() string {
+	return id.Caller + " " + strconv.FormatUint(id.Number, 10) + " " + strconv.FormatUint(id.Oldest, 10)
+}
+
+func parseCallID(text string) (id callID, err error) {
+	caller, numbers, _ := strings.Cut(text, " ")
+	number, oldest, _ := strings.Cut(numbers, " ")
+	if len(caller) > 32 {
+		return id, strconv.ErrRange
+	}
+	id.Caller = strings.Clone(caller) // it outlasts the request
+	id.Number, err = strconv.ParseUint(number, 10, 64)
+	if err == nil {
+		id.Oldest, err = strconv.ParseUint(oldest, 10, 64)
+	}
+	return id, err
+}
+
+func withHeader(headers map[string]string, name, value string) map[string]string {
+	next := make(map[string]string, len(headers)+1)
+	maps.Copy(next, headers)
+	next[name] = value
+	return next
+}
+
+// chain lists the keys whose handlers wait for a call, each as a hash and a comma.
+type chain string
+
+const maxChain = 16
+
+func link(service, key string) chain { return chain(fmt.Sprintf("%016x,", hash(service+"/"+key))) }
+
+func (c chain) len() int { return strings.Count(string(c), ",") }
+
+func (c chain) has(link chain) bool { return strings.Contains(string(c), string(link)) }

@@ -1,0 +1,224 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/gate"
+)
+
+// key is one life of a key's actor, which lies within one lease. It runs each call and
+// timer as a turn, and gives the node what the turn changed and answered.
+type key struct {
+	// Fixed once it has loaded, and safe for any goroutine.
+	host    *host
+	name    string
+	lease   *lease
+	stopped <-chan struct{} // closed when the actor is told to stop
+	wake    signal          // holds a token when an open call has output
+
+	// Only the key's actor touches the rest.
+	in        *dispatch.Instance
+	state     state
+	saved     record // as last loaded or submitted
+	encoded   []byte // the state at the end of the last turn
+	scratch   []byte
+	unsaved   bool       // init changed the state, and no turn has saved that yet
+	reminders []reminder // as the turn has left them
+	edited    bool       // the turn called Remind or Delete
+	deleted   bool
+	over      bool // the actor ends after this turn, and saves nothing more
+	open      map[*call]struct{}
+}
+
+// moved refuses a call that the key's owner may take, if the caller tries again.
+func (k *key) moved() error {
+	where := "is moving"
+	if v, err := k.host.router.view(context.Background()); err == nil {
+		if p := v.places[shardOf(k.name)]; p.Address != "" && (v.node == nil || p.Owner != v.node.id) {
+			where = "is on the node at " + p.Address
+		}
+	}
+	return dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "the key %s; cluster.Lookup follows it", where)
+}
+
+// openKey is the init of each key's actor.
+func (h *host) openKey(in *dispatch.Instance) (dispatch.Routes, gate.Key, error) {
+	k := &key{host: h, name: in.Key(), in: in, state: h.newState(), stopped: in.Context().Done()}
+	if err := k.load(); err != nil {
+		return nil, nil, err
+	}
+	if k.lease == nil {
+		return nil, &strayKey{key: k}, nil
+	}
+	before, err := k.state.encode(nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	in.Watch(k.lease.ctx, func(context.Context, actor.Ended) error {
+		k.end()
+		return nil
+	})
+	in.Defer(k.abandonOpenCalls)
+	in.WrapTasks(k.runTask)
+
+	routes, err := k.state.init(in)
+	if err != nil {
+		return nil, nil, err
+	}
+	k.encoded, err = k.state.encode(nil)
+	k.unsaved = !bytes.Equal(before, k.encoded)
+	return append(dispatch.Routes{}, routes...), k, err // not nil, which would stand for a stray key
+}
+
+// end stops the actor after this turn. Its waiting calls go to the next.
+func (k *key) end() {
+	k.over = true
+	k.in.End()
+}
+
+// strayKey is the actor of a key that its node does not own. It refuses the calls that
+// are waiting, and ends.
+type strayKey struct {
+	*key
+	ending bool
+}
+
+// Serve implements gate.Key.
+func (s *strayKey) Serve(context.Context, gate.Call) error {
+	if !s.ending {
+		s.ending = true
+		s.in.After(0, func(context.Context) error {
+			s.end()
+			return nil
+		})
+	}
+	return s.moved()
+}
+
+// load leaves the key without a lease if the node does not own it.
+func (k *key) load() error {
+	h := k.host
+	v, err := h.router.view(context.Background())
+	if err != nil || v.node == nil {
+		return nil //nolint:nilerr // Without a router there is no node.
+	}
+	result := make(chan loaded, 1)
+	v.node.inbox.put(request{load: load{k.name, result}}, k.stopped)
+	var found loaded
+	select {
+	case found = <-result:
+	case <-k.stopped:
+	}
+	if found.lease == nil {
+		return nil
+	}
+
+	k.lease, k.saved = found.lease, record{Dropped: found.dropped}
+	if found.value != nil {
+		k.saved, err = records.Decode(found.value)
+	}
+	if err == nil && k.saved.Version > h.version {
+		return fmt.Errorf("the record of %q has version %d, and this node has Config.Version %d", k.name, k.saved.Version, h.version)
+	}
+	if err == nil {
+		err = k.state.decode(k.saved.State)
+	}
+	if err != nil {
+		return fmt.Errorf("the record of %q is unreadable, and is left as it is: %w", k.name, err)
+	}
+	k.reminders = k.saved.Reminders
+	return nil
+}
+
+// Serve implements gate.Key.
+func (k *key) Serve(ctx context.Context, held gate.Call) error {
+	info := dispatch.InfoOf(ctx)
+	a, err := attemptOf(&info)
+	switch {
+	case err != nil:
+		return err
+	case a.epoch != 0 && a.epoch != k.lease.epoch:
+		return k.moved()
+	case !k.lease.enter(a.fromKey):
+		return k.moved()
+	}
+	c := &call{held: held, attempt: a, running: true}
+	if answer, known := k.recall(c); known {
+		k.endTurn(c, answer)
+		return nil
+	}
+
+	c.turn = turn{key: k, holdsKey: !held.Deferred(), chain: a.chain}
+	if held.Deferred() {
+		k.keepOpen(ctx, c, info.Method.Shape != dispatch.Unary)
+	}
+	answer := gate.Answer{Err: errCrashed} // stands if the handler panics
+	defer func() { k.endTurn(c, answer) }()
+	answer = held.Run(context.WithValue(ctx, turnKey{}, &c.turn))
+	return nil
+}
+
+var errCrashed = &dispatch.Error{Code: dispatch.Internal, Outcome: dispatch.Failed, Message: "the handler crashed; its log has the cause"}
+
+// recall returns the answer of a call whose handler must not run.
+func (k *key) recall(c *call) (answer gate.Answer, known bool) {
+	if c.reminder != 0 {
+		i := findReminder(k.reminders, c.reminder)
+		return answer, i < 0 || k.reminders[i].Method == ""
+	}
+	if !c.repeat {
+		return answer, false
+	}
+	receipt, unknown := k.saved.recall(c.call, c.since)
+	switch {
+	case receipt != nil:
+		answer.Body = bytes.Clone(receipt.Response)
+	case unknown:
+		answer.Err = &dispatch.Error{Code: dispatch.Unavailable, Kind: string(errNoReceipt), Message: "an earlier attempt may have run, and the key has no record of its result"}
+	}
+	return answer, receipt != nil || unknown
+}
+
+const errNoReceipt = dispatch.Kind("cluster.NoReceipt")
+
+// runTask runs a timer, or what follows a task or a watch, as a turn.
+func (k *key) runTask(ctx context.Context, f func(context.Context) error) error {
+	err := f(context.WithValue(ctx, turnKey{}, &turn{key: k, holdsKey: true}))
+	if !k.over && (err == nil || err == actor.Done) { //nolint:errorlint // Anything more is a crash.
+		k.endTurn(nil, gate.Answer{})
+	}
+	return err
+}
+
+// submit gives the node a turn's result. A key whose record gets no credit waits for its
+// commit, so that the uncommitted bytes stay bounded.
+func (k *key) submit(next *record, outputs []output) {
+	in := k.lease.node.inbox
+	s := submission{lease: k.lease, key: k.name, outputs: outputs}
+	var settled chan struct{}
+	if next != nil {
+		credit, ok := in.borrow(next.size())
+		if !ok {
+			settled = make(chan struct{})
+		}
+		s.change = &change{
+			record: *next, credit: credit, settled: settled,
+			added:   missingReminders(next.Reminders, k.saved.Reminders),
+			removed: missingReminders(k.saved.Reminders, next.Reminders),
+		}
+		k.saved, k.reminders = *next, next.Reminders
+	}
+	if !in.put(request{submission: s}, k.stopped) {
+		k.end()
+	}
+	if settled != nil {
+		select {
+		case <-settled:
+		case <-k.stopped:
+		}
+	}
+}

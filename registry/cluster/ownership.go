@@ -1,0 +1,260 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/stagecoach/stagecoach/internal/chans"
+)
+
+// This file holds how a node gains and loses shards.
+
+const (
+	silentBeats = 6 // after which a peer is evicted
+	maxDraining = 8
+)
+
+var errNotAlone = errors.New(`cluster: a node that joins with the address "" must be the only one, and the store has another that is running`)
+
+// register creates the node's row, and takes the shards that have no owner.
+func (n *node) register() error {
+	if err := n.prepareStore(); err != nil {
+		return err
+	}
+	if err := n.findPredecessors(); err != nil {
+		return err
+	}
+	n.host.router.tell(func(r *routing) { r.hearNode(n, shardMap{}) }) // before a peer can name it as an owner
+	if err := n.fence.create(n.ctx, nodeRow{Address: n.member.address, Counter: 1, Version: n.host.version}); err != nil {
+		n.fence.trouble(err)
+		return err
+	}
+	if err := n.refresh(false); err != nil {
+		return err
+	}
+	n.member.tell((*member).joined)
+	return nil
+}
+
+// prepareStore reads the table, after writing its first rows if the service is new.
+func (n *node) prepareStore() error {
+	l := n.host.layout
+	scanned, err := n.fence.scan(n.ctx, l)
+	if err != nil {
+		return err
+	}
+	if len(scanned) > 0 {
+		return n.table.read(l, scanned)
+	}
+	meta := format
+	meta.ID = newID()
+	writes := []Write{{Key: l.meta(), Value: metaRows.encode(meta), Conditional: true}}
+	for shard := range shards {
+		writes = append(writes, Write{Key: l.shard(shard), Value: shardRows.encode(shardRow{})})
+	}
+	err = n.fence.persist(n.ctx, func(ctx context.Context) error { return n.host.store.Commit(ctx, writes) })
+	if err != nil && !errors.Is(err, ErrConflict) {
+		return err
+	}
+	return n.readTable()
+}
+
+// newID returns 80 random bits as text.
+func newID() string { return rand.Text()[:16] }
+
+func (n *node) readTable() error {
+	scanned, err := n.fence.scan(n.ctx, n.host.layout)
+	if err != nil {
+		return err
+	}
+	return n.table.read(n.host.layout, scanned)
+}
+
+// findPredecessors marks as dead the rows that cannot stand beside this node's. One
+// with the same address has lost it. Where either has no address, the other may
+// still be running, so its counter is watched first.
+func (n *node) findPredecessors() error {
+	address := n.member.address
+	rivals := make(map[string]uint64)
+	for id, other := range n.table.nodes {
+		switch {
+		case n.dead[id]:
+		case address == "" || other.row.Address == "":
+			rivals[id] = other.row.Counter
+		case address == other.row.Address:
+			n.dead[id] = true
+		}
+	}
+	for beats := 0; len(rivals) > 0 && beats < silentBeats; beats++ {
+		chans.Sleep(n.ctx, beatPeriod)
+		if err := n.readTable(); err != nil {
+			return err
+		}
+		for id, counter := range rivals {
+			other, present := n.table.nodes[id]
+			switch {
+			case !present:
+				delete(rivals, id)
+			case other.row.Counter != counter && !other.row.Leaving:
+				return errNotAlone
+			}
+		}
+	}
+	for id := range rivals {
+		n.dead[id] = true
+	}
+	return nil
+}
+
+func (n *node) beat() error {
+	if err := n.fence.commit(n.ctx, nil); err != nil {
+		return err
+	}
+	return n.refresh(true)
+}
+
+// refresh reads the table and acts on it.
+func (n *node) refresh(beat bool) error {
+	defer clear(n.dead)
+	// After a few conflicts in a row the peer is evidently busy, or another node is at work.
+	for range 3 {
+		if err := n.readTable(); err != nil {
+			return err
+		}
+		if !bytes.Equal(n.table.nodes[n.id].raw, n.fence.own.raw) {
+			return errEvicted
+		}
+		n.silence = n.silence.observe(n.table.nodes, beat)
+		beat = false
+		err := n.repair()
+		if err == nil {
+			break
+		}
+		if !errors.Is(err, ErrConflict) {
+			return err
+		}
+	}
+	n.adjust()
+	return nil
+}
+
+// repair evicts dead peers, and gives each shard without an owner to its heir.
+func (n *node) repair() error {
+	before := n.table.nodes
+	n.table.nodes = make(map[string]stored[nodeRow])
+	var evictions []Write
+	for id, peer := range before {
+		if id != n.id && (n.dead[id] || n.silence[id].beats >= silentBeats) {
+			evictions = append(evictions, Write{Key: n.host.layout.node(id), Conditional: true, Old: peer.raw})
+		} else {
+			n.table.nodes[id] = peer
+		}
+	}
+	var orphans []int
+	for shard := range shards {
+		if !n.table.owned(shard) && n.table.heir(shard) != "" {
+			orphans = append(orphans, shard)
+		}
+	}
+	if len(evictions)+len(orphans) == 0 {
+		return nil
+	}
+	if err := n.reassign(orphans, evictions); err != nil {
+		n.table.nodes = before
+		return err
+	}
+	for id, peer := range before {
+		if _, present := n.table.nodes[id]; !present {
+			n.member.log.Warn().Str("node", id).Str("address", peer.row.Address).Msg("evicted a node that had stopped")
+		}
+	}
+	return nil
+}
+
+// reassign commits the next epoch of the shards, together with other writes.
+func (n *node) reassign(moving []int, writes []Write) error {
+	next := make([]stored[shardRow], len(moving))
+	for i, shard := range moving {
+		row := n.table.successor(shard)
+		next[i] = stored[shardRow]{row, shardRows.encode(row)}
+		writes = append(writes, Write{Key: n.host.layout.shard(shard), Value: next[i].raw, Conditional: true, Old: n.table.shards[shard].raw})
+	}
+	if err := n.fence.commit(n.ctx, writes); err != nil {
+		return err
+	}
+	for i, shard := range moving {
+		n.table.shards[shard] = next[i]
+	}
+	return nil
+}
+
+// adjust takes up the shards that the table gives the node, begins to drain those
+// that belong elsewhere, and tells the router and the member.
+func (n *node) adjust() {
+	var gained []*lease
+	for shard, s := range n.table.shards {
+		if s.row.Owner != n.id {
+			continue
+		}
+		if n.leases[shard] == nil {
+			n.leases[shard] = newLease(n, shard, s.row.Epoch)
+			gained = append(gained, n.leases[shard])
+			n.moves++
+		}
+		l := n.leases[shard]
+		if len(n.draining) < maxDraining && l.closingSince.IsZero() && n.table.heir(shard) != n.id {
+			l.beginDrain()
+			n.draining = append(n.draining, l)
+		}
+	}
+	news := shardMap{Store: n.table.meta.ID, Service: n.host.instance, Routes: n.table.routes()}
+	n.host.router.tell(func(r *routing) { r.hearNode(n, news) })
+	report := n.report()
+	n.member.tell(func(m *member) { m.hearNode(report, gained) })
+}
+
+// handOver gives the shards that have drained to their heirs.
+func (n *node) handOver() error {
+	var drained []int
+	n.draining = slices.DeleteFunc(n.draining, func(l *lease) bool {
+		over := l.drained(n.host.drainTimeout)
+		if over {
+			drained = append(drained, l.shard)
+		}
+		return over
+	})
+	if len(drained) == 0 {
+		return nil
+	}
+	if err := n.flush(); err != nil {
+		return err
+	}
+	for _, shard := range drained {
+		n.leases[shard].end()
+		n.leases[shard] = nil
+		n.moves++
+	}
+	if err := n.reassign(drained, nil); err != nil {
+		return err
+	}
+	if n.fence.own.row.Leaving && !slices.ContainsFunc(n.leases[:], func(l *lease) bool { return l != nil }) {
+		return n.refresh(false) // a peer may have handed it more
+	}
+	n.adjust()
+	return nil
+}
+
+// drainTimeoutOf applies the defaults of actor.Spec.StopTimeout.
+func drainTimeoutOf(stopTimeout time.Duration) time.Duration {
+	switch {
+	case stopTimeout < 0:
+		return 1<<63 - 1
+	case stopTimeout == 0:
+		return 5 * time.Second
+	}
+	return stopTimeout
+}

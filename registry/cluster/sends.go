@@ -1,0 +1,176 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/chans"
+)
+
+// maxQueuedSends bounds a router's sends. Beyond it, senders wait.
+const maxQueuedSends = 4096
+
+// queuedSend is a send, or else a waiter for the sends before it.
+type queuedSend struct {
+	call    *dispatch.Call
+	request []byte
+	reached func()
+}
+
+// send queues a send. It travels as a call, so that the next of its key can wait for it
+// while the key moves.
+func (r *router) send(ctx context.Context, call *dispatch.Call) error {
+	request, err := encodeRequest(call)
+	if err != nil {
+		return err
+	}
+	select {
+	case r.queued <- struct{}{}:
+	case <-r.ref.Done():
+		return r.stopped()
+	case <-ctx.Done():
+		return contextError(ctx, dispatch.NotRun)
+	}
+	send := queuedSend{call: &dispatch.Call{Method: call.Method, Key: call.Key, Headers: call.Headers, Lane: call.Lane}, request: request}
+	_, err = ask(context.WithoutCancel(ctx), r, func(s *routing, reply actor.Reply[struct{}]) {
+		if s.closing {
+			reply.Fail(actor.ErrStopped)
+			return
+		}
+		s.sends.add(send)
+		reply.Send(struct{}{})
+	})
+	if err != nil {
+		<-r.queued
+	}
+	return err
+}
+
+// awaitSends waits for the sends that are now queued for key, or for every key if it is empty.
+func (r *router) awaitSends(ctx context.Context, key string) error {
+	_, err := ask(ctx, r, func(s *routing, reply actor.Reply[struct{}]) {
+		s.sends.await(key, func() { reply.Send(struct{}{}) })
+	})
+	return err
+}
+
+// sendQueues belongs to a router's actor. The first send of each key is on its way.
+type sendQueues struct {
+	*routing
+	byKey map[string][]queuedSend
+}
+
+func (q *sendQueues) add(send queuedSend) {
+	key := send.call.Key
+	q.byKey[key] = append(q.byKey[key], send)
+	if !q.current.sending {
+		q.publish(func(v *view) { v.sending = true })
+		q.checkQuiet()
+	}
+	if len(q.byKey[key]) == 1 {
+		q.carry(send)
+	}
+}
+
+// checkQuiet lets calls take the short way again once no sends are left.
+func (q *sendQueues) checkQuiet() {
+	q.c.After(100*time.Millisecond, func(context.Context) error {
+		if len(q.byKey) > 0 {
+			q.checkQuiet()
+		} else {
+			q.publish(func(v *view) { v.sending = false })
+		}
+		return nil
+	})
+}
+
+func (q *sendQueues) await(key string, reached func()) {
+	left := 1
+	countDown := func() {
+		left--
+		if left == 0 {
+			reached()
+		}
+	}
+	wait := func(key string) {
+		left++
+		q.byKey[key] = append(q.byKey[key], queuedSend{reached: countDown})
+	}
+	if key == "" {
+		for key := range q.byKey {
+			wait(key)
+		}
+	} else if len(q.byKey[key]) > 0 {
+		wait(key)
+	}
+	countDown()
+}
+
+func (q *sendQueues) carry(send queuedSend) {
+	r := q.router
+	actor.Go(q.c.Scope, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, r.deliverSend(ctx, send)
+	}, func(_ context.Context, _ struct{}, err error) error {
+		if dispatch.OutcomeOf(err) == dispatch.Failed {
+			q.c.Log().Warn().Stringer("method", send.call.Method).Err(err).Msg("a one-way call failed")
+		} else if err != nil {
+			q.c.DeadLetters(err, send.letter())
+		}
+		<-r.queued
+		q.advance(send.call.Key)
+		return q.checkClosed()
+	})
+}
+
+// advance follows the end of a key's first send.
+func (q *sendQueues) advance(key string) {
+	queue := q.byKey[key]
+	queue[0] = queuedSend{}
+	queue = queue[1:]
+	for len(queue) > 0 && queue[0].reached != nil {
+		queue[0].reached()
+		queue = queue[1:]
+	}
+	if len(queue) == 0 {
+		delete(q.byKey, key)
+		return
+	}
+	q.byKey[key] = queue
+	q.carry(queue[0])
+}
+
+// abandon reports the sends that are left when the actor ends.
+func (q *sendQueues) abandon() {
+	for _, queue := range q.byKey {
+		for _, send := range slices.DeleteFunc(queue, func(s queuedSend) bool { return s.call == nil }) {
+			q.c.DeadLetters(q.stopped(), send.letter())
+			<-q.queued
+		}
+	}
+}
+
+func (s queuedSend) letter() dispatch.Letter {
+	return dispatch.Letter{Method: s.call.Method, Key: s.call.Key, Request: s.request}
+}
+
+// deliverSend outwaits an overload, since a send is never shed.
+func (r *router) deliverSend(ctx context.Context, send queuedSend) error {
+	target := targetFunc(func(ctx context.Context, call *dispatch.Call) error {
+		v, err := r.view(ctx)
+		if err != nil {
+			return err
+		}
+		return r.deliver(ctx, call, v)
+	})
+	for {
+		err := callEncoded(ctx, target, send.call, send.request)
+		shed := errors.Is(err, dispatch.Overloaded) && dispatch.OutcomeOf(err) == dispatch.NotRun
+		if !shed || !chans.Sleep(ctx, 100*time.Millisecond) {
+			return err
+		}
+	}
+}

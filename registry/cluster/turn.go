@@ -1,0 +1,151 @@
+package cluster
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/gate"
+)
+
+// This file holds the end of a turn: what it saves, and what it undoes.
+
+// turn tells Remind, Delete and calls to other keys whose context they were given.
+type turn struct {
+	key      *key
+	holdsKey bool  // the key takes no call until this code returns
+	chain    chain // of the call in hand
+}
+
+type turnKey struct{}
+
+// endTurn saves what the turn changed, or undoes it if the turn failed, and passes its
+// outputs to the gate. current is nil after a timer.
+func (k *key) endTurn(current *call, answer gate.Answer) {
+	state, err := k.state.encode(k.scratch[:0])
+	changed := err != nil || k.edited || !bytes.Equal(state, k.encoded)
+	k.scratch = state
+
+	var outputs []output
+	if changed || current == nil || current.isOpen() {
+		outputs = k.collectOutputs()
+	}
+	if current != nil && !current.isOpen() {
+		outputs = append(outputs, output{call: current, answer: answer})
+	}
+
+	var next *record
+	failure := answer.Err
+	if failure == nil {
+		next, failure = k.accept(changed, err, current, outputs)
+	}
+	if failure != nil {
+		outputs = k.undo(changed, current, failure, outputs)
+		next = k.draft(nil, nil, outputs)
+	}
+	if next != nil || len(outputs) > 0 {
+		k.submit(next, outputs)
+	}
+
+	for _, o := range outputs {
+		if o.emit == nil {
+			k.closeCall(o.call)
+		}
+	}
+	if current != nil && current.stream {
+		k.stopRunning(current) // a drain does not wait for streams
+	}
+	if k.deleted {
+		k.end()
+	}
+	k.edited = false
+}
+
+// accept returns the record after a turn that succeeded, or why it cannot be stored.
+func (k *key) accept(changed bool, unencodable error, current *call, outputs []output) (*record, error) {
+	if unencodable != nil {
+		return nil, dispatch.Errorf(dispatch.Internal, dispatch.Failed, "the state of %q cannot be stored: %v", k.name, unencodable)
+	}
+	state := k.encoded
+	if changed {
+		state = bytes.Clone(k.scratch)
+	}
+	var toSave []byte
+	if changed || k.unsaved && slices.ContainsFunc(outputs, output.mayRevealState) {
+		toSave = state
+	}
+	next := k.draft(toSave, current, outputs)
+	if next != nil && next.size() > maxRecord {
+		return nil, dispatch.Errorf(dispatch.TooLarge, dispatch.Failed,
+			"the record of %q would take %d bytes, over the limit of 1 MiB; spread the state over more keys", k.name, next.size())
+	}
+	k.encoded, k.unsaved = state, k.unsaved && toSave == nil
+	return next, nil
+}
+
+// undo restores the state, and returns the outputs of the failed turn. Other calls may
+// have been told of changes that now never happen, so they end as Unknown.
+func (k *key) undo(changed bool, current *call, failure error, outputs []output) []output {
+	if changed {
+		k.reminders, k.deleted = k.saved.Reminders, false
+		if err := k.state.decode(k.encoded); err != nil {
+			k.in.Log().Error().Err(err).Msg("cannot restore the state")
+			k.end()
+		}
+	}
+	outputs = slices.DeleteFunc(outputs, func(o output) bool { return o.call == current })
+	for i := 0; changed && i < len(outputs); i++ {
+		outputs[i] = output{call: outputs[i].call, answer: gate.Answer{Err: dispatch.Errorf(dispatch.Unavailable, dispatch.Unknown,
+			"the key answered during a turn that failed, and whose changes were undone")}}
+	}
+	if current == nil {
+		k.in.Log().Error().Err(failure).Msg("undid the changes of a timer or a task")
+		return outputs
+	}
+	return append(outputs, output{call: current, answer: gate.Answer{Err: failure}})
+}
+
+// draft returns the key's next record, or nil if that is the saved one. state is nil
+// unless it is to be saved.
+func (k *key) draft(state []byte, current *call, outputs []output) *record {
+	next := k.saved
+	next.Reminders = k.reminders
+	differs := state != nil
+	switch {
+	case k.deleted:
+		next.State = nil
+	case state != nil:
+		next.State = state
+	}
+
+	now := moment{k.lease.epoch, k.host.clock()}
+	// The answer of an open call may follow changes in any turn, so its receipt comes first.
+	if current != nil && current.isOpen() && current.call.Caller != "" {
+		next.addReceipt(receipt{Call: current.call, Written: now})
+		differs = true
+	}
+	for _, o := range outputs {
+		switch c := o.call; {
+		case o.emit != nil:
+		case c.reminder != 0 && findReminder(next.Reminders, c.reminder) >= 0:
+			next.Reminders = afterFiring(next.Reminders, c.reminder, o.answer.Err == nil)
+			differs = true
+		case c.call.Caller != "" && o.answer.Err == nil && (state != nil || c.isOpen()):
+			next.addReceipt(receipt{Call: c.call, Written: now, Answered: true, Response: bytes.Clone(o.answer.Body)})
+			differs = true
+		}
+	}
+	if !differs {
+		return nil
+	}
+
+	if state != nil {
+		next.Version = k.host.version
+	}
+	next.expireReceipts(now.Clock)
+	if len(next.State) == 0 && len(next.Receipts) > 0 { // nothing else would ever remove the record
+		next.Reminders = append(withoutReminder(next.Reminders, ""), newReminder("", time.Now().Add(receiptLife)))
+	}
+	return &next
+}
