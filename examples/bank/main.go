@@ -1,98 +1,81 @@
-// Bank keeps one actor and one file for each account, and conserves money across
-// crashes.
+// Bank keeps accounts as durable keyed actors, and conserves money while nodes come and go.
 //
-// A transfer takes three steps: debit, credit, settle. No account waits for
-// another, so transfers cannot deadlock. A debit is saved together with a note of
-// where the money is going, so anyone can finish a transfer that was cut short.
+//	bank                                          three nodes on a bolt file: one dies, and one joins
+//	bank -postgres URL -listen 127.0.0.1:7001     a node
+//	bank -node 127.0.0.1:7001 jack                jack's balance
+//	bank -node 127.0.0.1:7001 -cents 500 jack     a deposit
+//	bank -node 127.0.0.1:7001 -cents 5 jack jill  a transfer
 package main
 
 import (
 	"context"
+	"errors"
+	"flag"
 	"fmt"
-	"io/fs"
 	"log"
 	"os"
-	"regexp"
-	"strings"
+	"os/signal"
+	"syscall"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/registry"
+	"github.com/stagecoach/stagecoach/registry/cluster"
+	"github.com/stagecoach/stagecoach/registry/cluster/postgres"
 )
 
-var accountName = regexp.MustCompile(`^[a-z]{1,64}$`)
+func main() {
+	url := flag.String("postgres", "", "run as a node, on the database at this URL")
+	listen := flag.String("listen", "127.0.0.1:0", "the node's address")
+	node := flag.String("node", "", "run as a client of the node at this address, for one or two accounts")
+	cents := flag.Int("cents", 0, "how much to deposit or transfer")
+	flag.Parse()
 
-// transfer is safe to repeat after any error.
-func transfer(ctx context.Context, bank dispatch.Target, t Transfer) error {
-	if t.Cents <= 0 || !accountName.MatchString(t.From) || !accountName.MatchString(t.To) {
-		return fmt.Errorf("transfer %q needs a positive amount, and account names of 1 to 64 small letters", t.ID)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	sys := actor.NewSystem(actor.Config{})
+	var err error
+	switch {
+	case *url != "":
+		err = serve(ctx, sys, *url, *listen)
+	case *node != "":
+		err = call(ctx, sys, *node, *cents, flag.Arg(0), flag.Arg(1))
+	default:
+		err = play(ctx, sys)
 	}
-	if _, err := Debit.Call(ctx, dispatch.Key(bank, t.From), t); err != nil {
+	if err := errors.Join(err, sys.Shutdown(context.Background())); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func serve(ctx context.Context, sys *actor.System, url, address string) error {
+	store, err := postgres.Open(sys, url)
+	if err != nil {
 		return err
 	}
-	if _, err := Credit.Call(ctx, dispatch.Key(bank, t.To), t); err != nil {
-		return err
+	address, err = startNode(ctx, sys, store, address)
+	if err == nil {
+		fmt.Println("serving at", address)
+		<-ctx.Done()
 	}
-	_, err := Settle.Call(ctx, dispatch.Key(bank, t.From), t)
 	return err
 }
 
-// resume finishes every transfer that was cut short.
-func resume(ctx context.Context, bank dispatch.Target, dir *os.Root) error {
-	files, err := fs.Glob(dir.FS(), "*.json")
+func call(ctx context.Context, sys *actor.System, node string, cents int, name, other string) error {
+	bank, err := cluster.Lookup(sys, registry.Fixed(node), "Bank", registry.Config{})
 	if err != nil {
 		return err
 	}
-	for _, file := range files {
-		s, err := Inspect.Call(ctx, dispatch.Key(bank, strings.TrimSuffix(file, ".json")), struct{}{})
-		if err != nil {
-			return err
-		}
-		for _, t := range s.Unsettled {
-			if err := transfer(ctx, bank, t); err != nil {
-				return err
-			}
-		}
+	switch account := dispatch.Key(bank, name); {
+	case other != "":
+		cents, err = Transfer.Call(ctx, account, Payment{other, cents})
+	case cents != 0:
+		cents, err = Deposit.Call(ctx, account, cents)
+	default:
+		cents, err = Balance.Call(ctx, account, struct{}{})
 	}
-	return nil
-}
-
-func main() {
-	ctx := context.Background()
-	path := must(os.MkdirTemp("", "bank"))
-	defer os.RemoveAll(path)
-	dir := must(os.OpenRoot(path))
-	defer dir.Close()
-
-	sys := actor.NewSystem(actor.Config{})
-	bank := must(startAccounts(sys, dispatch.Spec{}, dir))
-	show := func(when string) {
-		shop := must(Inspect.Call(ctx, dispatch.Key(bank, "shop"), struct{}{}))
-		farm := must(Inspect.Call(ctx, dispatch.Key(bank, "farm"), struct{}{}))
-		fmt.Printf("%s: shop %d, farm %d, unsettled %d\n", when, shop.Cents, farm.Cents, len(shop.Unsettled))
+	if err == nil {
+		fmt.Println(name, "has", cents, "cents")
 	}
-	must(Credit.Call(ctx, dispatch.Key(bank, "shop"), Transfer{ID: "opening", Cents: 100}))
-	check(transfer(ctx, bank, Transfer{"eggs", "shop", "farm", 30}))
-	show("paid")
-	fmt.Println("refused:", transfer(ctx, bank, Transfer{"tractor", "shop", "farm", 500}))
-
-	must(Debit.Call(ctx, dispatch.Key(bank, "shop"), Transfer{"milk", "shop", "farm", 20}))
-	check(sys.Stop(ctx)) // between a debit and its credit
-
-	sys = actor.NewSystem(actor.Config{})
-	bank = must(startAccounts(sys, dispatch.Spec{}, dir))
-	show("restarted")
-	check(resume(ctx, bank, dir))
-	show("resumed")
-	check(sys.Shutdown(ctx))
-}
-
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
+	return err
 }
