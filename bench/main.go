@@ -18,6 +18,7 @@ import (
 	"time"
 
 	_ "github.com/stagecoach/stagecoach/bench/actors"
+	_ "github.com/stagecoach/stagecoach/bench/cluster"
 	_ "github.com/stagecoach/stagecoach/bench/echo"
 	_ "github.com/stagecoach/stagecoach/bench/failover"
 	_ "github.com/stagecoach/stagecoach/bench/features"
