@@ -18,8 +18,11 @@ import (
 // Neither stops the services.
 type Server struct {
 	actor.Handle
+	facade
 	server *server.Server
 }
+
+type facade = server.Facade
 
 // Listen starts a server on "host:port", where port 0 picks a free one, or on
 // "unix:path".
@@ -91,7 +94,7 @@ func serve(parent actor.Parent, listener net.Listener, cfg ServerConfig, service
 	if err != nil {
 		return nil, err
 	}
-	return &Server{s.Handle, s}, nil
+	return &Server{s.Handle, s.Facade(), s}, nil
 }
 
 // Addr returns the address that the server listens on.

@@ -39,14 +39,14 @@ type Message struct {
 func describe(offered *bridge.Table) (list []Signature) {
 	for _, e := range offered.Endpoints() {
 		if !e.Builtin() {
-			s := signatureOf(e.Signature())
+			s := SignatureOf(e.Signature())
 			s.Service, s.Keyed = e.Service().Spec().Name, e.Service().Keyed()
 			list = append(list, s)
 		}
 	}
 	for _, sig := range builtins() {
 		if _, err := offered.Find(bridge.Route(sig, "")); err != nil {
-			s := signatureOf(sig)
+			s := SignatureOf(sig)
 			s.Builtin = true
 			list = append(list, s)
 		}
@@ -54,7 +54,8 @@ func describe(offered *bridge.Table) (list []Signature) {
 	return list
 }
 
-func signatureOf(sig *dispatch.Signature) Signature {
+// SignatureOf describes a declaration as a server would, less what only its service knows.
+func SignatureOf(sig *dispatch.Signature) Signature {
 	return Signature{
 		Protocol: sig.Protocol.Name, Version: sig.Protocol.Version, Name: sig.Name, Shape: sig.Shape,
 		Lane: sig.Lane.String(), Idempotent: sig.Idempotent, AtMostOnce: sig.AtMostOnce,

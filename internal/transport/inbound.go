@@ -14,7 +14,7 @@ type Inbound struct {
 }
 
 // NewInbound returns the one Inbound of an end that receives.
-func NewInbound(end *StreamEnd) Inbound { return Inbound{end, window{size: firstWindow}} }
+func NewInbound(end *StreamEnd) Inbound { return Inbound{end, window{size: FirstWindow}} }
 
 // Next waits for the next item. It returns false if there is none, and either the
 // end is done or ctx has ended. done tells the two apart.

@@ -15,7 +15,7 @@ type Outbound struct {
 }
 
 // NewOutbound returns the one Outbound of an end.
-func NewOutbound(end *StreamEnd) Outbound { return Outbound{End: end, room: firstWindow} }
+func NewOutbound(end *StreamEnd) Outbound { return Outbound{End: end, room: FirstWindow} }
 
 // Ready reports whether an item may be sent now.
 func (out *Outbound) Ready() bool {

@@ -56,7 +56,7 @@ type farEnd interface {
 // whether it takes items. Somebody must call End, unless ctx ends.
 func NewStreamEnd(ctx context.Context, receives bool) *StreamEnd {
 	e := &StreamEnd{
-		ctx: ctx, receives: receives, allowed: firstWindow,
+		ctx: ctx, receives: receives, allowed: FirstWindow,
 		credits: make(chan Credit, 1), writable: make(chan bool, 1), moved: make(chan struct{}, 1),
 	}
 	e.over, e.finish = context.WithCancelCause(ctx)
@@ -197,7 +197,7 @@ func (s *segment) push(it Item) *segment {
 	if chans.Offer(s.items, it) {
 		return s
 	}
-	s.next = newSegment(min(8*cap(s.items), 2*cap(s.items)+firstWindow.Items))
+	s.next = newSegment(min(8*cap(s.items), 2*cap(s.items)+FirstWindow.Items))
 	s.next.items <- it
 	close(s.items)
 	return s.next

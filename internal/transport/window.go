@@ -3,9 +3,9 @@ package transport
 // Credit is room in a stream, in items and in bytes.
 type Credit struct{ Items, Bytes int }
 
-// firstWindow is the room that each direction of a stream starts with. Both peers
+// FirstWindow is the room that each direction of a stream starts with. Both peers
 // assume it, so it is part of the wire format.
-var firstWindow = Credit{Items: 1024, Bytes: 64 << 10}
+var FirstWindow = Credit{Items: 1024, Bytes: 64 << 10}
 
 const (
 	greatestWindow = 2 << 20

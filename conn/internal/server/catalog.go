@@ -18,6 +18,7 @@ type catalog struct {
 	services []*dispatch.Service
 	table    *bridge.Table
 	replaced chan struct{} // of that table
+	gateway  gatewayRef    // zero until the first exchange
 }
 
 type catalogMessage func(*catalog)

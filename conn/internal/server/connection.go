@@ -51,6 +51,10 @@ type link struct {
 	account *flow.Account
 }
 
+func (n *connection) newLink() *link {
+	return &link{n.outlet, n.C.Self(), n.server.budget, n.handshake.account}
+}
+
 // Complete implements transport.Sink.
 func (l *link) Complete(requests transport.Requests) { socket.Tell(l.owner, completed{requests}) }
 
@@ -143,7 +147,7 @@ func (n *connection) onOpened(c socket.Conn) {
 		return
 	}
 	n.active, n.account.id = n.Now, n.handshake.account
-	session := bridge.NewSession(&link{n.outlet, n.C.Self(), n.server.budget, n.handshake.account}, n.handshake.peer, c.Theirs.Client)
+	session := bridge.NewSession(n.newLink(), n.handshake.peer, c.Theirs.Client)
 	if r, ok := c.Session.(wire.Refuser); ok {
 		session.Refusal = r.Refusal
 	}

@@ -121,11 +121,7 @@ func (r *requests) newRequest(expected int) *transport.Request {
 
 func (r *requests) refuse(f *socket.Inbound, err *dispatch.Error) {
 	n := r.conn
-	if err.Code == dispatch.Denied || err.Code == dispatch.Unauthenticated {
-		n.totals.Denied++
-	} else {
-		n.totals.Refused++
-	}
+	n.totals.refuse(err)
 	if f.Kind == codec.Send && n.closer.phase >= sealed {
 		return // the final GoAway tells the client to send it again
 	}

@@ -8,6 +8,8 @@
 //	outbox.go streams.go        on to the services; open streams
 //	receipts.go archive.go      what a client learns of its sends, after a break too
 //	idle.go close.go            resting and closing
+//	gateway.go visit.go         the actor for requests that have no socket
+//	exchange.go                 such a request, as package web sees it
 //	stats.go                    what it says about itself
 package server
 

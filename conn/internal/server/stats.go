@@ -43,20 +43,34 @@ func (t *Totals) add(o Totals) {
 	t.BytesOut += o.BytesOut
 }
 
-// inspection asks for a connection's figures.
-type inspection struct{ reply actor.Reply[ConnStats] }
+func (t *Totals) refuse(err *dispatch.Error) {
+	if err.Code == dispatch.Denied || err.Code == dispatch.Unauthenticated {
+		t.Denied++
+	} else {
+		t.Refused++
+	}
+}
 
-func (n *connection) stats() ConnStats {
+func (s *Stats) merge(part Stats) {
+	s.add(part.Totals)
+	s.Connections = append(s.Connections, part.Connections...)
+}
+
+// inspection asks a connection, or the gateway, for its part of the figures.
+type inspection struct{ reply actor.Reply[Stats] }
+
+func (n *connection) stats() Stats {
 	n.account.trim() // so that the budget shows only what is in use
 	s := ConnStats{Totals: n.totals, Path: n.C.Path(), InFlight: n.requests.inFlight(), Unwritten: n.socket.Unwritten()}
 	if n.account.id != nil {
 		s.Peer = n.handshake.peer
+	} else {
+		s.Peer.Addr = n.socket.Raw.RemoteAddr()
 	}
-	s.Peer.Addr = n.socket.Raw.RemoteAddr()
 	if !n.busy() {
 		s.Idle = n.Now.Sub(n.active)
 	}
-	return s
+	return Stats{Totals: n.totals, Connections: []ConnStats{s}}
 }
 
 // Stats asks every connection for its figures.
@@ -65,9 +79,9 @@ func (s *Server) Stats(ctx context.Context) (Stats, error) {
 	if err != nil {
 		return Stats{}, err
 	}
-	answers := make(map[socket.Owner]ConnStats, len(members))
+	answers := make(map[socket.Owner]Stats, len(members))
 	for _, member := range members {
-		c, err := actor.Ask(ctx, member, func(r actor.Reply[ConnStats]) socket.Event { return socket.Event{Message: inspection{r}} })
+		c, err := actor.Ask(ctx, member, func(r actor.Reply[Stats]) socket.Event { return socket.Event{Message: inspection{r}} })
 		if err == nil {
 			answers[member] = c
 		}
@@ -76,10 +90,7 @@ func (s *Server) Stats(ctx context.Context) (Stats, error) {
 	stats, err := socket.Census(ctx, s.culler, func(members []socket.Owner) Stats {
 		stats := Stats{Totals: s.departed, Budget: s.cfg.Budget}
 		for _, member := range members {
-			if c, ok := answers[member]; ok {
-				stats.add(c.Totals)
-				stats.Connections = append(stats.Connections, c)
-			}
+			stats.merge(answers[member])
 		}
 		stats.earlier = s.readings.add(reading{time.Now(), stats.Totals}).Totals
 		return stats

@@ -1,0 +1,178 @@
+package server
+
+import (
+	"time"
+
+	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/conn/internal/socket"
+	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
+	"github.com/stagecoach/stagecoach/internal/transport"
+)
+
+// smallReply is the size up to which a reply is taken for written once its exchange has it.
+const smallReply = 8 << 10
+
+// visit is an Exchange as the gateway sees it. To the connection it acts as a client
+// would: it keeps to a stream's window, and gives credit for the items that it passes on.
+type visit struct {
+	visitor  *visitor
+	request  *socket.Inbound
+	reserved int // for a body that has yet to arrive
+	started  bool
+
+	// From the service.
+	accepted  bool   // the stream is open
+	pending   output // what the exchange has yet to take
+	unwritten int    // bytes that it has taken, and may still be writing
+	taker     answer // of its wait for more
+
+	// To the service.
+	room   transport.Credit
+	sender answer // of its wait for room
+}
+
+// output is what an exchange gets from the gateway.
+type output struct {
+	items   [][]byte
+	reply   []byte
+	err     *dispatch.Error
+	ended   bool
+	settled bool // the exchange need not say when it ends
+}
+
+func (o *output) size() int {
+	size := len(o.reply)
+	for _, item := range o.items {
+		size += len(item)
+	}
+	return size
+}
+
+// answer is zero while nobody waits.
+type answer = actor.Reply[output]
+
+func (v *visit) reserve(size int, to answer) {
+	n, more := v.visitor.conn, max(size-v.reserved, 0)
+	if !n.requests.charge(v.request, more) {
+		to.Send(output{err: overBudget(size)})
+		return
+	}
+	v.reserved += more
+	to.Send(output{})
+}
+
+// unreserve leaves the lease with the connection, which is about to charge the body itself.
+func (v *visit) unreserve() {
+	if a := &v.visitor.conn.account; v.reserved > 0 {
+		a.add(&a.of(serviceOf(v.request)).requests, -v.reserved, 0)
+		v.reserved = 0
+	}
+}
+
+func (v *visit) start(body []byte, deadline time.Time, to answer) {
+	n, f := v.visitor.conn, *v.request
+	f.Body = body
+	if !deadline.IsZero() {
+		f.Timeout = max(deadline.Sub(n.Now), 1)
+	}
+	v.unreserve()
+	v.started, v.taker = true, to
+	n.receive(&f, 1)
+}
+
+// deliver gives the connection a frame of this visit.
+func (v *visit) deliver(f codec.Frame) {
+	f.ID = v.request.ID
+	v.visitor.conn.receive(&socket.Inbound{Frame: f}, 1)
+}
+
+func (v *visit) feed(item []byte, to answer) {
+	v.unreserve()
+	v.room.Items--
+	v.room.Bytes -= len(item)
+	v.sender = to
+	v.deliver(codec.Frame{Kind: codec.Item, Body: item})
+	v.answerSender()
+}
+
+func (v *visit) answerSender() {
+	if v.pending.ended || v.room.Items > 0 && v.room.Bytes > 0 {
+		v.sender.Send(output{ended: v.pending.ended})
+		v.sender = answer{}
+	}
+}
+
+func (v *visit) next(to answer) {
+	v.visitor.conn.socket.Wrote(v.unwritten)
+	v.unwritten, v.taker = 0, to
+	v.answerTaker()
+}
+
+// take takes a frame from the service.
+func (v *visit) take(f *codec.Frame) {
+	if f.Kind != codec.Reply && !v.accepted {
+		v.accepted = true
+		v.taker.Send(output{})
+		v.taker = answer{}
+	}
+	switch f.Kind {
+	case codec.Item:
+		v.pending.items = append(v.pending.items, f.Body)
+	case codec.Credit:
+		v.room.Items += int(f.Count)
+		v.room.Bytes += int(f.Bytes)
+	case codec.Reply:
+		v.pending.reply, v.pending.ended = f.Body, true
+		if f.Fault != nil {
+			v.pending.err = bridge.FromFault(f.Fault)
+		}
+	}
+	v.answerSender()
+	v.answerTaker()
+}
+
+// answerTaker hands over what is pending. The credit for it lets the service prepare
+// as much again, and no more, while that is being written.
+func (v *visit) answerTaker() {
+	out := v.pending
+	if v.taker == (answer{}) || len(out.items) == 0 && !out.ended {
+		return
+	}
+	v.pending.items, v.pending.reply = nil, nil
+	v.unwritten += out.size()
+	switch {
+	case !out.ended:
+		v.deliver(codec.Frame{Kind: codec.Credit, Count: uint32(len(out.items)), Bytes: uint32(out.size())})
+	case v.request.Kind == codec.Call && v.unwritten <= smallReply:
+		v.end()
+		out.settled = true
+	}
+	v.taker.Send(out)
+	v.taker = answer{}
+}
+
+// end runs a second time if the exchange had given up before its reply came.
+func (v *visit) end() {
+	n := v.visitor.conn
+	if !v.started {
+		n.totals.Refused++
+	}
+	v.unreserve()
+	n.requests.cancel(v.request.ID)
+	n.socket.Wrote(v.unwritten + v.pending.size())
+	v.unwritten, v.pending = 0, output{ended: true}
+	delete(v.visitor.visits, v.request.ID)
+}
+
+// remains is the last output of a visit whose gateway has ended.
+func (v *visit) remains() output {
+	switch {
+	case !v.started:
+		return output{ended: true, err: bridge.WithOutcome(errShuttingDown(), dispatch.NotRun)}
+	case !v.pending.ended:
+		return output{ended: true, err: errShuttingDown()}
+	}
+	return v.pending
+}

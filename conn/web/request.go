@@ -1,0 +1,114 @@
+package web
+
+import (
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/conn/internal/server"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// The headers that address a call.
+const (
+	keyHeader     = "Stagecoach-Key"
+	serviceHeader = "Stagecoach-Service"
+	versionHeader = "Stagecoach-Version"
+	laneHeader    = "Stagecoach-Lane"
+)
+
+// routeOf reads /<protocol>/<method>. The protocol's name may have slashes.
+func routeOf(r *http.Request) codec.Route {
+	path := strings.TrimPrefix(r.URL.Path, "/")
+	slash := strings.LastIndexByte(path, '/')
+	if slash < 0 {
+		return codec.Route{Protocol: path}
+	}
+	return codec.Route{Protocol: path[:slash], Method: path[slash+1:]}
+}
+
+// callerOf says who sent r.
+func callerOf(r *http.Request) server.Caller {
+	caller := server.Caller{Addr: remoteAddr(r), TLS: r.TLS}
+	caller.Proxied = slices.ContainsFunc(proxyHeaders, func(name string) bool { return r.Header[name] != nil })
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		caller.Token = strings.TrimSpace(token)
+	}
+	return caller
+}
+
+var proxyHeaders = []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip"}
+
+func remoteAddr(r *http.Request) net.Addr {
+	if addr, err := netip.ParseAddrPort(r.RemoteAddr); err == nil {
+		return net.TCPAddrFromAddrPort(addr)
+	}
+	addr := otherAddr{address: r.RemoteAddr}
+	if local, ok := r.Context().Value(http.LocalAddrContextKey).(net.Addr); ok {
+		addr.network = local.Network()
+	}
+	return addr
+}
+
+// otherAddr is an address that is not TCP's, such as that of a Unix socket.
+type otherAddr struct{ network, address string }
+
+func (a otherAddr) Network() string { return a.network }
+func (a otherAddr) String() string  { return a.address }
+
+// requestOf says what r asks of the method at route.
+func requestOf(r *http.Request, route codec.Route) (request server.Request, _ *dispatch.Error) {
+	request = server.Request{Route: route, Headers: ownHeaders(r.Header)}
+	var err error
+	if request.Key, err = url.PathUnescape(r.Header.Get(keyHeader)); err != nil {
+		return request, invalid("%s: %v; write a percent sign as %%25", keyHeader, err)
+	}
+	if request.Route.Service, err = url.PathUnescape(r.Header.Get(serviceHeader)); err != nil {
+		return request, invalid("%s: %v; write a percent sign as %%25", serviceHeader, err)
+	}
+	if version := r.Header.Get(versionHeader); version != "" {
+		request.HasVersion = true
+		if request.Route.Version, err = strconv.Atoi(version); err != nil {
+			return request, invalid("%s is %.40q, which is not a whole number", versionHeader, version)
+		}
+	}
+	if name := r.Header.Get(laneHeader); name != "" {
+		i := slices.IndexFunc(lanes, func(lane dispatch.Lane) bool { return strings.EqualFold(lane.String(), name) })
+		if i < 0 {
+			return request, invalid("%s is %.40q; use one of %v", laneHeader, name, lanes)
+		}
+		request.Lane = &lanes[i]
+	}
+	return request, nil
+}
+
+var lanes = []dispatch.Lane{dispatch.Normal, dispatch.Priority, dispatch.Replication}
+
+// ownHeaders returns those that are for the handler, by their names in lower case.
+func ownHeaders(header http.Header) (own map[string]string) {
+	for name, values := range header {
+		if forTransport(name) {
+			continue
+		}
+		if own == nil {
+			own = make(map[string]string)
+		}
+		own[strings.ToLower(name)] = strings.Join(values, ",")
+	}
+	return own
+}
+
+// forTransport reports that a header is a credential, or says how the call travels.
+func forTransport(name string) bool {
+	switch name {
+	case "Authorization", "Proxy-Authorization", "Accept", "Accept-Encoding", "Connection", "Content-Encoding", "Content-Length",
+		"Content-Type", "Expect", "Host", "Te", "X-Grpc-Web", keyHeader, serviceHeader, versionHeader, laneHeader:
+		return true
+	}
+	return strings.HasPrefix(name, "Grpc-") || strings.HasPrefix(name, "Connect-")
+}
