@@ -12,6 +12,7 @@ import (
 type workQueue struct {
 	key      string
 	lanes    [lanes]*fairqueue.Queue[*job] // each nil until it is used
+	throttle *throttle                     // of a pool only
 	jobs     int
 	returned uint64     // jobs that its handlers have returned from
 	idle     []*handler // the latest on top, so that the others can retire
@@ -102,17 +103,31 @@ func (b *backlog) peek(q *workQueue, lane Lane) *job {
 		return nil
 	}
 	for {
+		if q.throttle != nil {
+			q.throttle.resume(jobs)
+		}
 		j, _ := jobs.Peek()
-		if j == nil || j.remote == nil || len(b.unwritable) == 0 {
+		if j == nil {
+			return nil
+		}
+		if holding := b.holding(j); holding != nil {
+			holding[q] = struct{}{}
+			jobs.Hold()
+			continue
+		}
+		if q.throttle == nil || q.throttle.admits(j) {
 			return j
 		}
-		holding, held := b.unwritable[j.remote.Session]
-		if !held {
-			return j
-		}
-		holding[q] = struct{}{}
-		jobs.Hold()
+		jobs.Postpone()
 	}
+}
+
+// holding returns nil unless j's session is unwritable.
+func (b *backlog) holding(j *job) map[*workQueue]struct{} {
+	if j.remote == nil || len(b.unwritable) == 0 {
+		return nil
+	}
+	return b.unwritable[j.remote.Session]
 }
 
 // pop takes the job that peek would return.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stagecoach/stagecoach/dispatch/internal/limit"
 	"github.com/stagecoach/stagecoach/internal/chans"
 	"github.com/stagecoach/stagecoach/internal/loop"
 )
@@ -40,6 +41,7 @@ type batch struct {
 	settled   int // of those, the ones whose results have been taken
 	since     time.Duration
 	busyIndex int
+	limited   limit.Call // zero unless a throttle has seen it begin
 }
 
 // claim is the handler's. It reports whether the handler may start another job.
@@ -90,7 +92,9 @@ func (bs *batches) assign(q *workQueue) {
 	}
 }
 
-func (bs *batches) slow(j *job) bool { return j.alone || bs.costs[j.endpoint.index] > quick }
+func (bs *batches) slow(q *workQueue, j *job) bool {
+	return j.alone || bs.costs[j.endpoint.index] > quick || q.throttle.limits(j)
+}
 
 // fill makes h's next batch from a lane: quick jobs, or one slow one.
 func (bs *batches) fill(h *handler, lane Lane) bool {
@@ -108,10 +112,10 @@ func (bs *batches) fill(h *handler, lane Lane) bool {
 		bs.watchDeadline(j)
 		h.batch.jobs = append(h.batch.jobs, j)
 		work += bs.costs[j.endpoint.index]
-		if bs.slow(j) || work >= batchWork || len(h.batch.jobs) == batchJobs {
+		if bs.slow(h.queue, j) || work >= batchWork || len(h.batch.jobs) == batchJobs {
 			break
 		}
-		if following := d.backlog.peek(h.queue, lane); following == nil || bs.slow(following) {
+		if following := d.backlog.peek(h.queue, lane); following == nil || bs.slow(h.queue, following) {
 			break
 		}
 	}
@@ -128,6 +132,7 @@ func (bs *batches) begin(h *handler) {
 		bs.recaller.Set(recallAfter)
 	}
 	bs.busy = append(bs.busy, h)
+	h.queue.throttle.begin(b)
 	d.handlers.setBusy(h)
 }
 
@@ -158,6 +163,7 @@ func (bs *batches) end(h *handler) {
 	if b.claims != nil {
 		delete(bs.recallable, h)
 	}
+	h.queue.throttle.end(b)
 	bs.collect(h, b.started)
 	bs.putBack(h, b.started)
 

@@ -52,8 +52,12 @@ func (j *job) key() string {
 	return j.local.key
 }
 
-// caller returns who sent the job. All of this process counts as one caller.
+// caller returns who sent the job. All of this process counts as one caller, but a
+// pool's own handlers count as another, so that their calls pass those that a limit holds.
 func (j *job) caller() fairqueue.Caller {
+	if j.remote == nil && !j.oneWay() && j.local.call.from != nil && !j.endpoint.service.stateful {
+		return fairqueue.Caller{Client: "own handlers"}
+	}
 	if j.remote == nil {
 		return fairqueue.Caller{}
 	}

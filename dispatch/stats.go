@@ -26,6 +26,7 @@ type Stats struct {
 type LaneStats struct {
 	Queued int
 	Bytes  int // of the jobs that came over a wire
+	Limit  int // on the congested methods' running calls, which a pool finds by itself; 0 for none
 }
 
 // MethodStats counts one method's calls, sends and streams.
@@ -64,6 +65,11 @@ func (d *dispatcher) snapshot() Stats {
 		Lanes: d.backlog.stats, Handlers: d.handlers.up, Busy: len(d.batches.busy),
 		Kept: len(d.completions.kept), Restarts: d.handlers.restarts,
 		Methods: slices.Clone(d.completions.methods[:d.service.methods]),
+	}
+	if p, ok := d.scheduler.(*pool); ok {
+		for lane := range p.queues {
+			s.Lanes[lane].Limit = p.queues[lane].throttle.limit.Current()
+		}
 	}
 	for _, h := range d.batches.busy {
 		work := Work{Path: h.c.Path(), Method: methodInHand(h.batch.unsettled()), Age: d.now - h.batch.since}

@@ -1,5 +1,7 @@
 package fairqueue
 
+import "container/heap"
+
 // flowHeap implements heap.Interface, with the flow whose turn is next on top.
 type flowHeap[T any] []*Flow[T]
 
@@ -25,4 +27,17 @@ func (h *flowHeap[T]) Pop() any {
 	f := (*h)[last]
 	(*h)[last], *h = nil, (*h)[:last]
 	return f
+}
+
+// firstItem returns the first item of the first flow that has one.
+func (h *flowHeap[T]) firstItem() (item T, ok bool) {
+	for len(*h) > 0 {
+		f := (*h)[0]
+		if f.entries.count > 0 {
+			return f.entries.at(0).item, true
+		}
+		f.listed = false // Remove or Evict has emptied it
+		heap.Pop(h)
+	}
+	return item, false
 }

@@ -27,10 +27,11 @@ type Queue[T any] struct {
 	accounts map[string]*account // by identity
 	forgetAt int                 // the number of flows at which to drop the empty ones
 
-	ready flowHeap[T]
-	held  []*Flow[T]
-	clock time.Duration // the start of the item last taken
-	turns uint64        // counts the starts given out
+	ready     flowHeap[T]
+	held      []*Flow[T]
+	postponed flowHeap[T]
+	clock     time.Duration // the start of the item last taken
+	turns     uint64        // counts the starts given out
 
 	items     int
 	evictable int
@@ -45,8 +46,8 @@ type Flow[T any] struct {
 	evictable int
 	start     time.Duration // of its first item, on the queue's clock
 	turn      uint64        // settles a tie: first come, first served
-	listed    bool          // in ready or held
-	index     int           // in ready
+	listed    bool          // in ready, held or postponed
+	index     int           // in ready or postponed
 	codel     codel
 }
 
@@ -84,18 +85,8 @@ func (q *Queue[T]) PushFront(caller Caller, item T, evictable bool) {
 	q.entered(f, evictable)
 }
 
-// Peek returns the item whose turn is next, unless all callers are held or have none.
-func (q *Queue[T]) Peek() (item T, ok bool) {
-	for len(q.ready) > 0 {
-		f := q.ready[0]
-		if f.entries.count > 0 {
-			return f.entries.at(0).item, true
-		}
-		f.listed = false // Remove or Evict has emptied it
-		heap.Pop(&q.ready)
-	}
-	return item, false
-}
+// Peek returns the item whose turn is next, unless all callers are set aside or have none.
+func (q *Queue[T]) Peek() (item T, ok bool) { return q.ready.firstItem() }
 
 // Pop takes the item that Peek has just returned, and returns its flow.
 func (q *Queue[T]) Pop() *Flow[T] {
@@ -135,9 +126,19 @@ func (q *Queue[T]) Release() {
 	q.held = nil
 }
 
+// Postpone sets aside the caller whose item Peek has just returned. Postponed callers
+// keep their order, and come back one at a time.
+func (q *Queue[T]) Postpone() { heap.Push(&q.postponed, heap.Pop(&q.ready)) }
+
+// PeekPostponed returns the next item of the first postponed caller.
+func (q *Queue[T]) PeekPostponed() (item T, ok bool) { return q.postponed.firstItem() }
+
+// Resume lets the caller whose item PeekPostponed has just returned go on.
+func (q *Queue[T]) Resume() { heap.Push(&q.ready, heap.Pop(&q.postponed)) }
+
 // Remove takes out the items that match, and appends them to removed, each caller's in order.
 func (q *Queue[T]) Remove(removed []T, match func(T) bool) []T {
-	for _, f := range slices.Concat(q.ready, q.held) {
+	for _, f := range slices.Concat(q.ready, q.held, q.postponed) {
 		for range f.entries.count {
 			e := f.entries.remove(0)
 			if match(e.item) {
@@ -159,7 +160,7 @@ func (q *Queue[T]) Evict(caller Caller) (item T, ok bool) {
 		return item, false
 	}
 	longest := own
-	for _, flows := range [][]*Flow[T]{q.ready, q.held} {
+	for _, flows := range [][]*Flow[T]{q.ready, q.held, q.postponed} {
 		for _, f := range flows {
 			if f.evictable > longest.evictable {
 				longest = f

@@ -90,6 +90,9 @@ func (l *Limit) Current() int {
 	return int(math.Ceil(l.limit))
 }
 
+// Limits reports whether the method is under the limit.
+func (l *Limit) Limits(method int) bool { return l.methods[method].limited }
+
 // Admits reports whether a call of the method may start. If not, ask again after the
 // next Finish, or at RetryAt.
 func (l *Limit) Admits(now time.Duration, method int) bool {
