@@ -48,5 +48,6 @@
 //
 //	handlers.go idle.go                   starting and stopping handlers
 //	scheduler.go                          when, in pool.go, single.go and keyed.go
+//	throttle.go                           how many at once, in a pool
 //	shutdown.go restart.go                Shutdown, Stop and a restart
 package dispatch

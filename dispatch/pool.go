@@ -32,6 +32,17 @@ func (p *pool) spare(q *workQueue) int {
 	return n
 }
 
+// limit returns the lowest limit in force in any lane.
+func (p *pool) limit() int {
+	lowest := p.dispatcher.service.spec.Handlers
+	for lane := range p.queues {
+		if found := p.queues[lane].throttle.limit.Current(); found > 0 {
+			lowest = min(lowest, found)
+		}
+	}
+	return lowest
+}
+
 // adjust adds one handler at a time, so that quick ones keep a pool small.
 func (p *pool) adjust(q *workQueue) {
 	d := p.dispatcher

@@ -13,7 +13,7 @@ type Stats struct {
 	Lanes    [lanes]LaneStats
 	Handlers int // live
 	Busy     int // of those, the ones with work in hand
-	Limit    int // how many calls a pool lets run at once, or 0 if the service is no pool
+	Limit    int // a pool's limit in force: the one that it has found, or else Handlers; 0 for other services
 	Kept     int // open streams, and replies still owed
 	Restarts int // handlers that crashed or ended themselves
 	Methods  []MethodStats
@@ -26,7 +26,6 @@ type Stats struct {
 type LaneStats struct {
 	Queued int
 	Bytes  int // of the jobs that came over a wire
-	Limit  int // on the congested methods' running calls, which a pool finds by itself; 0 for none
 }
 
 // MethodStats counts one method's calls, sends and streams.
@@ -66,11 +65,6 @@ func (d *dispatcher) snapshot() Stats {
 		Kept: len(d.completions.kept), Restarts: d.handlers.restarts,
 		Methods: slices.Clone(d.completions.methods[:d.service.methods]),
 	}
-	if p, ok := d.scheduler.(*pool); ok {
-		for lane := range p.queues {
-			s.Lanes[lane].Limit = p.queues[lane].throttle.limit.Current()
-		}
-	}
 	for _, h := range d.batches.busy {
 		work := Work{Path: h.c.Path(), Method: methodInHand(h.batch.unsettled()), Age: d.now - h.batch.since}
 		if d.service.keyed {
@@ -83,8 +77,8 @@ func (d *dispatcher) snapshot() Stats {
 	for i := range recent {
 		s.Methods[i].Recent = summarize(d.now, recent[i:i+1])
 	}
-	if !d.service.stateful {
-		s.Limit = d.service.spec.Handlers
+	if p, ok := d.scheduler.(*pool); ok {
+		s.Limit = p.limit()
 	}
 	if d.service.keyed {
 		s.Keys = busiestKeys(d)

@@ -101,7 +101,7 @@ func (p *processors) Waiting() int {
 }
 
 func (p *processors) rang() {
-	const late, remembered = 2 * time.Millisecond, 500 * time.Millisecond
+	const late, remembered = time.Millisecond, 500 * time.Millisecond
 	if now := p.dispatcher.now; now-p.due >= late {
 		p.lateUntil = now + remembered
 	}

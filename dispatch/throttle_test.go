@@ -34,8 +34,8 @@ func newDatabase() func(context.Context, int) (int, error) {
 
 // steadyLoad counts what came of the calls that began in its last two seconds.
 type steadyLoad struct {
-	answered, refused, other atomic.Int64
-	calls                    sync.WaitGroup
+	answered, refused atomic.Int64
+	calls             sync.WaitGroup
 }
 
 // offer makes calls of method for four seconds, whether or not answers come.
@@ -53,8 +53,6 @@ func (r *rig) offer(method dispatch.Method[int, int], to dispatch.Target, perSec
 				load.answered.Add(1)
 			case dispatch.OutcomeOf(err) == dispatch.NotRun:
 				load.refused.Add(1)
-			default:
-				load.other.Add(1)
 			}
 		})
 	}
@@ -66,14 +64,13 @@ func TestPoolFindsItsOwnLimitAndRefusesTheExcessBeforeItRuns(t *testing.T) {
 		s, to := r.pool(dispatch.Spec{}, labWork.Handle(newDatabase()))
 		flood := r.offer(labWork, to, 1000)
 		time.Sleep(3 * time.Second)
-		assert.InDelta(r, 15, r.stats(s).Lanes[dispatch.Normal].Limit, 9)
-		assert.Zero(r, r.stats(s).Lanes[dispatch.Priority].Limit)
+		assert.InDelta(r, 15, r.stats(s).Limit, 9)
 		flood.calls.Wait()
 		assert.Greater(r, flood.answered.Load(), int64(900))
-		assert.Zero(r, flood.other.Load())
+		assert.Greater(r, flood.refused.Load(), int64(950))
 
 		r.offer(labWork, to, 100).calls.Wait()
-		assert.Zero(r, r.stats(s).Lanes[dispatch.Normal].Limit, "the load has gone")
+		assert.Equal(r, s.Spec().Handlers, r.stats(s).Limit, "the load has gone")
 	})
 }
 

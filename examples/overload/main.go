@@ -26,7 +26,7 @@ func main() {
 	greedy := must(conn.Dial(sys, srv.Addr().String(), conn.ClientConfig{}))
 	quiet := must(conn.Dial(sys, srv.Addr().String(), conn.ClientConfig{}))
 
-	fmt.Println("The service can render 400 reports in these 2 s.")
+	fmt.Println("The service can render 800 reports in these 4 s.")
 	for _, t := range flood(greedy, quiet) {
 		fmt.Printf("%-13s %4d answered, the slowest in %3d ms; %4d refused; %d timed out\n",
 			t.name, t.answered, t.slowest.Milliseconds(), t.refused, t.late)
@@ -36,10 +36,18 @@ func main() {
 	}
 }
 
-// newReports sets only its capacity. Fairness and shedding are on by default.
+// newReports has four renderers, and does not tell the pool so: that finds out how
+// many calls to run at once. Fairness and shedding are on by default too.
 func newReports(parent actor.Parent) (*dispatch.Service, error) {
-	return dispatch.Pool(parent, dispatch.Spec{Handlers: 4},
-		Render.Handle(func(_ context.Context, name string) (string, error) {
+	renderers := make(chan struct{}, 4)
+	return dispatch.Pool(parent, dispatch.Spec{},
+		Render.Handle(func(ctx context.Context, name string) (string, error) {
+			select {
+			case renderers <- struct{}{}:
+				defer func() { <-renderers }()
+			case <-ctx.Done():
+				return "", ctx.Err()
+			}
 			time.Sleep(20 * time.Millisecond)
 			return "a report on " + name, nil
 		}),
@@ -79,12 +87,12 @@ func (t *tally) add(r result) {
 	}
 }
 
-// offer starts perSecond calls a second for 2 s, whether or not answers come.
+// offer starts perSecond calls a second for 4 s, whether or not answers come.
 func offer(name string, method dispatch.Method[string, string], target dispatch.Target, perSecond int) <-chan tally {
 	results, total := make(chan result), make(chan tally, 1)
-	for i := range 2 * perSecond {
+	for i := range 4 * perSecond {
 		time.AfterFunc(time.Duration(i)*time.Second/time.Duration(perSecond), func() {
-			ctx, cancel := context.WithTimeout(context.Background(), 200*time.Millisecond)
+			ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 			defer cancel()
 			begin := time.Now()
 			_, err := method.Call(ctx, target, "sales")
@@ -93,7 +101,7 @@ func offer(name string, method dispatch.Method[string, string], target dispatch.
 	}
 	go func() {
 		t := tally{name: name}
-		for range 2 * perSecond {
+		for range 4 * perSecond {
 			t.add(<-results)
 		}
 		total <- t

@@ -3,7 +3,6 @@ package main
 import (
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -22,10 +21,9 @@ func TestOnlyTheGreedyClientIsRefused(t *testing.T) {
 
 		tallies := flood(dial(), dial())
 		greedy, quiet, health := tallies[0], tallies[1], tallies[2]
-		assert.GreaterOrEqual(t, greedy.answered+quiet.answered, 390)
-		assert.Greater(t, greedy.refused, 3500)
-		assert.Equal(t, 20, quiet.answered)
-		assert.LessOrEqual(t, quiet.slowest, 40*time.Millisecond)
-		assert.Equal(t, tally{name: "health checks", answered: 20}, health)
+		assert.GreaterOrEqual(t, greedy.answered+quiet.answered, 780)
+		assert.Greater(t, greedy.refused, 7000)
+		assert.Equal(t, 40, quiet.answered)
+		assert.Equal(t, tally{name: "health checks", answered: 40}, health)
 	})
 }

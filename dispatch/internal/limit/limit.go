@@ -117,8 +117,11 @@ func (l *Limit) Start(now time.Duration, method int) Call {
 		l.progressAt = now
 	}
 	call := m.start(now)
-	if !m.limited && m.crowded(now, l.processors) {
-		size := float64(l.processors.Count()) + l.limit*probeShare/gain
+	if m.limited {
+		return call
+	}
+	if others, crowded := m.crowded(now, l.processors); crowded {
+		size := float64(max(others, l.processors.Count())) + l.limit*probeShare/gain
 		m.beginTrial(now, 0)
 		l.probe(now, size, never)
 	}

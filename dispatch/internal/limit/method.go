@@ -65,8 +65,9 @@ type signs struct {
 	mark      mark // at the last rise
 	firstMark mark
 
-	lookedAt time.Duration // at the processors
-	crowds   int           // looks in a row that found a crowd
+	finishedAt time.Duration // of the latest call
+	lookedAt   time.Duration // at the processors
+	crowds     int           // looks in a row that found a crowd
 }
 
 type mark struct {
@@ -95,6 +96,7 @@ func (m *method) finish(now time.Duration, call Call, left time.Duration) bool {
 		m.inTurn = 0
 	}
 	m.running.remove(call.started)
+	m.finishedAt = now
 	if call.serial <= m.uncounted {
 		return false
 	}
@@ -154,18 +156,28 @@ func (m *method) suspect(now time.Duration) bool {
 }
 
 // crowded reports whether calls pile up waiting for a processor. They share the
-// processors, so none may finish until all are late, and latency tells too little.
-func (m *method) crowded(now time.Duration, p Processors) bool {
+// processors, so they do not finish in turn, and none may finish until all are late.
+// It also returns how many calls are not waiting.
+func (m *method) crowded(now time.Duration, p Processors) (others int, crowded bool) {
 	if now-m.lookedAt < crowdInterval {
-		return false
+		return 0, false
 	}
 	m.lookedAt = now
-	if m.window.calls >= 4 || m.running.calls <= 2*p.Count() || p.Waiting() < max(m.running.calls/2, p.Count()+1) {
+	running := m.running.calls
+	if running <= 4 || running <= 2*p.Count() {
 		m.crowds = 0
-		return false
+		return 0, false
+	}
+	waiting := p.Waiting()
+	if waiting < max(running/2, p.Count()+1) {
+		m.crowds = 0
+		return 0, false
 	}
 	m.crowds++
-	return m.crowds >= 2
+	if finishing := m.base > 0 && now-m.finishedAt < crowdInterval; finishing {
+		return running - waiting, m.crowds >= 10 // a limit is less urgent, and may cost more
+	}
+	return 0, m.crowds >= 2
 }
 
 func (m *method) beginTrial(now, latency time.Duration) {
