@@ -82,6 +82,7 @@ func (c *caller) plan() *op {
 	if o.form == duplex {
 		o.size = 0
 	}
+	c.narrow(o)
 	return o
 }
 
@@ -96,7 +97,10 @@ func (c *caller) perform(o *op) {
 	if o.cancelAfter >= 0 {
 		c.tasks.Go(func() { nap(ctx, o.cancelAfter); cancel() })
 	}
-	to := dispatch.Named(o.target, o.service)
+	to := o.target
+	if c.java == nil {
+		to = dispatch.Named(to, o.service)
+	}
 	if o.key != "" {
 		to = dispatch.Key(to, o.key)
 	}
@@ -148,7 +152,9 @@ func (c *caller) exchange(ctx context.Context, o *op, to dispatch.Target) error 
 func (c *caller) getsThrough() bool {
 	for service, key := range map[string]string{pool: "", single: "", keyed: "a"} {
 		o := &op{caller: c, form: call, method: plain, service: service, key: key, conduct: answers, timeout: 5 * time.Second, cancelAfter: -1}
-		if c.perform(o); o.err != nil {
+		c.narrow(o)
+		c.perform(o)
+		if o.err != nil {
 			return false
 		}
 	}

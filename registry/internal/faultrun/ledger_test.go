@@ -139,9 +139,10 @@ func (l *ledger) note(format string, args ...any) {
 	l.violations = append(l.violations, fmt.Sprintf(format, args...))
 }
 
-// expect holds o to a promise, unless its connection corrupts bytes.
+// expect holds o to a promise, unless its connection lets corrupted bytes through.
 func (l *ledger) expect(kept bool, o *op, otherwise string) {
-	if !kept && o.caller.route != noisy {
+	signed := o.caller.java != nil && o.caller.java.signed
+	if !kept && (o.caller.route != noisy || signed) {
 		l.violated("%s: %v", otherwise, o)
 	}
 }

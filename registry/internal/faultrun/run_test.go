@@ -35,7 +35,9 @@ const (
 	heapSlack    = 4 << 20
 )
 
-func TestPromisesHoldUnderFaults(t *testing.T) {
+func TestPromisesHoldUnderFaults(t *testing.T) { runSeeds(t, nativeFormat) }
+
+func runSeeds(t *testing.T, f format) {
 	time.Sleep(time.Nanosecond) // the first timer opens the poller's descriptors, which stay open
 	before, runs, total := measure(), 0, tally{}
 	for end := time.Now().Add(*duration); runs < socketsEvery && *onlySeed == 0 || time.Now().Before(end); runs++ {
@@ -43,7 +45,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		if *onlySeed != 0 {
 			seed = *onlySeed
 		}
-		if !t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { runSeed(t, seed, total, before) }) {
+		if !t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { runSeed(t, f, seed, total, before) }) {
 			t.Fatalf("repeat with -faultrun.seed=%d", seed)
 		}
 	}
@@ -51,18 +53,18 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	t.Logf("%d runs: %v", runs, total)
 }
 
-func runSeed(t *testing.T, seed uint64, total tally, before usage) {
+func runSeed(t *testing.T, f format, seed uint64, total tally, before usage) {
 	watchdog := time.AfterFunc(hangAfter, func() { hang(seed) })
 	defer watchdog.Stop()
 	over := map[uint64]medium{0: tcp, socketsEvery / 2: unix}[seed%socketsEvery]
 	if over == memory { // a bubble fails by itself if a goroutine is left
 		synctest.Test(t, func(t *testing.T) {
 			defer time.AfterFunc(time.Hour, func() { hang(seed) }).Stop()
-			newWorld(t, seed, over, total).run()
+			newWorld(t, f, seed, over, total).run()
 		})
 		return
 	}
-	newWorld(t, seed, over, total).run()
+	newWorld(t, f, seed, over, total).run()
 	const ours = 1 // this subtest's goroutine
 	if !eventually(func() bool { return runtime.NumGoroutine() <= before.goroutines+ours }) {
 		stacks := make([]byte, 1<<20)

@@ -49,7 +49,7 @@ func (w *world) startService(parent actor.Parent, node, name string) *dispatch.S
 		if name == keyed && !w.gentle && w.dice.oneIn(40) {
 			return nil, errPlanned
 		}
-		return (&handlers{world: w, node: node, isActor: true}).routes(), nil
+		return (&handlers{world: w, node: node, isActor: true, isKeyed: name == keyed}).routes(), nil
 	}
 	switch name {
 	case pool:
@@ -65,10 +65,14 @@ type handlers struct {
 	*world
 	node    string
 	isActor bool
+	isKeyed bool
 	inHand  atomic.Int32
 }
 
 func (h *handlers) routes() dispatch.Routes {
+	if h.java != nil && !h.isKeyed {
+		return h.javaRoutes()
+	}
 	routes := dispatch.Routes{
 		plain.Handle(h.now), idempotent.Handle(h.now), once.Handle(h.now),
 		later.HandleLater(h.later), laterOnce.HandleLater(h.later),
@@ -96,7 +100,7 @@ func (h *handlers) begin(ctx context.Context, req []byte) (*op, error) {
 	h.expect(o.matches(req, request, o.size), o, "its request changed on the way")
 	h.expect(info.Service == o.service && info.Key == o.key, o, "it reached the wrong actor")
 	h.expect(info.Lane == o.lane, o, "it ran in the wrong lane")
-	if deadline, ok := ctx.Deadline(); o.form != send {
+	if deadline, ok := ctx.Deadline(); o.form != send && h.format != hadoopFormat {
 		left := time.Until(deadline)
 		h.expect(ok && (left <= o.timeout || h.sockets), o, "its deadline did not reach the handler")
 		h.expect(left >= 0 || h.sockets, o, "it started after its deadline")
@@ -118,7 +122,7 @@ func (h *handlers) act(ctx context.Context, o *op) error {
 		return fmt.Errorf("%w: %w", errRefusal, dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "an inner call"))
 	case hangs:
 		<-ctx.Done()
-		prompt := h.gentle && !h.sockets && h.budget == roomy && o.cancelAfter >= 0 && o.timeout == patient
+		prompt := h.java == nil && h.gentle && !h.sockets && h.budget == roomy && o.cancelAfter >= 0 && o.timeout == patient
 		h.expect(!prompt || errors.Is(ctx.Err(), context.Canceled), o, "its cancellation did not reach the handler")
 		return ctx.Err()
 	}

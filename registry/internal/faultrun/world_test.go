@@ -28,6 +28,8 @@ const (
 type world struct {
 	ledger
 	t       *testing.T
+	format  format
+	java    *javaSetup // nil on the native format
 	seed    uint64
 	dice    *dice
 	sockets bool // real ones, on real time
@@ -58,14 +60,17 @@ type node struct {
 	binding  *part
 }
 
-func newWorld(t *testing.T, seed uint64, over medium, total tally) *world {
+func newWorld(t *testing.T, f format, seed uint64, over medium, total tally) *world {
 	d := newDice(seed, 0)
 	w := &world{
-		t: t, seed: seed, dice: d, sockets: over != memory, gentle: d.oneIn(3), secure: d.oneIn(4),
+		t: t, format: f, seed: seed, dice: d, sockets: over != memory, gentle: d.oneIn(3), secure: d.oneIn(4),
 		budget: pick(d, 64<<10, 1<<20, 2<<20, roomy), peerTimeout: pick(d, 50*time.Millisecond, 250*time.Millisecond),
 		net: newNetwork(t, over, newDice(seed, 1)),
 	}
 	w.cablesOnly, w.expiring = !w.gentle && d.oneIn(3), !w.gentle && d.oneIn(4)
+	if f != nativeFormat {
+		w.java, w.expiring = newJavaSetup(f, d), false
+	}
 	w.owners, w.tally = map[string]int{}, total
 	if w.sockets && w.gentle { // a busy machine must not pass for a dead peer
 		w.peerTimeout = 10 * time.Second
@@ -100,8 +105,12 @@ func (w *world) populate() {
 		for _, name := range []string{pool, single, keyed} {
 			n.services[name] = w.add("service", true, func(p actor.Parent) member { return w.startService(p, address, name) })
 		}
-		n.server = w.addServer(address, conn.ServerConfig{Budget: w.budget, Window: pick(w.dice, 1, 4, 64), MaxConnections: pick(w.dice, 6, 0)},
-			n.services[pool], n.services[single], n.services[keyed])
+		cfg := conn.ServerConfig{Budget: w.budget, Window: pick(w.dice, 1, 4, 64), MaxConnections: pick(w.dice, 6, 0)}
+		offered := []*part{n.services[pool], n.services[single], n.services[keyed]}
+		if w.java != nil {
+			cfg.Wires, offered = []conn.Wire{w.java.wire}, []*part{n.services[w.java.service]}
+		}
+		n.server = w.addServer(address, cfg, offered...)
 		n.address, n.binding = address, w.addBinding(address)
 		w.nodes, addresses = append(w.nodes, n), append(addresses, address)
 	}
@@ -111,7 +120,13 @@ func (w *world) populate() {
 	w.addClient(direct, pick(w.dice, addresses...))
 	w.vandal = w.addClient(noisy, addresses[0])
 	cfg := registry.Config{Client: w.clientConfig(false), Balance: pick(w.dice, registry.LessLoaded, registry.RoundRobin, registry.ByKey)}
-	proxy := w.add("proxy", false, func(p actor.Parent) member { return must(registry.Lookup(p, registryURL+"/"+protocol.Name, cfg)) })
+	lookUp := func(p actor.Parent) member { return must(registry.Lookup(p, registryURL+"/"+protocol.Name, cfg)) }
+	if w.java != nil { // the registry itself is on the native wire
+		names := must(registry.Open(w.sys, registryURL, cfg.Client))
+		cfg.Client.Wire = w.java.wire
+		lookUp = func(p actor.Parent) member { return must(registry.LookupIn(p, names, protocol.Name, cfg)) }
+	}
+	proxy := w.add("proxy", false, lookUp)
 	w.addCallers(byName, proxy.target)
 }
 
@@ -180,6 +195,9 @@ func (w *world) clientConfig(noisy bool) conn.ClientConfig {
 
 func (w *world) addClient(r route, address string) *part {
 	cfg := w.clientConfig(r == noisy)
+	if w.java != nil {
+		cfg.Wire = w.java.wire
+	}
 	client := w.add("client", false, func(p actor.Parent) member { return must(conn.Dial(p, address, cfg)) })
 	w.addCallers(r, client.target)
 	return client
@@ -213,7 +231,7 @@ func (w *world) run() {
 
 	w.with(func() {
 		w.tally[fmt.Sprintf("runs over %v, TLS %v", w.net.medium, w.secure)]++
-		w.audit(w.gentle, w.cablesOnly)
+		w.audit(w.gentle && w.java == nil, w.cablesOnly) // on a Java wire, a call may cross a close
 		if n := len(w.violations); n > 0 {
 			w.t.Errorf("%d broken promises (gentle %v, budget %d):\n%s", n, w.gentle, w.budget, strings.Join(w.violations[:min(n, 8)], "\n"))
 		}
