@@ -50,3 +50,32 @@ func TestConnectionsOnTheJavaWiresDozeAndWake(t *testing.T) {
 		})
 	}
 }
+
+func TestAHalfOpenConnectionOnAJavaWireIsReplaced(t *testing.T) {
+	type text = *wrapperspb.StringValue
+	protocol := dispatch.Protocol{Name: "Echo", Version: 1, Codec: protobuf.Codec}
+	echo := dispatch.NewMethod[text, text](protocol, "echo")
+	for _, wire := range []conn.Wire{hadoop.Wire{}, hbase.Wire{Service: protocol.Name}} {
+		synctest.Test(t, func(t *testing.T) {
+			network, sys := conntest.NewNetwork(t), actortest.NewSystem(t)
+			service, err := dispatch.Pool(sys, dispatch.Spec{}, echo.Handle(func(_ context.Context, s text) (text, error) { return s, nil }))
+			require.NoError(t, err)
+			server, err := conn.Serve(sys, network.Listen("127.0.0.1:0"), conn.ServerConfig{Wires: []conn.Wire{wire}}, service)
+			require.NoError(t, err)
+			client := dial(t, sys, server.Addr().String(), conn.ClientConfig{Wire: wire, Dialer: network.Dial})
+			call := func() error {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+				defer cancel()
+				_, err := echo.Call(ctx, client, wrapperspb.String(""))
+				return err
+			}
+			require.NoError(t, call())
+			network.Silence()
+			network.Heal()
+			for range 5 { // a PeerTimeout in all
+				require.ErrorIs(t, call(), dispatch.DeadlineExceeded)
+			}
+			require.NoError(t, call())
+		})
+	}
+}
