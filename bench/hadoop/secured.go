@@ -17,13 +17,13 @@ func secured() harness.Workload {
 		Columns: []harness.Metric{harness.Rate, harness.P50, harness.P99, harness.ServerCPU},
 		Targets: []harness.Target{{Metric: harness.Rate, Bound: 4, Against: java}},
 	}
-	if !kdc.Installed() || !hasJava() {
-		w.About += "; it needs Linux, MIT Kerberos and STAGECOACH_JARS"
+	if !kdc.Installed() {
+		w.About += "; it needs MIT Kerberos"
 		return w
 	}
-	w.Entries = []harness.Entry{
-		{Peer: harness.Subject, Serve: serveSecured, Run: inRealm(runSecuredStagecoach)},
-		{Peer: java, Run: inRealm(runSecuredHadoop)},
+	w.Entries = []harness.Entry{{Peer: harness.Subject, Serve: serveSecured, Run: inRealm(runSecuredStagecoach)}}
+	if hasJava() {
+		w.Entries = append(w.Entries, harness.Entry{Peer: java, Run: inRealm(runSecuredHadoop)})
 	}
 	return w
 }
