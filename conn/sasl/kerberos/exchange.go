@@ -141,7 +141,7 @@ func openReply(reply messages.KDCRepFields, request messages.KDCReqBody, k types
 	if got != asked {
 		return ticket{}, fmt.Errorf("the KDC gave a ticket for %v in place of %v; name the server's realm, which must trust the client's directly", got, asked)
 	}
-	return ticket{reply.Ticket, part.Key, latest(part.StartTime, part.AuthTime), part.EndTime, part.RenewTill}, nil
+	return ticket{sealed: reply.Ticket, key: part.Key, start: latest(part.StartTime, part.AuthTime), end: part.EndTime, renewUntil: part.RenewTill}, nil
 }
 
 func (l *Login) wrongKey() error {

@@ -27,12 +27,14 @@ func (i *initiator) Peer() string { return i.server.String() }
 func (i *initiator) Step(ctx context.Context, token []byte) ([]byte, bool, error) {
 	if i.sent != nil {
 		err := i.verify(token)
+		i.login.noteUse(ctx, i.server, err == nil)
 		return nil, err == nil, err
 	}
 	t, err := i.login.ticketFor(ctx, i.server)
 	if err != nil {
 		return nil, false, err
 	}
+	i.login.noteUse(ctx, i.server, false)
 	request, err := i.request(t)
 	return request, false, err
 }

@@ -85,6 +85,15 @@ func TestLoginsAtARealKDC(t *testing.T) {
 		assert.ErrorContains(t, err, "the keytab or the ticket is out of date")
 		require.NoError(t, os.Rename(k.Keytab("rotated"), k.Keytab("hbase")))
 		requireUser(t, "gateway@"+kdc.Realm, client, hbase)
+
+		require.NoError(t, os.Remove(k.Keytab("hbase"))) // and with it the key of the client's ticket
+		require.NoError(t, k.Admin("ktadd -k "+k.Keytab("hbase")+" hbase/localhost"))
+		_, err = greet(t.Context(), client, hbase)
+		assert.ErrorContains(t, err, "the keytab or the ticket is out of date")
+		assert.Eventually(t, func() bool {
+			_, err := greet(t.Context(), client, hbase)
+			return err == nil
+		}, time.Minute, 100*time.Millisecond)
 	})
 	t.Run("an unknown server is named", func(t *testing.T) {
 		_, _, err := login(t, k.Keytab("alice")).Initiate("nope/localhost").Step(t.Context(), nil)

@@ -31,6 +31,9 @@ type store struct {
 
 type request func(*store)
 
+// Undelivered makes no dead letter of a request to a login that has ended.
+func (request) Undelivered() []any { return nil }
+
 func start(parent actor.Parent, l *Login) (_ *Login, err error) {
 	// A restart would forget the authenticators, and so let them be replayed.
 	spec := actor.Spec{Name: "kerberos#", Restart: actor.Temporary}
@@ -96,6 +99,22 @@ func (s *store) keep(service principal, t ticket) ticket {
 	}
 	s.tickets[service] = t
 	return t
+}
+
+// noteUse records that the ticket for a service has been sent, or has been taken.
+func (l *Login) noteUse(ctx context.Context, service principal, taken bool) {
+	_ = l.store.Send(ctx, func(s *store) { // a note that is lost costs one more ticket at most
+		t, held := s.tickets[service]
+		switch {
+		case !held:
+			return
+		case taken:
+			t.unanswered = time.Time{}
+		case t.unanswered.IsZero():
+			t.unanswered = time.Now()
+		}
+		s.tickets[service] = t
+	})
 }
 
 // replayCache remembers each authenticator for at least a period, after which its

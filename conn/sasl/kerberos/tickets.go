@@ -14,10 +14,23 @@ type ticket struct {
 	sealed                 messages.Ticket
 	key                    types.EncryptionKey
 	start, end, renewUntil time.Time
+	// unanswered is when it was first sent since a server last took it, or zero.
+	unanswered time.Time
 }
 
-// stale returns when a ticket should be replaced: halfway through its life.
-func (t ticket) stale() time.Time { return t.end.Add(-t.end.Sub(t.start) / 2) }
+// A ticket that no server has taken this long after it was sent is replaced, since
+// the server may have a new key.
+const answerTime = time.Second
+
+// stale returns when a ticket should be replaced: as a rule, halfway through its life.
+func (t ticket) stale() time.Time {
+	halfway := t.end.Add(-t.end.Sub(t.start) / 2)
+	doubted := t.unanswered.Add(answerTime)
+	if !t.unanswered.IsZero() && doubted.Before(halfway) {
+		return doubted
+	}
+	return halfway
+}
 
 func (t ticket) service() principal { return principalOf(t.sealed.SName.NameString, t.sealed.Realm) }
 
