@@ -19,7 +19,7 @@ import (
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
-func TestConnectionsOnTheJavaWiresDozeAndWake(t *testing.T) {
+func TestConnectionsOnTheJavaWiresReleaseAndResume(t *testing.T) {
 	type text = *wrapperspb.StringValue
 	protocol := dispatch.Protocol{Name: "Who", Version: 1, Codec: protobuf.Codec}
 	who := dispatch.NewMethod[text, text](protocol, "who")
