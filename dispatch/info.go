@@ -36,6 +36,9 @@ type Info struct {
 	Peer    Peer
 	Lane    Lane
 	OneWay  bool
+	// Client is opaque bytes that name the calling client, alike at every server that
+	// it calls. The client chooses it. It is empty in process and in a server's hooks.
+	Client string
 	// ID is unique among one client's calls, and stays the same in a retry.
 	// Attempt counts from 0. Both are 0 in process.
 	ID      uint64

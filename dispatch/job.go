@@ -107,6 +107,7 @@ func (j *job) info() Info {
 	}
 	if r := j.remote; r != nil {
 		info.Headers, info.Peer, info.ID, info.Attempt = r.Headers, r.Session.Peer.(Peer), r.ID, int(r.Attempt)
+		info.Client = r.Session.Client
 	} else {
 		info.Headers, info.Peer = j.local.headers, Peer{Local: true}
 	}

@@ -8,8 +8,9 @@ import (
 	"github.com/stagecoach/stagecoach/internal/loop"
 )
 
-// retryCacheLife is how long the result of an AtMostOnce call is remembered.
-const retryCacheLife = 2 * time.Minute
+// retryCacheLife is how long the result of an AtMostOnce call is remembered. It is a
+// NameNode's time, since a Java client may wait two minutes before it retries.
+const retryCacheLife = 10 * time.Minute
 
 // repeats answers the repeats of AtMostOnce calls from the retry cache.
 type repeats struct {
@@ -35,7 +36,8 @@ func cacheKey(j *job) retrycache.Key {
 
 // admit reports whether j is to run. If not, it has been answered, or will be with its first attempt.
 func (rs *repeats) admit(j *job) bool {
-	attempt := retrycache.Attempt{Number: j.remote.Attempt, Replay: j.remote.Flags&codec.Replay != 0}
+	mayHaveRun := j.remote.Flags&codec.Replay != 0 && !rs.dispatcher.service.spec.GuardsRepeats
+	attempt := retrycache.Attempt{Number: j.remote.Attempt, Replay: mayHaveRun}
 	verdict, first := rs.cache.Admit(cacheKey(j), attempt, j)
 	switch verdict {
 	case retrycache.Answer:

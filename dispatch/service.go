@@ -29,8 +29,12 @@ type Spec struct {
 	// before it stops. The default is one minute.
 	Idle time.Duration
 	// RetryCache is how many bytes of AtMostOnce results are remembered, each for
-	// at most two minutes. The default is 32 MiB.
+	// at most ten minutes. The default is 32 MiB.
 	RetryCache int
+	// GuardsRepeats says that the handlers themselves know a repeat of an AtMostOnce
+	// call, as by Info.Client and Info.ID in a shared store. A repeat of which this
+	// service has no record then runs, where by default it ends as Unknown.
+	GuardsRepeats bool
 	// StopTimeout is that of each handler; see actor.Spec.
 	StopTimeout time.Duration
 	// Interceptors wrap every method, the first outermost.

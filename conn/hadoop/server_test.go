@@ -9,12 +9,15 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/stagecoach/stagecoach/actor/actortest"
 	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/conn/conntest"
 	"github.com/stagecoach/stagecoach/conn/hadoop"
 	"github.com/stagecoach/stagecoach/conn/hadoop/writable"
 	"github.com/stagecoach/stagecoach/conn/hbase"
@@ -138,8 +141,12 @@ type retrier struct {
 func newRetrier(t *testing.T, srv *conn.Server) retrier { return retrierAs(t, srv, "alice") }
 
 func retrierAs(t *testing.T, srv *conn.Server, user string) retrier {
+	return retrier{t, connect(t, srv, greetingOf(user))}
+}
+
+func greetingOf(user string) []byte {
 	claim := javarpc.Delimit(javarpc.AppendBytes(nil, 2, javarpc.AppendBytes(nil, 1, user)), 0)
-	return retrier{t, connect(t, srv, append([]byte("hrpc\x09\x00\x00"), frame(requestHeader(2, -3, -1), claim)...))}
+	return append([]byte("hrpc\x09\x00\x00"), frame(requestHeader(2, -3, -1), claim)...)
 }
 
 // try returns the class of the exception, or "".
@@ -184,6 +191,52 @@ func TestRetryCountsNeverRunAnAtMostOnceCallTwice(t *testing.T) {
 	assert.Equal(t, doubt, c.try("deposit", 4, 2), "the first attempt was not seen")
 	assert.Empty(t, c.try("ask", 5, 3), "for other methods the client decides")
 	assert.EqualValues(t, 3, runs.Load())
+}
+
+func TestAServiceThatGuardsRepeatsRunsACallThatFailsOver(t *testing.T) {
+	sys, seen := actortest.NewSystem(t), make(chan string, 8)
+	start := func() *conn.Server {
+		service, err := dispatch.Pool(sys, dispatch.Spec{GuardsRepeats: true}, deposit.Handle(func(ctx context.Context, _ string) (string, error) {
+			info := dispatch.InfoOf(ctx)
+			seen <- fmt.Sprint(info.Client, info.ID)
+			return "", nil
+		}))
+		require.NoError(t, err)
+		srv, err := conn.Listen(sys, "127.0.0.1:0", conn.ServerConfig{Wires: []conn.Wire{hadoop.Wire{}}}, service)
+		require.NoError(t, err)
+		return srv
+	}
+	first, second := start(), start()
+	assert.Empty(t, newRetrier(t, first).try("deposit", 7, 0))
+	assert.Empty(t, newRetrier(t, second).try("deposit", 7, 1))
+	assert.Empty(t, newRetrier(t, second).try("deposit", 7, 2), "this one is answered from the cache")
+	require.Len(t, seen, 2)
+	call := <-seen
+	assert.Contains(t, call, "0123456789abcdef")
+	assert.Equal(t, call, <-seen, "the handlers can tell that it is the same call")
+}
+
+func TestAResultIsKeptForAsLongAsANameNodeKeepsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		network, sys := conntest.NewNetwork(t), actortest.NewSystem(t)
+		service, err := dispatch.Pool(sys, dispatch.Spec{}, deposit.Handle(func(context.Context, string) (string, error) { return "", nil }))
+		require.NoError(t, err)
+		srv, err := conn.Serve(sys, network.Listen("127.0.0.1:0"), conn.ServerConfig{Wires: []conn.Wire{hadoop.Wire{}}}, service)
+		require.NoError(t, err)
+		try := func(retries int32) string {
+			c, err := network.Dial(t.Context(), "tcp", srv.Addr().String())
+			require.NoError(t, err)
+			defer c.Close()
+			_, err = c.Write(greetingOf("alice"))
+			require.NoError(t, err)
+			return retrier{t, c}.try("deposit", 1, retries)
+		}
+		assert.Empty(t, try(0))
+		time.Sleep(10*time.Minute - time.Second)
+		assert.Empty(t, try(1))
+		time.Sleep(3 * time.Minute)
+		assert.Contains(t, try(2), "RpcServerException")
+	})
 }
 
 func TestUsersOfOneClientIDDoNotShareResults(t *testing.T) {

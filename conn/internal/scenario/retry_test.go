@@ -178,7 +178,7 @@ func TestAtMostOnceIsUnknownWithoutARecord(t *testing.T) {
 	// Each case happens between the lost reply and the repeat, and names the caller.
 	for name, meanwhile := range map[string]func(world) string{
 		"the entry has expired": func(world) string {
-			time.Sleep(3 * time.Minute)
+			time.Sleep(13 * time.Minute)
 			return "ann"
 		},
 		"the entry was pushed out": func(w world) string {
