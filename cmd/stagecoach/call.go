@@ -65,7 +65,7 @@ func (s *session) printResponse(m *method, data []byte) error {
 	if err != nil {
 		return fmt.Errorf("%v ran, but its response is unreadable: %w", m, err)
 	}
-	return s.printJSONText(value)
+	return s.printCompactJSON(value)
 }
 
 func (s *session) printItems(ctx context.Context, m *method, items *dispatch.Receiver[[]byte]) error {

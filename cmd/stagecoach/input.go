@@ -2,13 +2,13 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"os"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -27,7 +27,7 @@ const literal = "the body"
 type input struct {
 	name    string
 	limit   *io.LimitedReader
-	values  *jsontext.Decoder
+	values  *json.Decoder
 	message jsonbody.Converter
 	io.Closer
 }
@@ -45,24 +45,25 @@ func (s *session) openInput(operand string, message jsonbody.Converter) (*input,
 		in.name, source = "standard input", s.stdin
 	}
 	in.limit = &io.LimitedReader{R: transform.NewReader(source, unicode.BOMOverride(transform.Nop))}
-	in.values = jsontext.NewDecoder(in.limit, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) // later steps name these
+	in.values = json.NewDecoder(in.limit)
 	return in, nil
 }
 
 // next returns io.EOF after the last value.
 func (in *input) next() ([]byte, error) {
+	var value json.RawMessage
 	in.limit.N = maxValue
-	value, err := in.values.ReadValue()
-	syntax, malformed := errors.AsType[*jsontext.SyntacticError](err)
+	err := in.values.Decode(&value)
+	syntax, malformed := errors.AsType[*json.SyntaxError](err)
 	switch {
 	case in.limit.N == 0:
 		return nil, usagef("%s has a value of over %d MiB; use a stream for more", in.name, maxValue>>20)
 	case errors.Is(err, io.EOF):
 		return nil, io.EOF
-	case malformed && in.name == literal && syntax.ByteOffset <= 1:
-		return nil, usagef(`%s is not JSON: %w; a string needs double quotes that the shell leaves, as in '"text"'`, in.name, syntax.Err)
+	case malformed && in.name == literal && syntax.Offset <= 2:
+		return nil, usagef(`%s is not JSON: %w; a string needs double quotes that the shell leaves, as in '"text"'`, in.name, err)
 	case malformed:
-		return nil, usagef("%s is not JSON, near byte %d: %w", in.name, syntax.ByteOffset, syntax.Err)
+		return nil, usagef("%s is not JSON, near byte %d: %w", in.name, syntax.Offset, err)
 	case err != nil:
 		return nil, usagef("%s: %w", in.name, err)
 	case !utf8.Valid(value):
@@ -108,7 +109,7 @@ func (s *session) readRequest(m *method, operand []string) ([]byte, error) {
 		return nil, err
 	}
 	end := in.values.InputOffset()
-	if _, err := in.values.ReadToken(); !errors.Is(err, io.EOF) {
+	if _, err := in.values.Token(); !errors.Is(err, io.EOF) {
 		return nil, usagef("%s goes on after its value ends at byte %d; %v takes one JSON value", in.name, end, m)
 	}
 	return data, nil

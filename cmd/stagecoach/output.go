@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,7 +12,6 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/term"
 )
 
@@ -44,28 +44,26 @@ func unprintable(r rune) bool {
 }
 
 func (s *session) printJSON(v any) error {
-	text, err := json.Marshal(v)
-	if err != nil {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(v); err != nil {
 		return err
 	}
-	return s.printJSONText(text)
+	return s.printCompactJSON(bytes.TrimSpace(text.Bytes()))
 }
 
-// printJSONText prints a value on one line with -json, and else indented.
-func (s *session) printJSONText(text []byte) error {
-	repeats := jsontext.AllowDuplicateNames(true)
-	compact, err := jsontext.AppendFormat(nil, text, repeats)
-	if err != nil {
+// printCompactJSON prints a value on one line with -json, and else indented.
+func (s *session) printCompactJSON(text []byte) error {
+	var out bytes.Buffer
+	line := clean(string(text))
+	if s.json {
+		out.WriteString(line)
+	} else if err := json.Indent(&out, []byte(line), "", "  "); err != nil {
 		return err
 	}
-	text = []byte(clean(string(compact)))
-	if !s.json {
-		text, err = jsontext.AppendFormat(nil, text, repeats, jsontext.PreserveRawStrings(true), jsontext.WithIndent("  "))
-		if err != nil {
-			return err
-		}
-	}
-	_, err = s.stdout.Write(append(text, '\n'))
+	out.WriteByte('\n')
+	_, err := out.WriteTo(s.stdout)
 	return err
 }
 

@@ -2,14 +2,12 @@ package jsonbody
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/stagecoach/stagecoach/conn/inspect"
 )
@@ -18,37 +16,21 @@ import (
 type encoder struct {
 	types  typeTable
 	format format
-	in     *jsontext.Decoder
+	in     *scanner
 	out    []byte
 	depth  int
 }
 
 func encode(text []byte, types typeTable, f format) ([]byte, error) {
-	e := encoder{types: types, format: f, in: newDecoder(text), out: make([]byte, 0, len(text))}
-	if err := e.value(&types[0]); err != nil {
-		return nil, explain(err)
+	in, err := newScanner(text)
+	if err != nil {
+		return nil, err
 	}
-	end := e.in.InputOffset()
-	if _, err := e.in.ReadToken(); !errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf("the text goes on after its value ends at byte %d; it must be one JSON value", end)
+	e := encoder{types: types, format: f, in: in, out: make([]byte, 0, len(text))}
+	if err := e.value(&types[0]); err != nil {
+		return nil, err
 	}
 	return e.out, nil
-}
-
-// newDecoder reads text in place. It leaves repeated names to its caller, which can say where they are.
-func newDecoder(text []byte) *jsontext.Decoder {
-	return jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true))
-}
-
-// explain rewords an error in the JSON itself.
-func explain(err error) error {
-	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return fmt.Errorf("not JSON, near byte %d: %w", syntax.ByteOffset, syntax.Err)
-	}
-	if errors.Is(err, io.EOF) {
-		return errors.New("it is empty; want a JSON value")
-	}
-	return err
 }
 
 // placedError is a mistake below the top of a value.
@@ -84,18 +66,15 @@ func (e *encoder) value(t *inspect.Type) error {
 	e.depth++
 	defer func() { e.depth-- }()
 
-	switch next := e.in.PeekKind(); {
+	switch next := e.in.peek(); {
 	case t.Kind == inspect.Pointer && next != 'n':
 		return e.value(&e.types[t.Elem])
 	case t.Kind == inspect.Any && e.format == jsonFormat{}: // the type reads its own JSON
-		text, err := e.in.ReadValue()
-		e.out = append(e.out, text...)
-		return err
+		e.out = append(e.out, e.in.skipValue()...)
+		return nil
 	}
-	token, err := e.in.ReadToken()
-	switch kind := token.Kind(); {
-	case err != nil:
-		return err
+	token := e.in.next()
+	switch kind := token.kind; {
 	case kind == '[' && (t.Kind == inspect.List || t.Kind == inspect.Any):
 		return e.list(t)
 	case kind == '{' && (t.Kind == inspect.Map || t.Kind == inspect.Any):
@@ -110,7 +89,7 @@ func (e *encoder) value(t *inspect.Type) error {
 	return e.scalar(token, t)
 }
 
-func (e *encoder) scalar(token jsontext.Token, t *inspect.Type) error {
+func (e *encoder) scalar(token jsonToken, t *inspect.Type) error {
 	v, err := parseScalar(token, t)
 	if err != nil {
 		return err
@@ -121,13 +100,13 @@ func (e *encoder) scalar(token jsontext.Token, t *inspect.Type) error {
 
 // each calls part for each element or member of what has just been opened, and reads its end.
 func (e *encoder) each(part func() error) error {
-	for next := e.in.PeekKind(); next != ']' && next != '}'; next = e.in.PeekKind() {
+	for e.in.more() {
 		if err := part(); err != nil {
 			return err
 		}
 	}
-	_, err := e.in.ReadToken()
-	return err
+	e.in.skip()
+	return nil
 }
 
 func (e *encoder) list(t *inspect.Type) error {
@@ -152,11 +131,7 @@ func (e *encoder) entries(t *inspect.Type) error {
 	start, seen := len(e.out), make(map[string]bool)
 	e.out = e.format.open(e.out, '{')
 	err := e.each(func() error {
-		token, err := e.in.ReadToken()
-		if err != nil {
-			return err
-		}
-		name := token.String()
+		name := e.in.next().text
 		e.out = e.format.separate(e.out, len(seen))
 		keyStart := len(e.out)
 		if err := e.key(name, e.types.key(t)); err != nil {
@@ -181,12 +156,12 @@ func (e *encoder) entries(t *inspect.Type) error {
 // the entry's name holds the key's JSON.
 func (e *encoder) key(name string, t *inspect.Type) error {
 	quoted := t.Kind == inspect.String || t.Kind == inspect.Bytes || t.Kind == inspect.Time || t.Kind == inspect.Any
-	if quoted || !jsontext.Value(name).IsValid() {
-		return e.scalar(jsontext.String(name), t)
+	if quoted || !json.Valid([]byte(name)) {
+		return e.scalar(jsonToken{'"', name}, t)
 	}
 	outer := e.in
 	defer func() { e.in = outer }()
-	e.in = newDecoder([]byte(name))
+	e.in = &scanner{[]byte(name)}
 	return e.value(t)
 }
 
@@ -195,11 +170,7 @@ func (e *encoder) key(name string, t *inspect.Type) error {
 func (e *encoder) eachField(t *inspect.Type, write func(index int, t *inspect.Type) error) error {
 	seen := make([]bool, len(t.Fields))
 	return e.each(func() error {
-		token, err := e.in.ReadToken()
-		if err != nil {
-			return err
-		}
-		name := token.String()
+		name := e.in.next().text
 		index := fieldIndex(t, name)
 		if index < 0 {
 			return unknownField(t, name)
@@ -209,8 +180,9 @@ func (e *encoder) eachField(t *inspect.Type, write func(index int, t *inspect.Ty
 		}
 		seen[index] = true
 		fieldType := &e.types[t.Fields[index].Type]
-		if e.in.PeekKind() == 'n' && fieldType.Kind != inspect.Any {
-			return e.in.SkipValue()
+		if e.in.peek() == 'n' && fieldType.Kind != inspect.Any {
+			e.in.skip()
+			return nil
 		}
 		if err := write(index, fieldType); err != nil {
 			return within("."+name, err)
@@ -239,11 +211,7 @@ func (e *encoder) sum(t *inspect.Type) error {
 	start, count := len(e.out), 0
 	e.out = e.format.open(e.out, '{')
 	err := e.each(func() error {
-		token, err := e.in.ReadToken()
-		if err != nil {
-			return err
-		}
-		name := token.String()
+		name := e.in.next().text
 		index := fieldIndex(t, name)
 		if index < 0 {
 			return fmt.Errorf("no case %.100q; the cases are %s", name, fieldNames(t))

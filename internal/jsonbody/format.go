@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/stagecoach/stagecoach/codec"
 )
 
@@ -138,7 +136,10 @@ func appendFinite(out []byte, f float64, bits int) ([]byte, error) {
 	if !finite(f) {
 		return out, fmt.Errorf("the method's codec is JSON, which cannot carry %v", f)
 	}
-	return jsontext.AppendFloat(out, f, bits), nil
+	if size := math.Abs(f); size != 0 && (size < 1e-6 || size >= 1e21) {
+		return strconv.AppendFloat(out, f, 'e', -1, bits), nil
+	}
+	return strconv.AppendFloat(out, f, 'f', -1, bits), nil
 }
 
 func (jsonFormat) open(out []byte, bracket byte) []byte { return append(out, bracket) }

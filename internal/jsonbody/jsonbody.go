@@ -4,6 +4,7 @@
 // # Files
 //
 //	jsonbody.go          picks a converter for a message
+//	scanner.go           splits JSON into tokens
 //	encode.go scalar.go  check JSON against a type
 //	format.go            writes what was checked as CBOR, or as JSON in one spelling
 //	decode.go            prints CBOR as JSON
@@ -13,11 +14,12 @@
 package jsonbody
 
 import (
+	"bytes"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"unicode/utf8"
 
 	"github.com/stagecoach/stagecoach/conn/inspect"
 )
@@ -29,7 +31,7 @@ const maxDepth = 2000
 type Converter interface {
 	// Encode takes text that should be one JSON value. Its errors name the place in it.
 	Encode(text []byte) (body []byte, err error)
-	// Decode returns one JSON value.
+	// Decode returns one JSON value, with no spaces between its tokens.
 	Decode(body []byte) (text []byte, err error)
 }
 
@@ -142,16 +144,34 @@ type jsonBody struct{ types typeTable }
 func (j jsonBody) Encode(text []byte) ([]byte, error) { return encode(text, j.types, jsonFormat{}) }
 
 func (jsonBody) Decode(body []byte) ([]byte, error) {
-	if !jsontext.Value(body).IsValid(jsontext.AllowDuplicateNames(true)) {
+	text, err := compact(body)
+	if err != nil || !utf8.Valid(body) {
 		return nil, fmt.Errorf("the body %.40q is not JSON", body)
 	}
-	return body, nil
+	return text, nil
+}
+
+func compact(text []byte) ([]byte, error) {
+	var out bytes.Buffer
+	err := json.Compact(&out, text)
+	return out.Bytes(), err
 }
 
 // appendString writes bytes that are not UTF-8 as U+FFFD.
 func appendString[Text string | []byte](out []byte, text Text) []byte {
-	out, _ = jsontext.AppendQuote(out, text) // its error only reports those bytes
-	return out
+	start, plain := len(out), true
+	out = append(append(out, '"'), text...)
+	for _, b := range out[start+1:] {
+		plain = plain && b >= ' ' && b != '"' && b != '\\'
+	}
+	if plain && utf8.Valid(out[start:]) {
+		return append(out, '"')
+	}
+	escaped := bytes.NewBuffer(out[:start])
+	encoder := json.NewEncoder(escaped)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(string(text)) // a string always encodes
+	return bytes.TrimSuffix(escaped.Bytes(), []byte("\n"))
 }
 
 func appendBase64(out, data []byte) []byte {

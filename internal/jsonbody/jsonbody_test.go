@@ -53,7 +53,8 @@ func TestDecodeReadsWhatOtherEncodersWrite(t *testing.T) {
 }
 
 func TestEncodeTakesExactlyOneValue(t *testing.T) {
-	for text, want := range map[string]string{"": "empty", "{} {}": "goes on", `{"list":[1,`: "not JSON", `{"n":1]`: "not JSON", "{\"any\":\"\xff\"}": "UTF-8"} {
+	for text, want := range map[string]string{"": "empty", "{} {}": "after top-level value", `{"list":[1,`: "not JSON", `{"n":1]`: "not JSON", "{\"any\":\"\xff\"}": "UTF-8",
+		`{"any":"\\\ud83d\ude00 \\ud83d \uDE00"}`: `\uDE00 is half`} {
 		_, err := converter(t, "cbor").Encode([]byte(text))
 		assert.ErrorContains(t, err, want, text)
 	}

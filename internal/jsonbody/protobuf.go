@@ -98,7 +98,11 @@ func (p protobuf) Decode(body []byte) ([]byte, error) {
 	if err := (proto.UnmarshalOptions{Resolver: p.types}).Unmarshal(body, m); err != nil {
 		return nil, err
 	}
-	return protojson.MarshalOptions{Resolver: p.types}.Marshal(m)
+	text, err := protojson.MarshalOptions{Resolver: p.types}.Marshal(m)
+	if err != nil {
+		return nil, err
+	}
+	return compact(text) // the library varies its spaces on purpose
 }
 
 func (p protobuf) fields() (lines []string) {

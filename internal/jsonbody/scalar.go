@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/stagecoach/stagecoach/conn/inspect"
 )
 
@@ -38,14 +36,14 @@ var addresses = map[string]func() address{
 
 // parseScalar returns the value that a token stands for in a type: nil, a bool, an
 // int64, a *big.Int, a float, a string, a []byte or a time.Time.
-func parseScalar(token jsontext.Token, t *inspect.Type) (any, error) {
-	switch kind := token.Kind(); {
+func parseScalar(token jsonToken, t *inspect.Type) (any, error) {
+	switch kind := token.kind; {
 	case kind == 'n' && t.Kind == inspect.Time:
 		return time.Time{}, nil
 	case kind == 'n' && nullable(t):
 		return nil, nil
 	case (kind == 't' || kind == 'f') && (t.Kind == inspect.Bool || t.Kind == inspect.Any):
-		return token.Bool(), nil
+		return kind == 't', nil
 	case kind == '0':
 		return parseNumber(token, t)
 	case kind == '"':
@@ -61,8 +59,8 @@ func nullable(t *inspect.Type) bool {
 	return t.Kind == inspect.Pointer || t.Kind == inspect.Map || t.Kind == inspect.Sum || t.Kind == inspect.Any
 }
 
-func parseNumber(token jsontext.Token, t *inspect.Type) (any, error) {
-	switch text := token.String(); {
+func parseNumber(token jsonToken, t *inspect.Type) (any, error) {
+	switch text := token.text; {
 	case t.Kind == inspect.Float:
 		return parseFloat(text, t.Size)
 	case t.Kind == inspect.Any && strings.ContainsAny(text, ".eE"):
@@ -73,8 +71,8 @@ func parseNumber(token jsontext.Token, t *inspect.Type) (any, error) {
 	return nil, mismatch(token, t)
 }
 
-func parseString(token jsontext.Token, t *inspect.Type) (any, error) {
-	switch text := token.String(); {
+func parseString(token jsonToken, t *inspect.Type) (any, error) {
+	switch text := token.text; {
 	case addresses[t.Name] != nil && (t.Kind == inspect.Bytes || t.Kind == inspect.String):
 		return parseAddress(text, t)
 	case t.Kind == inspect.String || t.Kind == inspect.Any:
@@ -174,22 +172,22 @@ func parseBase64(text string, t *inspect.Type) (any, error) {
 	data, err := base64.StdEncoding.DecodeString(text)
 	switch {
 	case err != nil:
-		return nil, mismatch(jsontext.String(text), t)
+		return nil, mismatch(jsonToken{'"', text}, t)
 	case t.Size > 0 && len(data) != t.Size:
 		return nil, fmt.Errorf("want %d bytes, got %d", t.Size, len(data))
 	}
 	return data, nil
 }
 
-func mismatch(token jsontext.Token, t *inspect.Type) error {
-	got := fmt.Sprintf("%.40s", token.String())
-	switch token.Kind() {
+func mismatch(token jsonToken, t *inspect.Type) error {
+	got := fmt.Sprintf("%.40s", token.text)
+	switch token.kind {
 	case '[':
 		got = "an array"
 	case '{':
 		got = "an object"
 	case '"':
-		got = fmt.Sprintf("the string %.40q", token.String())
+		got = fmt.Sprintf("the string %.40q", token.text)
 	}
 	return fmt.Errorf("want %s, got %s", wanted(t), got)
 }

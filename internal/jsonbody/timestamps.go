@@ -1,7 +1,6 @@
 package jsonbody
 
 import (
-	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
@@ -15,36 +14,29 @@ type jsonNode struct {
 // standardizeTimes applies standardTime in place to each Timestamp in the JSON of a
 // message. It leaves mistakes for protojson to report.
 func standardizeTimes(text []byte, message protoreflect.MessageDescriptor, types resolver) {
-	if root, err := readNode(newDecoder(text), text); err == nil {
-		root.standardize(message, types)
+	if in, err := newScanner(text); err == nil {
+		readNode(in).standardize(message, types)
 	}
 }
 
-func readNode(in *jsontext.Decoder, text []byte) (node jsonNode, err error) {
-	kind := in.PeekKind()
-	if kind != '{' && kind != '[' {
-		value, err := in.ReadValue()
-		if end := int(in.InputOffset()); kind == '"' && err == nil {
-			node.text = text[end-len(value)+1 : end-1]
+func readNode(in *scanner) (node jsonNode) {
+	written := in.skip()
+	switch written[0] {
+	case '"':
+		node.text = written[1 : len(written)-1]
+	case '{', '[':
+		for in.more() {
+			var name string
+			if written[0] == '{' {
+				name = in.next().text
+			}
+			child := readNode(in)
+			child.name = name
+			node.children = append(node.children, child)
 		}
-		return node, err
+		in.skip()
 	}
-	_, err = in.ReadToken()
-	for err == nil && in.PeekKind() != '}' && in.PeekKind() != ']' {
-		var name, child jsonNode
-		if kind == '{' {
-			name, err = readNode(in, text)
-		}
-		if err == nil {
-			child, err = readNode(in, text)
-		}
-		child.name = string(name.text)
-		node.children = append(node.children, child)
-	}
-	if err == nil {
-		_, err = in.ReadToken()
-	}
-	return node, err
+	return node
 }
 
 func (n jsonNode) standardize(message protoreflect.MessageDescriptor, types resolver) {
