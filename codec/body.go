@@ -234,11 +234,18 @@ func (b Body[T]) named() Codec {
 	return b.codec
 }
 
+// panicError is a panic of a codec or a marshal method. By its Panicked method, package
+// dispatch knows to keep the text from peers.
+type panicError string
+
+func (e panicError) Error() string { return string(e) }
+func (panicError) Panicked()       {}
+
 // explain is deferred around a step of the codec, which may call a user's marshal
 // methods. It turns a panic into an error, and says what the step was.
 func (b Body[T]) explain(verb string, err *error) {
 	if p := recover(); p != nil {
-		*err = fmt.Errorf("panic: %v", p)
+		*err = panicError(fmt.Sprint("panic: ", p))
 	}
 	if *err != nil {
 		*err = fmt.Errorf("codec: cannot %s %v as %s: %w", verb, reflect.TypeFor[T](), b.Name(), *err)

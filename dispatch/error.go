@@ -250,7 +250,16 @@ func flatten(err error, code Code, outcome Outcome) (e *Error) {
 	if d, ok := errors.AsType[Declared](err); ok {
 		e.declare(d)
 	}
+	if p, ok := errors.AsType[codecPanic](err); ok {
+		e.Message, e.Cause = strings.ReplaceAll(e.Message, p.Error(), "a panic, whose value is in the log"), p
+	}
 	return e
+}
+
+// codecPanic is the error that package codec makes of a marshal method's panic.
+type codecPanic interface {
+	error
+	Panicked()
 }
 
 func (e *Error) declare(d Declared) {

@@ -126,5 +126,16 @@ func TestALaterAnswerThatCannotBeEncodedCrashesNothing(t *testing.T) {
 		}))
 		_, err := m.Call(r.ctx, to, 0)
 		r.fails(err, dispatch.Internal, dispatch.Failed)
+		assert.NotContains(r, err.Error(), "secret")
+	})
+}
+
+func TestNoErrorOfAKeysInitCrashesItsService(t *testing.T) {
+	onRig(t, false, func(r *rig) {
+		for _, failure := range []error{(*hostileError)(nil), (*dispatch.Error)(nil), &hostileError{"Error"}, &hostileError{"Unwrap"}} {
+			s, to := r.started(dispatch.Keyed(r.sys, dispatch.Spec{}, func(*dispatch.Instance) (dispatch.Routes, error) { return nil, failure }, labWork))
+			r.fails(<-r.begin(r.ctx, dispatch.Key(to, "k"), 0), dispatch.Internal, dispatch.NotRun)
+			assert.Equal(r, 1, r.stats(s).Restarts)
+		}
 	})
 }
