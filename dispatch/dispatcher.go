@@ -85,6 +85,9 @@ func (d *dispatcher) Handle(e event) {
 	}
 	switch m := e.is.(type) {
 	case *job:
+		if m.oneWay() {
+			d.service.permits.out[m.lane]--
+		}
 		d.admission.admit(m)
 	case transport.Requests:
 		d.admitRequests(m)

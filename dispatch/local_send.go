@@ -32,7 +32,7 @@ func (s *Service) send(ctx context.Context, m *localSend, to *address, request a
 func (s *Service) usePermit(ctx context.Context, j *job) *Error {
 	err := s.enter(ctx, j)
 	if err != nil {
-		s.permits.unused[j.lane] <- struct{}{}
+		s.permits.unused <- j.lane
 		_ = s.ref.TrySend(event{}) // if the mailbox is full, the dispatcher wakes anyway
 	}
 	return err

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// readyPermits is how many permits a lane keeps ready for senders to take.
+	// readyPermits is how many permits of a lane may be out at a time.
 	readyPermits = 256
 	// overflowFactor times Spec.Queue is how many sends may wait in a lane when the
 	// service's own handlers add to a full queue. They cannot wait for room, since it
@@ -23,34 +23,48 @@ type sendPermits struct {
 	// Fixed.
 	limit  int
 	ready  [lanes]chan struct{} // dispatcher to senders
-	unused [lanes]chan struct{} // senders to dispatcher; has room for all
+	unused chan Lane            // senders to dispatcher; has room for all
 
-	// Only the dispatcher, in any of its lives, touches this. It counts the permits
-	// that are ready or taken, and the sends that have not completed.
-	issued [lanes]int
+	// Only the dispatcher, in any of its lives, touches these.
+	out    [lanes]int // permits that are ready, or on their way back
+	issued [lanes]int // those, and the sends that have not completed
 }
 
 func (p *sendPermits) init(limit int) {
-	p.limit = limit
+	p.limit, p.unused = limit, make(chan Lane, lanes*readyPermits)
 	for lane := range lanes {
-		p.ready[lane], p.unused[lane] = make(chan struct{}, min(limit, readyPermits)), make(chan struct{}, limit)
+		p.ready[lane] = make(chan struct{}, readyPermits)
 	}
 }
 
 func (p *sendPermits) refill() {
+	p.takeUnused()
 	for lane := range lanes {
-		p.issued[lane] -= chans.Drain(p.unused[lane])
-		for p.issued[lane] < p.limit && chans.Offer(p.ready[lane], struct{}{}) {
+		for p.out[lane] < readyPermits && p.issued[lane] < p.limit {
+			p.out[lane]++
 			p.issued[lane]++
+			p.ready[lane] <- struct{}{}
 		}
 	}
 }
 
 // withdraw takes back all permits that are not in use.
 func (p *sendPermits) withdraw() {
-	for lane := range lanes {
-		p.issued[lane] -= chans.Drain(p.ready[lane]) + chans.Drain(p.unused[lane])
+	p.takeUnused()
+	for lane := range Lane(lanes) {
+		p.void(lane, chans.Drain(p.ready[lane]))
 	}
+}
+
+func (p *sendPermits) takeUnused() {
+	for lane, ok := chans.Poll(p.unused); ok; lane, ok = chans.Poll(p.unused) {
+		p.void(lane, 1)
+	}
+}
+
+func (p *sendPermits) void(lane Lane, count int) {
+	p.out[lane] -= count
+	p.issued[lane] -= count
 }
 
 func (p *sendPermits) anyIssued() bool { return p.issued != [lanes]int{} }

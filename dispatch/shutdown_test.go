@@ -195,3 +195,30 @@ func TestTheCallsOfAnUnwritableSocketWaitForItsNoticeAndHoldUpNoOther(t *testing
 		assert.Len(r, arrived(w.completed), 2)
 	})
 }
+
+// endingContext has ended from the second time that it is asked on.
+type endingContext struct {
+	context.Context
+	looks *int
+}
+
+func (c endingContext) Err() error {
+	*c.looks++
+	if *c.looks < 2 {
+		return nil
+	}
+	return context.Canceled
+}
+
+func TestASendThatFailsGivesItsPlaceBack(t *testing.T) {
+	onRig(t, false, func(r *rig) {
+		s, _ := r.single(dispatch.Spec{Queue: 1}, labWork.Handle(echoInt))
+		start := time.Now()
+		for range 1000 {
+			r.fails(labWork.Send(endingContext{r.ctx, new(int)}, s, 0), dispatch.Canceled, dispatch.NotRun)
+		}
+		r.send(s, 1, 2)
+		require.NoError(r, s.Shutdown(r.ctx))
+		assert.Zero(r, time.Since(start))
+	})
+}

@@ -33,8 +33,9 @@ type Actor[M any] interface {
 // Run is the loop. Go runs the goroutine woken last first, so without the yield
 // each sender's message would be a burst of its own.
 func Run[M any](c *actor.Context[M], a Actor[M]) error {
+	var clock clock
 	for m, ok := c.Next(); ok; m, ok = c.Next() {
-		a.Begin(time.Now())
+		a.Begin(clock.now())
 		for count := 1; ok; count++ {
 			a.Handle(m)
 			if count == maxBurst {
@@ -43,7 +44,7 @@ func Run[M any](c *actor.Context[M], a Actor[M]) error {
 			m, ok = c.TryNext()
 			if !ok && a.Expecting() {
 				runtime.Gosched()
-				a.Begin(time.Now())
+				a.Begin(clock.now())
 				m, ok = c.TryNext()
 			}
 		}
@@ -52,6 +53,18 @@ func Run[M any](c *actor.Context[M], a Actor[M]) error {
 		}
 	}
 	return nil
+}
+
+// clock reads the wall clock once a second, and otherwise only the monotonic one,
+// which halves the cost.
+type clock struct{ base time.Time }
+
+func (c *clock) now() time.Time {
+	if elapsed := time.Since(c.base); elapsed < time.Second {
+		return c.base.Add(elapsed)
+	}
+	c.base = time.Now()
+	return c.base
 }
 
 // Turn makes f the function of a timer or a task, with a Begin before it and a Flush after.
