@@ -46,7 +46,6 @@ func (c *Context[M]) TryNext() (M, bool) { return c.next(false) }
 
 func (c *Context[M]) next(wait bool) (m M, ok bool) {
 	in := &c.incarnation
-	in.hibernation.returning = false
 	for {
 		if in.idle != nil {
 			in.idle.noteActivity(c.Scope)

@@ -183,7 +183,7 @@ func ExampleSystem_Snapshot() {
 func ExampleForward() {
 	ctx := context.Background()
 	sys := actor.NewSystem(actor.Config{Logger: new(zerolog.Nop())})
-	defer sys.Stop(ctx)
+	defer func() { check(sys.Stop(ctx)) }()
 	adder, err := actor.Spawn(sys, actor.Spec{Name: "adder"}, newAdder)
 	check(err)
 	router, err := actor.Spawn(sys, actor.Spec{Name: "router"}, func(*actor.Context[Add]) (actor.Receive[Add], error) {

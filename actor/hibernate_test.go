@@ -161,3 +161,18 @@ func TestIdleCheckTakesNoSlotOfAMailboxWhoseSizeWasSet(t *testing.T) {
 		fx.NoError(a.TrySend(nothing))
 	})
 }
+
+func TestLoopStillHibernatesAfterALastLookThatFindsNothing(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		ref, err := actor.Loop(fx.sys, actor.Spec{}, func(c *actor.Context[int]) (func(context.Context) error, error) {
+			c.Hibernate(true)
+			return func(context.Context) error {
+				c.Next()
+				c.TryNext()
+				return nil
+			}, nil
+		})
+		fx.NoError(err)
+		fx.False(ended(ref))
+	})
+}

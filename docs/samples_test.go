@@ -106,7 +106,7 @@ func TestAProbeGivesWhatItWasSent(t *testing.T) {
 func Example_overload() {
 	sys, _, stop := start()
 	defer stop()
-	hello, err := dispatch.Pool(sys, dispatch.Spec{Handlers: 20}, SayHello.Handle(greet))
+	hello, err := dispatch.Pool(sys, dispatch.Spec{}, SayHello.Handle(greet))
 	check(err)
 	peer := connect(sys, conn.ServerConfig{}, hello)
 

@@ -139,12 +139,13 @@ func changeCapacity(r *harness.Round, clients []client) error {
 		rate := r.Count(2 * int(database().capacity))
 		return &openLoop{call: clients[0].call(work, nil), rate: rate, timeout: patience, from: from, skip: to - judged, until: to}
 	}
-	halved, doubled := load(0, warm+phase), load(warm+phase, warm+2*phase)
+	restored := warm + phase + r.Time // the calls that are judged have left the queue by then
+	halved, between, doubled := load(0, warm+phase), load(warm+phase, restored), load(restored, restored+phase)
 	resized := make(chan error, 2)
-	for at, size := range map[time.Duration]byte{warm: slots / 2, warm + phase: slots} {
+	for at, size := range map[time.Duration]byte{warm: slots / 2, restored: slots} {
 		time.AfterFunc(at, func() { resized <- clients[1].call(resize, []byte{size}).Once() })
 	}
-	offer(warm+2*phase, halved, doubled)
+	offer(restored+phase, halved, between, doubled)
 	r.Set(whileHalved, float64(halved.answered.Count())/judged.Seconds())
 	r.Set(onceDoubled, float64(doubled.answered.Count())/judged.Seconds())
 	return errors.Join(<-resized, <-resized)

@@ -191,8 +191,8 @@ func (m *method) endProbe(now time.Duration) {
 	if w.calls == 0 {
 		return
 	}
-	if !w.mostlyLate() || m.base == 0 {
-		m.base = w.mean()
+	if inTime := time.Duration(w.calls - w.late); inTime > 0 && !w.mostlyLate() { // a deadline cuts a call short
+		m.base = max((w.took-w.lateTook)/inTime, 1)
 	}
 	if m.trial != nil && m.trial.latency > 0 && w.mean() > m.trial.latency*3/4 {
 		m.release(now)
