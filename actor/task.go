@@ -95,7 +95,9 @@ func (t *task) abandon() {
 		return
 	}
 	t.cancel()
-	<-t.ended
+	if t.ended != nil {
+		<-t.ended
+	}
 }
 
 // Pending returns how many timers from After, and tasks from Go, have yet to finish.
@@ -197,6 +199,9 @@ type Ended struct {
 // Watch runs notice on the actor's turn, once, when who has ended for good, and
 // after every message that who sent to this actor.
 func (s *Scope) Watch(who Watchable, notice func(context.Context, Ended) error) (cancel func()) {
+	if ctx, ok := who.(context.Context); ok {
+		return s.watchContext(ctx, notice)
+	}
 	return runTask(s, &task{background: true}, func(ctx context.Context) (Ended, error) {
 		select {
 		case <-who.Done():
@@ -210,4 +215,19 @@ func (s *Scope) Watch(who Watchable, notice func(context.Context, Ended) error) 
 		}
 		return notice(ctx, e)
 	})
+}
+
+// watchContext needs no goroutine, so an idle actor that watches a context has none.
+func (s *Scope) watchContext(who context.Context, notice func(context.Context, Ended) error) (cancel func()) {
+	t := &task{background: true}
+	added := s.addTask(t, func(ctx context.Context) error { return notice(ctx, Ended{who, who.Err()}) })
+	if !added {
+		return func() {}
+	}
+	stop := context.AfterFunc(who, func() { s.postTask(t) })
+	t.cancel = func() { stop() }
+	return func() {
+		stop()
+		s.tasks.remove(t)
+	}
 }
