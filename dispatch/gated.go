@@ -98,12 +98,18 @@ func (g *gatedJob) Finish(a gate.Answer) {
 	if j.oneWay() {
 		return
 	}
-	r := &result{body: a.Body}
+	both := new(struct { // in one allocation
+		answer laterAnswer
+		result result
+	})
+	r := &both.result
+	r.body = a.Body
 	r.err, _ = a.Err.(*Error) //nolint:errorlint // It is nil or a bare one.
 	if j.local != nil {
 		r.value = a.Body
 	}
-	j.handler.tell(&laterAnswer{j, r})
+	both.answer = laterAnswer{j, r}
+	j.handler.tell(&both.answer)
 }
 
 func (r *result) answer() gate.Answer { return gate.Answer{Body: r.body, Err: r.err.orNil()} }

@@ -1,9 +1,6 @@
 package cluster
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/chans"
 )
@@ -30,6 +27,7 @@ type submission struct {
 
 // change is a key's next record, and the difference that it makes to the index of reminders.
 type change struct {
+	row            string // the record's key in the store
 	record         record
 	added, removed []reminder
 	credit         int           // units that it holds
@@ -55,8 +53,8 @@ func fencedOut() error {
 
 // load asks for a key's record, as of all earlier submissions.
 type load struct {
-	key    string
-	result chan<- loaded // has room for it
+	key, row string
+	result   chan<- loaded // has room for it
 }
 
 // loaded has no lease if the node does not own the key.
@@ -141,14 +139,14 @@ type batch struct {
 	layout      layout
 	submissions []submission
 	loads       []load
-	records     map[string]*record // by key
+	records     map[string]*change // by key
 	index       map[string][]byte  // the rows of reminders; nil deletes one
 	earliest    map[int]int64      // by shard, the time of the first new reminder
 	bytes       int
 }
 
 func newBatch(l layout) *batch {
-	return &batch{layout: l, records: make(map[string]*record), index: make(map[string][]byte), earliest: make(map[int]int64)}
+	return &batch{layout: l, records: make(map[string]*change), index: make(map[string][]byte), earliest: make(map[int]int64)}
 }
 
 func (b *batch) reset() {
@@ -170,9 +168,9 @@ func (b *batch) add(s submission) {
 		return
 	}
 	if earlier := b.records[s.key]; earlier != nil {
-		b.bytes -= earlier.size()
+		b.bytes -= earlier.record.size()
 	}
-	b.records[s.key] = &c.record
+	b.records[s.key] = c
 	b.bytes += c.record.size()
 	for _, r := range c.removed {
 		b.index[b.layout.due(shard, r)] = nil
@@ -189,17 +187,18 @@ func (b *batch) add(s submission) {
 // writes also returns, by shard, the newest Dropped of the records that it deletes.
 func (b *batch) writes() (writes []Write, dropped map[int]moment) {
 	dropped = make(map[int]moment)
-	for key, r := range b.records {
-		w := Write{Key: b.layout.record(key)}
+	writes = make([]Write, 0, len(b.records)+len(b.index)+1)
+	for key, c := range b.records {
+		w, r := Write{Key: c.row}, &c.record
 		if r.empty() {
 			dropped[shardOf(key)] = latest(dropped[shardOf(key)], r.Dropped)
 		} else {
-			w.Value = records.encode(*r)
+			w.Value = records.encodeIn(make([]byte, 0, r.size()+64), *r)
 		}
 		writes = append(writes, w)
 	}
-	for _, key := range slices.Sorted(maps.Keys(b.index)) {
-		writes = append(writes, Write{Key: key, Value: b.index[key]})
+	for key, value := range b.index {
+		writes = append(writes, Write{Key: key, Value: value})
 	}
 	return writes, dropped
 }

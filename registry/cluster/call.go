@@ -17,6 +17,7 @@ type call struct {
 	attempt
 	turn   turn
 	stream bool
+	room   [1]output // for those of its turn, which are mostly just its answer
 
 	// Both nil unless the call is open.
 	items  chan func()
@@ -67,7 +68,9 @@ func (k *key) keepOpen(ctx context.Context, c *call, stream bool) {
 		chans.Offer(k.wake, struct{}{})
 	}
 	c.held.Divert(answer, func(emit func()) {
-		chans.Offer(c.items, emit) // the stream's window leaves room
+		if !chans.Offer(c.items, emit) { // the stream's window should leave room
+			answer(gate.Answer{Err: dispatch.Errorf(dispatch.Internal, dispatch.Unknown, "too many of the stream's items wait for a commit")})
+		}
 		chans.Offer(k.wake, struct{}{})
 	})
 	c.stopWait = context.AfterFunc(ctx, func() {
@@ -89,7 +92,7 @@ func (k *key) awaitOutput() {
 	})
 }
 
-func (k *key) collectOutputs() (outputs []output) {
+func (k *key) collectOutputs(outputs []output) []output {
 	for c := range k.open {
 		answer, answered := chans.Poll(c.answer) // first, so that no item before it is missed
 		for emit, ok := chans.Poll(c.items); ok; emit, ok = chans.Poll(c.items) {

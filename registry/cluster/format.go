@@ -3,7 +3,6 @@ package cluster
 import (
 	"fmt"
 	"hash/fnv"
-	"io"
 
 	"github.com/stagecoach/stagecoach/codec"
 )
@@ -71,8 +70,10 @@ func rowsOf[T any]() rows[T] {
 }
 
 // encode cannot fail, since rows hold only numbers, strings and bytes.
-func (r rows[T]) encode(row T) []byte {
-	value, err := r.Append(nil, row)
+func (r rows[T]) encode(row T) []byte { return r.encodeIn(nil, row) }
+
+func (r rows[T]) encodeIn(buf []byte, row T) []byte {
+	value, err := r.Append(buf, row)
 	if err != nil {
 		panic(err)
 	}
@@ -103,7 +104,7 @@ func shardOf(key string) int { return int(hash(key) >> 56) }
 
 func hash(s string) uint64 {
 	h := fnv.New64a()
-	_, _ = io.WriteString(h, s) // a hash never fails
+	_, _ = h.Write([]byte(s)) // a hash never fails
 	return mix(h.Sum64())
 }
 

@@ -16,6 +16,7 @@ type key struct {
 	// Fixed once it has loaded, and safe for any goroutine.
 	host    *host
 	name    string
+	row     string // its record's key in the store
 	lease   *lease
 	stopped <-chan struct{} // closed when the actor is told to stop
 	wake    signal          // holds a token when an open call has output
@@ -47,7 +48,7 @@ func (k *key) moved() error {
 
 // openKey is the init of each key's actor.
 func (h *host) openKey(in *dispatch.Instance) (dispatch.Routes, gate.Key, error) {
-	k := &key{host: h, name: in.Key(), in: in, state: h.newState(), stopped: in.Context().Done()}
+	k := &key{host: h, name: in.Key(), row: h.layout.record(in.Key()), in: in, state: h.newState(), stopped: in.Context().Done()}
 	if err := k.load(); err != nil {
 		return nil, nil, err
 	}
@@ -107,7 +108,7 @@ func (k *key) load() error {
 		return nil //nolint:nilerr // Without a router there is no node.
 	}
 	result := make(chan loaded, 1)
-	v.node.inbox.put(request{load: load{k.name, result}}, k.stopped)
+	v.node.inbox.put(request{load: load{k.name, k.row, result}}, k.stopped)
 	var found loaded
 	select {
 	case found = <-result:
@@ -152,13 +153,13 @@ func (k *key) Serve(ctx context.Context, held gate.Call) error {
 		return nil
 	}
 
-	c.turn = turn{key: k, holdsKey: !held.Deferred(), chain: a.chain}
+	c.turn = turn{Context: ctx, key: k, holdsKey: !held.Deferred(), chain: a.chain}
 	if held.Deferred() {
 		k.keepOpen(ctx, c, info.Method.Shape != dispatch.Unary)
 	}
 	answer := gate.Answer{Err: errCrashed} // stands if the handler panics
 	defer func() { k.endTurn(c, answer) }()
-	answer = held.Run(context.WithValue(ctx, turnKey{}, &c.turn))
+	answer = held.Run(&c.turn)
 	return nil
 }
 
@@ -187,7 +188,7 @@ const errNoReceipt = dispatch.Kind("cluster.NoReceipt")
 
 // runTask runs a timer, or what follows a task or a watch, as a turn.
 func (k *key) runTask(ctx context.Context, f func(context.Context) error) error {
-	err := f(context.WithValue(ctx, turnKey{}, &turn{key: k, holdsKey: true}))
+	err := f(&turn{Context: ctx, key: k, holdsKey: true})
 	if !k.over && (err == nil || err == actor.Done) { //nolint:errorlint // Anything more is a crash.
 		k.endTurn(nil, gate.Answer{})
 	}
@@ -196,22 +197,20 @@ func (k *key) runTask(ctx context.Context, f func(context.Context) error) error 
 
 // submit gives the node a turn's result. A key whose record gets no credit waits for its
 // commit, so that the uncommitted bytes stay bounded.
-func (k *key) submit(next *record, outputs []output) {
+func (k *key) submit(c *change, outputs []output) {
 	in := k.lease.node.inbox
-	s := submission{lease: k.lease, key: k.name, outputs: outputs}
 	var settled chan struct{}
-	if next != nil {
-		credit, ok := in.borrow(next.size())
+	if c != nil {
+		credit, ok := in.borrow(c.record.size())
 		if !ok {
 			settled = make(chan struct{})
 		}
-		s.change = &change{
-			record: *next, credit: credit, settled: settled,
-			added:   missingReminders(next.Reminders, k.saved.Reminders),
-			removed: missingReminders(k.saved.Reminders, next.Reminders),
-		}
-		k.saved, k.reminders = *next, next.Reminders
+		c.row, c.credit, c.settled = k.row, credit, settled
+		c.added = missingReminders(c.record.Reminders, k.saved.Reminders)
+		c.removed = missingReminders(k.saved.Reminders, c.record.Reminders)
+		k.saved, k.reminders = c.record, c.record.Reminders
 	}
+	s := submission{lease: k.lease, key: k.name, change: c, outputs: outputs}
 	if !in.put(request{submission: s}, k.stopped) {
 		k.end()
 	}

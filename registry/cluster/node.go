@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"maps"
+	"runtime"
 	"time"
 
 	"github.com/stagecoach/stagecoach/internal/chans"
@@ -59,6 +60,7 @@ func (n *node) run() error {
 		select {
 		case r := <-n.inbox.requests:
 			n.take(r)
+			runtime.Gosched() // Go runs the goroutine woken last first, so other keys are about to submit too
 			_, err = n.serve()
 		case <-beats.C:
 			err = n.beat()
@@ -154,7 +156,7 @@ func (n *node) save() error {
 func (n *node) load() error {
 	keys := make([]string, len(n.batch.loads), len(n.batch.loads)+1)
 	for i, l := range n.batch.loads {
-		keys[i] = n.host.layout.record(l.key)
+		keys[i] = l.row
 	}
 	values, err := n.fence.read(n.ctx, keys)
 	if err != nil {

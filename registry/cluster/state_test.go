@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -170,6 +171,18 @@ func TestADeletedKeyStartsAfreshAndLeavesNoRow(t *testing.T) {
 		assert.Equal(w, ledger{Entries: []int{2}}, w.read(n.service, "jill"))
 		assert.Len(w, w.store.under("Ledgers/key/"), 1)
 		assert.Empty(w, w.store.under("Ledgers/due/"))
+	})
+}
+
+func TestAnIdleKeyHoldsNoGoroutine(t *testing.T) {
+	inWorld(t, func(w *world) {
+		n := w.start(1)[0]
+		before := runtime.NumGoroutine()
+		for i := range 500 {
+			w.read(n.service, fmt.Sprint(i))
+		}
+		time.Sleep(5 * time.Second)
+		assert.Less(w, runtime.NumGoroutine()-before, 100)
 	})
 }
 

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"context"
 	"slices"
 	"time"
 
@@ -11,14 +12,23 @@ import (
 
 // This file holds the end of a turn: what it saves, and what it undoes.
 
-// turn tells Remind, Delete and calls to other keys whose context they were given.
+// turn is the context of a handler or a timer. By it Remind, Delete and calls to other
+// keys know their key.
 type turn struct {
+	context.Context
 	key      *key
 	holdsKey bool  // the key takes no call until this code returns
 	chain    chain // of the call in hand
 }
 
 type turnKey struct{}
+
+func (t *turn) Value(key any) any {
+	if key == (turnKey{}) {
+		return t
+	}
+	return t.Context.Value(key)
+}
 
 // endTurn saves what the turn changed, or undoes it if the turn failed, and passes its
 // outputs to the gate. current is nil after a timer.
@@ -28,14 +38,17 @@ func (k *key) endTurn(current *call, answer gate.Answer) {
 	k.scratch = state
 
 	var outputs []output
+	if current != nil {
+		outputs = current.room[:0]
+	}
 	if changed || current == nil || current.isOpen() {
-		outputs = k.collectOutputs()
+		outputs = k.collectOutputs(outputs)
 	}
 	if current != nil && !current.isOpen() {
 		outputs = append(outputs, output{call: current, answer: answer})
 	}
 
-	var next *record
+	var next *change
 	failure := answer.Err
 	if failure == nil {
 		next, failure = k.accept(changed, err, current, outputs)
@@ -63,7 +76,7 @@ func (k *key) endTurn(current *call, answer gate.Answer) {
 }
 
 // accept returns the record after a turn that succeeded, or why it cannot be stored.
-func (k *key) accept(changed bool, unencodable error, current *call, outputs []output) (*record, error) {
+func (k *key) accept(changed bool, unencodable error, current *call, outputs []output) (*change, error) {
 	if unencodable != nil {
 		return nil, dispatch.Errorf(dispatch.Internal, dispatch.Failed, "the state of %q cannot be stored: %v", k.name, unencodable)
 	}
@@ -76,9 +89,9 @@ func (k *key) accept(changed bool, unencodable error, current *call, outputs []o
 		toSave = state
 	}
 	next := k.draft(toSave, current, outputs)
-	if next != nil && next.size() > maxRecord {
+	if next != nil && next.record.size() > maxRecord {
 		return nil, dispatch.Errorf(dispatch.TooLarge, dispatch.Failed,
-			"the record of %q would take %d bytes, over the limit of 1 MiB; spread the state over more keys", k.name, next.size())
+			"the record of %q would take %d bytes, over the limit of 1 MiB; spread the state over more keys", k.name, next.record.size())
 	}
 	k.encoded, k.unsaved = state, k.unsaved && toSave == nil
 	return next, nil
@@ -108,7 +121,7 @@ func (k *key) undo(changed bool, current *call, failure error, outputs []output)
 
 // draft returns the key's next record, or nil if that is the saved one. state is nil
 // unless it is to be saved.
-func (k *key) draft(state []byte, current *call, outputs []output) *record {
+func (k *key) draft(state []byte, current *call, outputs []output) *change {
 	next := k.saved
 	next.Reminders = k.reminders
 	differs := state != nil
@@ -119,10 +132,10 @@ func (k *key) draft(state []byte, current *call, outputs []output) *record {
 		next.State = state
 	}
 
-	now := moment{k.lease.epoch, k.host.clock()}
+	now := func() moment { return moment{k.lease.epoch, k.host.clock()} }
 	// The answer of an open call may follow changes in any turn, so its receipt comes first.
 	if current != nil && current.isOpen() && current.call.Caller != "" {
-		next.addReceipt(receipt{Call: current.call, Written: now})
+		next.addReceipt(receipt{Call: current.call, Written: now()})
 		differs = true
 	}
 	for _, o := range outputs {
@@ -132,7 +145,7 @@ func (k *key) draft(state []byte, current *call, outputs []output) *record {
 			next.Reminders = afterFiring(next.Reminders, c.reminder, o.answer.Err == nil)
 			differs = true
 		case c.call.Caller != "" && o.answer.Err == nil && (state != nil || c.isOpen()):
-			next.addReceipt(receipt{Call: c.call, Written: now, Answered: true, Response: bytes.Clone(o.answer.Body)})
+			next.addReceipt(receipt{Call: c.call, Written: now(), Answered: true, Response: bytes.Clone(o.answer.Body)})
 			differs = true
 		}
 	}
@@ -143,9 +156,11 @@ func (k *key) draft(state []byte, current *call, outputs []output) *record {
 	if state != nil {
 		next.Version = k.host.version
 	}
-	next.expireReceipts(now.Clock)
+	if len(next.Receipts) > 0 {
+		next.expireReceipts(k.host.clock())
+	}
 	if len(next.State) == 0 && len(next.Receipts) > 0 { // nothing else would ever remove the record
 		next.Reminders = append(withoutReminder(next.Reminders, ""), newReminder("", time.Now().Add(receiptLife)))
 	}
-	return &next
+	return &change{record: next}
 }

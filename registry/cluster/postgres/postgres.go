@@ -154,7 +154,8 @@ func (c *columns) add(key string, value []byte) {
 
 // Commit implements cluster.Store.
 func (s *Store) Commit(ctx context.Context, writes []cluster.Write) error {
-	var conditions, creations, puts, deletions columns
+	var conditions, creations, deletions columns
+	puts := columns{make([][]byte, 0, len(writes)), make([][]byte, 0, len(writes))}
 	for _, w := range writes {
 		if w.Conditional && w.Old != nil {
 			conditions.add(w.Key, w.Old)
