@@ -166,6 +166,25 @@ func TestWatchGivesOneNoticeAfterTheLastMessage(t *testing.T) {
 	})
 }
 
+func TestAWatchOfAContextGivesOneNoticeUnlessItIsCancelled(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		watcher := fx.named(fx.sys, "watcher")
+		watched, end := context.WithCancel(fx.ctx)
+		fx.send(watcher, with(func(c self) {
+			notice := func(_ context.Context, e actor.Ended) error {
+				fx.trace.add(fmt.Sprint(e.Who == watched, ":", e.Err))
+				return nil
+			}
+			c.Watch(watched, notice)
+			c.Watch(context.Background(), notice)
+			cancel := c.Watch(watched, notice)
+			end()
+			cancel()
+		}))
+		fx.expectTrace("+watcher true:context canceled")
+	})
+}
+
 func TestCleanUpFollowsChildrenInReverseAndSurvivesPanics(t *testing.T) {
 	withFixture(t, func(fx *fixture) {
 		a := fx.named(fx.sys, "a", func(c self) error {
