@@ -6,63 +6,134 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
-	"connectrpc.com/grpchealth"
+	"google.golang.org/protobuf/encoding/prototext"
+	"google.golang.org/protobuf/reflect/protodesc"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
+	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/inspect"
 	"github.com/stagecoach/stagecoach/conn/internal/server"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
 const (
-	// watchInterval is how often a watch of gRPC's health service checks again.
+	healthService = "grpc.health.v1.Health"
+	// watchInterval is how often a watch checks again.
 	watchInterval = time.Second
-	// serviceUnknown is the status that a watch has for a name that is not on offer.
-	serviceUnknown grpchealth.Status = 3
 )
+
+// The statuses of gRPC's health service.
+const (
+	serving protoreflect.EnumNumber = iota + 1
+	notServing
+	serviceUnknown
+)
+
+// healthFile declares that service. It is not registered, since a program may also
+// link grpc-go's.
+var healthFile = mustFile(`
+	name: "grpc/health/v1/health.proto" package: "grpc.health.v1" syntax: "proto3"
+	message_type { name: "HealthCheckRequest" field { name: "service" number: 1 type: TYPE_STRING } }
+	message_type {
+		name: "HealthCheckResponse"
+		field { name: "status" number: 1 type: TYPE_ENUM type_name: "ServingStatus" }
+		enum_type {
+			name: "ServingStatus"
+			value { name: "UNKNOWN" number: 0 }
+			value { name: "SERVING" number: 1 }
+			value { name: "NOT_SERVING" number: 2 }
+			value { name: "SERVICE_UNKNOWN" number: 3 }
+		}
+	}
+	service {
+		name: "Health"
+		method { name: "Check" input_type: "HealthCheckRequest" output_type: "HealthCheckResponse" }
+		method { name: "Watch" input_type: "HealthCheckRequest" output_type: "HealthCheckResponse" server_streaming: true }
+	}`)
+
+func mustFile(text string) protoreflect.FileDescriptor {
+	var declaration descriptorpb.FileDescriptorProto
+	if err := prototext.Unmarshal([]byte(text), &declaration); err != nil {
+		panic(err)
+	}
+	file, err := protodesc.NewFile(&declaration, nil)
+	if err != nil {
+		panic(err)
+	}
+	return file
+}
 
 // ownLimits is for gRPC's own services, whose requests are names.
 var ownLimits = connect.WithHandlerOptions(connect.WithReadMaxBytes(4<<10), connect.WithCompression("gzip", nil, nil))
 
-// health answers gRPC's health service with inspect.Check, which it calls as the caller.
-type health struct{ server *server.Server }
-
-func newHealth(s *server.Server) http.Handler {
-	_, handler := grpchealth.NewHandler(health{s}, ownLimits)
-	return handler
+// newHealth returns the handlers of gRPC's health service, by method.
+func newHealth() map[string]http.Handler {
+	blank := connect.WithRequestInitializer(func(_ connect.Spec, request any) error {
+		*request.(*dynamicpb.Message) = *dynamicpb.NewMessage(healthFile.Messages().Get(0))
+		return nil
+	})
+	return map[string]http.Handler{
+		"Check": connect.NewUnaryHandlerSimple(healthService+"/Check", checkHealth, blank, ownLimits),
+		"Watch": connect.NewServerStreamHandlerSimple(healthService+"/Watch", watchHealth, blank, ownLimits),
+	}
 }
 
-func (h health) Check(ctx context.Context, request *grpchealth.CheckRequest) (*grpchealth.CheckResponse, error) {
-	c := callOf(ctx)
-	watching := c.route.Method == "Watch"
-	_, err := c.callBuiltin(ctx, inspect.Check.Signature(), []byte(request.Service))
-	switch {
-	case err == nil:
-		return &grpchealth.CheckResponse{Status: grpchealth.StatusServing}, nil
-	case watching && chans.IsClosed(h.server.Done()): // or the watch would hold up the HTTP server's Shutdown
-	case err.Code == dispatch.Unavailable:
-		return &grpchealth.CheckResponse{Status: grpchealth.StatusNotServing}, nil
-	case err.Code == dispatch.UnknownService && watching:
-		return &grpchealth.CheckResponse{Status: serviceUnknown}, nil
-	case err.Code == dispatch.UnknownService:
+func checkHealth(ctx context.Context, request *dynamicpb.Message) (*dynamicpb.Message, error) {
+	status, err := healthOf(ctx, request)
+	switch status {
+	case serving, notServing:
+		return healthResponse(status), nil
+	case serviceUnknown:
 		err.Code = dispatch.NotFound
 	}
-	return nil, c.errorFor(err)
+	return nil, callOf(ctx).errorFor(err)
 }
 
-// Watch has the status checked again at each interval; only a change is sent.
-func (health) Watch(ctx context.Context, _ *grpchealth.CheckRequest, recheck func()) (stop func(), err error) {
-	ctx, stop = context.WithCancel(ctx)
-	var tick func()
-	tick = func() {
-		if ctx.Err() == nil {
-			recheck()
-			time.AfterFunc(watchInterval, tick)
+// watchHealth sends the status and each change of it, until the server has ended.
+func watchHealth(ctx context.Context, request *dynamicpb.Message, out *connect.ServerStream[dynamicpb.Message]) error {
+	c := callOf(ctx)
+	var sent protoreflect.EnumNumber
+	for {
+		ended := chans.IsClosed(c.handler.server.Done())
+		status, err := healthOf(ctx, request)
+		if status != 0 && status != sent {
+			sent = status
+			if err := out.Send(healthResponse(status)); err != nil {
+				return err
+			}
+		}
+		if status == 0 || ended {
+			return c.errorFor(err)
+		}
+		if !chans.Sleep(ctx, watchInterval) {
+			return c.errorFor(bridge.ContextError(ctx, dispatch.Unknown))
 		}
 	}
-	time.AfterFunc(watchInterval, tick)
-	return stop, nil
+}
+
+// healthOf asks inspect.Check. The status is 0 for an error that says nothing of health.
+func healthOf(ctx context.Context, request *dynamicpb.Message) (protoreflect.EnumNumber, *dispatch.Error) {
+	name := request.Get(request.Descriptor().Fields().Get(0)).String()
+	switch _, err := callOf(ctx).callBuiltin(ctx, inspect.Check.Signature(), []byte(name)); {
+	case err == nil:
+		return serving, nil
+	case err.Code == dispatch.Unavailable:
+		return notServing, err
+	case err.Code == dispatch.UnknownService:
+		return serviceUnknown, err
+	default:
+		return 0, err
+	}
+}
+
+func healthResponse(status protoreflect.EnumNumber) *dynamicpb.Message {
+	response := dynamicpb.NewMessage(healthFile.Messages().Get(1))
+	response.Set(response.Descriptor().Fields().Get(0), protoreflect.ValueOfEnum(status))
+	return response
 }
 
 // callBuiltin calls a method of package inspect with the caller's credentials.

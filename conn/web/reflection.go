@@ -6,12 +6,9 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
-	"strings"
 
 	"connectrpc.com/connect"
-	"connectrpc.com/grpchealth"
 	"connectrpc.com/grpcreflect"
-	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -50,10 +47,10 @@ type descriptors struct {
 func (d *descriptors) Names() []string { return d.services }
 
 func (d *descriptors) FindFileByPath(path string) (protoreflect.FileDescriptor, error) {
-	if file, err := d.made.FindFileByPath(path); err == nil {
+	if file, err := protoregistry.GlobalFiles.FindFileByPath(path); err == nil {
 		return file, nil
 	}
-	return protoregistry.GlobalFiles.FindFileByPath(path)
+	return d.made.FindFileByPath(path)
 }
 
 func (d *descriptors) FindDescriptorByName(name protoreflect.FullName) (protoreflect.Descriptor, error) {
@@ -64,7 +61,8 @@ func (d *descriptors) FindDescriptorByName(name protoreflect.FullName) (protoref
 }
 
 func (d *descriptors) describe(methods []*dispatch.Signature) {
-	protocols := map[string][]*dispatch.Signature{grpchealth.HealthV1ServiceName: nil}
+	_ = d.made.RegisterFile(healthFile) // the first cannot clash
+	protocols := map[string][]*dispatch.Signature{healthService: nil}
 	for _, sig := range methods {
 		if isProtobuf(sig) && protoreflect.Name(sig.Name).IsValid() {
 			protocols[sig.Protocol.Name] = append(protocols[sig.Protocol.Name], sig)
@@ -84,11 +82,7 @@ func (d *descriptors) declare(name protoreflect.FullName, methods []*dispatch.Si
 		_, ok = found.(protoreflect.ServiceDescriptor)
 		return ok
 	}
-	declaration := healthFile()
-	if methods != nil {
-		declaration = serviceFile(name, methods)
-	}
-	file, err := protodesc.NewFile(declaration, d)
+	file, err := protodesc.NewFile(serviceFile(name, methods), d)
 	return err == nil && d.made.RegisterFile(file) == nil
 }
 
@@ -118,20 +112,6 @@ func serviceFile(name protoreflect.FullName, methods []*dispatch.Signature) *des
 			Name: new(sig.Name), InputType: use(sig.Request), OutputType: use(sig.Response),
 			ClientStreaming: new(sig.Shape == dispatch.TwoWay), ServerStreaming: new(sig.Shape != dispatch.Unary),
 		})
-	}
-	return file
-}
-
-// healthFile declares gRPC's health service. Package grpchealth registers it under a
-// prefix, so as not to clash with grpc-go.
-func healthFile() *descriptorpb.FileDescriptorProto {
-	const prefix = "connectext"
-	file := new(descriptorpb.FileDescriptorProto)
-	service, err := protoregistry.GlobalFiles.FindDescriptorByName(prefix + "." + grpchealth.HealthV1ServiceName)
-	if err == nil {
-		text := prototext.Format(protodesc.ToFileDescriptorProto(service.ParentFile()))
-		text = strings.NewReplacer(prefix+".", "", prefix+"/", "").Replace(text)
-		_ = prototext.Unmarshal([]byte(text), file) // without it the service is not listed
 	}
 	return file
 }

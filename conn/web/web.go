@@ -21,7 +21,6 @@ import (
 	"context"
 	"net/http"
 
-	"connectrpc.com/grpchealth"
 	"connectrpc.com/grpcreflect"
 
 	"github.com/stagecoach/stagecoach/conn"
@@ -36,9 +35,7 @@ import (
 // A page on another origin can call nothing, unless its origin is among those given,
 // such as "https://app.example.com". Handler panics if one is not of that form.
 func Handler(s *conn.Server, origins ...string) http.Handler {
-	h := &handler{server: server.Of(s), origins: newOrigins(origins), protocols: newProtocols(), mappings: newMappings()}
-	h.health = newHealth(h.server)
-	return h
+	return &handler{server.Of(s), newOrigins(origins), newProtocols(), newMappings(), newHealth()}
 }
 
 // handler never changes, so any goroutine may use it.
@@ -47,7 +44,7 @@ type handler struct {
 	origins   origins
 	protocols protocols
 	mappings  mappings
-	health    http.Handler
+	health    map[string]http.Handler
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -70,8 +67,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer c.end()
 	r = r.WithContext(context.WithValue(r.Context(), callKey{}, c))
 	switch protocol := c.route.Protocol; {
-	case protocol == grpchealth.HealthV1ServiceName && !h.server.Offers(protocol):
-		h.health.ServeHTTP(w, r)
+	case protocol == healthService && h.health[c.route.Method] != nil && !h.server.Offers(protocol):
+		h.health[c.route.Method].ServeHTTP(w, r)
 	case protocol == grpcreflect.ReflectV1ServiceName || protocol == grpcreflect.ReflectV1AlphaServiceName:
 		serveReflection(h.server, w, r)
 	default:
