@@ -26,6 +26,7 @@ import (
 	"github.com/stagecoach/stagecoach/bench/harness"
 	_ "github.com/stagecoach/stagecoach/bench/observe"
 	_ "github.com/stagecoach/stagecoach/bench/overload"
+	_ "github.com/stagecoach/stagecoach/bench/web"
 )
 
 func main() {

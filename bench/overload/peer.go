@@ -40,8 +40,12 @@ type peer struct {
 	dial      func(addr string, through dialer) (client, error)
 }
 
-func entries(wait time.Duration, run func(*harness.Round, peer, *harness.Server) error) (all []harness.Entry) {
-	for _, p := range []peer{stagecoachPeer, grpcPeer} {
+func entries(wait time.Duration, run func(*harness.Round, peer, *harness.Server) error) []harness.Entry {
+	return entriesOf([]peer{stagecoachPeer, grpcPeer}, wait, run)
+}
+
+func entriesOf(peers []peer, wait time.Duration, run func(*harness.Round, peer, *harness.Server) error) (all []harness.Entry) {
+	for _, p := range peers {
 		all = append(all, harness.Entry{
 			Peer: p.name,
 			Serve: func(string) (e harness.Endpoint, err error) {

@@ -43,6 +43,12 @@ func suite() []harness.Workload {
 			Targets: []harness.Target{{Metric: goodput, Bound: 90}},
 			Entries: entries(workTime, tenfold),
 		}),
+		{
+			Name: "10x-web", About: "the same flood from grpc-go's client, through package web",
+			Columns: []harness.Metric{goodput, normalP99, priorityP99, priorityFailed},
+			Targets: []harness.Target{{Metric: goodput, Bound: 85}},
+			Entries: entriesOf([]peer{webPeer}, workTime, tenfold),
+		},
 		withPriority(harness.Workload{
 			Name: "quiet", About: "the same flood, and a second client that makes 100 calls/s",
 			Columns: []harness.Metric{quietFailed, quietP99, quietRatio},
