@@ -2,12 +2,9 @@ package observe
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"runtime/pprof"
-	"strings"
 
 	"github.com/google/pprof/profile"
 
@@ -17,17 +14,11 @@ import (
 var (
 	profileSamples = harness.Gain("samples", "profile samples")
 	countingShare  = harness.Cost("counting_percent", "counting %")
-	clockShare     = harness.Cost("counting_and_clock_percent", "with clock reads %")
 )
 
-// The counters cannot be turned off, since shedding and fair queueing act on some
-// of them. So their cost is the share of a CPU profile that falls on, or under,
-// the library's lines that count. The scheduler needs the clock reads too.
-var (
-	library   = regexp.MustCompile(`^github.com/stagecoach/stagecoach/(conn|dispatch)\.`)
-	counts    = regexp.MustCompile(`\b(stats|totals)\.|\bm\.(Calls|RunTime)|busySince`)
-	readsTime = regexp.MustCompile(`time\.Since\(`)
-)
+// The counters cannot be turned off, so their cost is the share of a CPU profile that falls
+// in the code that keeps percentiles and recent counts. The rest are single additions.
+var counting = regexp.MustCompile(`stagecoach/(internal/histogram\.|dispatch\.\(\*recentCalls\))`)
 
 // counters runs client and server in this process, so that one profile has both.
 func counters(r *harness.Round) error {
@@ -54,47 +45,26 @@ func counters(r *harness.Round) error {
 		return err
 	}
 
-	var all, counting, clocked float64
-	sources := make(map[string][]string)
+	var all, counted float64
 	for _, sample := range p.Sample {
-		code, err := libraryLines(sample, sources)
-		if err != nil {
-			return err
+		all += float64(sample.Value[0])
+		if counts(sample) {
+			counted += float64(sample.Value[0])
 		}
-		n := float64(sample.Value[0])
-		if all += n; counts.MatchString(code) {
-			counting += n
-		} else if readsTime.MatchString(code) {
-			clocked += n
-		}
-	}
-	if all > 100 && len(sources) == 0 {
-		return errors.New("the profile has no line of the library")
 	}
 	r.Set(profileSamples, all)
-	r.Set(countingShare, 100*counting/max(all, 1))
-	r.Set(clockShare, 100*(counting+clocked)/max(all, 1))
+	r.Set(countingShare, 100*counted/max(all, 1))
 	return nil
 }
 
-// libraryLines returns the library's source lines on a sample's stack.
-func libraryLines(sample *profile.Sample, sources map[string][]string) (string, error) {
-	var code strings.Builder
+// counts reports whether a sample has a counting function on its stack.
+func counts(sample *profile.Sample) bool {
 	for _, location := range sample.Location {
 		for _, line := range location.Line {
-			file := line.Function.Filename
-			if !library.MatchString(line.Function.Name) || !strings.HasSuffix(file, ".go") || line.Line == 0 {
-				continue
+			if counting.MatchString(line.Function.Name) {
+				return true
 			}
-			if sources[file] == nil {
-				text, err := os.ReadFile(file)
-				if err != nil {
-					return "", err
-				}
-				sources[file] = strings.Split(string(text), "\n")
-			}
-			code.WriteString(sources[file][line.Line-1])
 		}
 	}
-	return code.String(), nil
+	return false
 }

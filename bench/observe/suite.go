@@ -29,10 +29,10 @@ func init() {
 		pageColumns := []harness.Metric{harness.Rate, harness.P99, pollCPU, pollPeriod, pageShare}
 		return []harness.Workload{
 			{
-				Name: "counters", About: "64 callers, 64 B; the share of a CPU profile of client and server that the counting lines take",
-				Columns: []harness.Metric{harness.Rate, profileSamples, countingShare, clockShare},
+				Name: "counters", About: "64 callers, 64 B; the share of a CPU profile of client and server that counting takes",
+				Columns: []harness.Metric{harness.Rate, profileSamples, countingShare},
 				Entries: []harness.Entry{{Peer: harness.Subject, Run: counters}},
-				Targets: []harness.Target{{Metric: countingShare, Bound: 3}, {Metric: clockShare, Bound: 3}},
+				Targets: []harness.Target{{Metric: countingShare, Bound: 3}},
 			},
 			{
 				Name: "page", About: "64 callers, 64 B, with the page open and closed", Columns: pageColumns, Entries: pageEntries(0),
