@@ -13,10 +13,11 @@ import (
 type route string
 
 const (
-	local  route = "local"
-	direct route = "direct"
-	byName route = "by name"
-	noisy  route = "noisy" // direct, over cables that corrupt bytes
+	local    route = "local"
+	direct   route = "direct"
+	byName   route = "by name"
+	noisy    route = "noisy"     // direct, over cables that corrupt bytes
+	passedOn route = "passed on" // by a handler, to its own service
 )
 
 const (
@@ -68,6 +69,7 @@ func (c *caller) plan() *op {
 	}
 	if o.service == keyed {
 		o.key = pick(d, "a", "b", "c", "d")
+		o.passTo, o.endsKey = pick(d, "", "", "", "a", "b", "e"), d.oneIn(8)
 	}
 	if o.conduct == hangs && (o.form == send || c.route == noisy) { // these may have no deadline
 		o.conduct = dawdles

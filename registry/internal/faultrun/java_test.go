@@ -85,6 +85,7 @@ func (c *caller) narrow(o *op) {
 	}
 	d := c.dice
 	o.form, o.service, o.key = call, c.java.service, ""
+	o.passTo, o.endsKey = "", false
 	o.method = pick(d, javaPlain, javaPlain, javaIdempotent, javaOnce, javaLater, javaLaterOnce)
 	o.size = max(o.size, 1) // an empty request has its ticket in a header
 	if o.size > c.budget {  // it would end the connection, and with it the calls of others

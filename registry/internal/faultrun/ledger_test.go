@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -27,8 +28,10 @@ type op struct {
 	service, key string
 	lane         dispatch.Lane
 	conduct      conduct
-	severs       bool // its connection is cut as its handler starts
-	size, reply  int  // bytes; reply is also the size of a stream's items
+	severs       bool   // its connection is cut as its handler starts
+	passTo       string // the key to which its handler sends, if any
+	endsKey      bool   // its handler ends the key
+	size, reply  int    // bytes; reply is also the size of a stream's items
 	items        int
 	pause        time.Duration // of a handler that dawdles
 	timeout      time.Duration
@@ -200,6 +203,9 @@ func (l *ledger) audit(gentle, cablesOnly bool) {
 		}
 		l.tally[fmt.Sprint(o.form, " ", dispatch.OutcomeOf(o.err))]++
 		l.tally[fmt.Sprint(o.lane, " lane")]++
+		if o.caller.route == passedOn {
+			l.tally[fmt.Sprint("passed on, ", dispatch.OutcomeOf(o.err))]++
+		}
 		l.tally["dead letters"] += o.letters
 		l.tally["sends in doubt"] += o.doubts
 		l.tally["repeats"] += max(len(o.runs)-1, 0)
@@ -230,6 +236,8 @@ func (l *ledger) auditOutcome(o *op, gentle bool) string {
 		return "it did not run, and is reported as run"
 	case o.err == nil && o.form != send && o.conduct != answers && o.conduct != dawdles:
 		return "it succeeded, and its handler did not"
+	case errors.Is(o.err, io.EOF):
+		return "it failed, and its error matches io.EOF"
 	case errors.Is(o.err, errGarbled), errors.Is(o.err, dispatch.Invalid), errors.Is(o.err, errRefusal) && o.conduct != fails:
 		return "it has an error that is not its own"
 	case gentle && o.err != nil && strings.Contains(o.err.Error(), "was lost"):
@@ -244,6 +252,8 @@ func (l *ledger) auditSend(o *op, gentle bool) string {
 	switch {
 	case o.letters+o.doubts > 0 && (o.form != send || dispatch.OutcomeOf(o.err) == dispatch.NotRun):
 		return "it was not accepted as a send, and is a dead letter"
+	case gentle && o.caller.route == passedOn && errors.Is(o.err, dispatch.Unavailable):
+		return "a graceful close refused what a handler passed on"
 	case o.form != send || o.err != nil:
 	case gentle && (len(o.runs) != 1 || o.letters+o.doubts > 0):
 		return "a graceful close did not deliver it once"

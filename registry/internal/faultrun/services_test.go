@@ -39,6 +39,7 @@ func (w *world) startService(parent actor.Parent, node, name string) *dispatch.S
 		Name: name, Queue: pick(w.dice, 1, 4, 64), Handlers: pick(w.dice, 1, 2, 16),
 		Idle: pick(w.dice, time.Millisecond, time.Second), RetryCache: pick(w.dice, 1<<10, 1<<20), StopTimeout: time.Minute,
 	}
+	var self atomic.Pointer[dispatch.Service]
 	init := func(in *dispatch.Instance) (dispatch.Routes, error) {
 		state := fmt.Sprintf("%s/%s/%q", node, name, in.Key())
 		w.own(state, 1)
@@ -49,7 +50,9 @@ func (w *world) startService(parent actor.Parent, node, name string) *dispatch.S
 		if name == keyed && !w.gentle && w.dice.oneIn(40) {
 			return nil, errPlanned
 		}
-		return (&handlers{world: w, node: node, isActor: true, isKeyed: name == keyed}).routes(), nil
+		h := &handlers{world: w, node: node, isActor: true, isKeyed: name == keyed, instance: in, self: self.Load()}
+		h.sender = &caller{world: w, name: "the handler of " + state, route: passedOn}
+		return h.routes(), nil
 	}
 	switch name {
 	case pool:
@@ -57,7 +60,8 @@ func (w *world) startService(parent actor.Parent, node, name string) *dispatch.S
 	case single:
 		return must(dispatch.Spawn(parent, spec, init))
 	}
-	return must(dispatch.Keyed(parent, spec, init, plain, idempotent, once, later, laterOnce, feed, echo))
+	self.Store(must(dispatch.Keyed(parent, spec, init, plain, idempotent, once, later, laterOnce, feed, echo)))
+	return self.Load()
 }
 
 // handlers are those of a pool, or of one life of a service actor.
@@ -67,6 +71,12 @@ type handlers struct {
 	isActor bool
 	isKeyed bool
 	inHand  atomic.Int32
+
+	// For a key only.
+	instance *dispatch.Instance
+	self     *dispatch.Service
+	sender   *caller // of what it passes on
+	ended    bool
 }
 
 func (h *handlers) routes() dispatch.Routes {
@@ -105,6 +115,12 @@ func (h *handlers) begin(ctx context.Context, req []byte) (*op, error) {
 		h.expect(ok && (left <= o.timeout || h.sockets), o, "its deadline did not reach the handler")
 		h.expect(left >= 0 || h.sockets, o, "it started after its deadline")
 	}
+	if h.ended {
+		h.violated("it reached an actor that had ended itself: %v", o)
+	}
+	if o.passTo != "" && h.isKeyed {
+		h.passOn(ctx, o)
+	}
 	if o.severs && info.Attempt == 0 && info.Peer.Addr != nil {
 		h.net.cutFrom(info.Peer.Addr)
 	}
@@ -114,12 +130,28 @@ func (h *handlers) begin(ctx context.Context, req []byte) (*op, error) {
 	return o, nil
 }
 
+// passOn sends to a key of the handler's own service. That send is an op like any other.
+func (h *handlers) passOn(ctx context.Context, cause *op) {
+	o := &op{
+		caller: h.sender, target: h.self, form: send, method: plain, service: keyed, key: cause.passTo,
+		lane: cause.lane, conduct: pick(h.dice, answers, answers, dawdles), pause: cause.pause, size: 1,
+		passTo: pick(h.dice, "", "", "", "c"), endsKey: h.dice.oneIn(8),
+	}
+	h.enter(o)
+	start := time.Now()
+	err := plain.Send(dispatch.WithLane(ctx, o.lane), dispatch.Key(h.self, o.key), o.body(request, o.size))
+	h.with(func() { o.ended, o.err = true, err })
+	if waited := time.Since(start); waited > 5*time.Second && !h.sockets {
+		h.violated("a handler waited %v for its own service: %v", waited, cause)
+	}
+}
+
 func (h *handlers) act(ctx context.Context, o *op) error {
 	switch o.conduct {
 	case dawdles:
 		time.Sleep(o.pause)
-	case fails: // the outcome inside must not reach the caller
-		return fmt.Errorf("%w: %w", errRefusal, dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "an inner call"))
+	case fails: // neither the outcome inside nor the io.EOF must reach the caller
+		return fmt.Errorf("%w: %w: %w", errRefusal, dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "an inner call"), io.EOF)
 	case hangs:
 		<-ctx.Done()
 		prompt := h.java == nil && h.gentle && !h.sockets && h.budget == roomy && o.cancelAfter >= 0 && o.timeout == patient
@@ -137,6 +169,11 @@ func (h *handlers) now(ctx context.Context, req []byte) ([]byte, error) {
 	o, err := h.begin(ctx, req)
 	if err != nil {
 		return nil, err
+	}
+	if o.endsKey && h.isKeyed {
+		h.instance.End()
+		h.ended = true
+		h.with(func() { h.tally["keys that ended themselves"]++ })
 	}
 	return o.body(response, o.reply), h.act(ctx, o)
 }
@@ -206,7 +243,8 @@ func (w *world) consume(ctx context.Context, o *op, in *dispatch.Receiver[[]byte
 	}()
 	for i := 0; ; i++ {
 		item, err := in.Recv(ctx)
-		if err == io.EOF { //nolint:errorlint // Only the bare one is a clean end.
+		if errors.Is(err, io.EOF) {
+			w.expect(err == io.EOF, o, "its stream failed, and the error matches io.EOF") //nolint:errorlint // Only the bare one is a clean end.
 			w.expect(i == o.items, o, "its stream ended cleanly with items missing")
 			return nil
 		} else if err != nil {
