@@ -83,7 +83,7 @@ func (d *dialer) failed(cause error) {
 	d.failures++
 
 	failing := l.Now.Sub(d.since)
-	hopeless := l.drain.begun && d.failures >= cfg.Attempts || !passing(d.err) && failing >= cfg.PeerTimeout
+	hopeless := failing >= cfg.PeerTimeout && (l.drain.begun || !passing(d.err))
 	nobodyListens := errors.Is(cause, syscall.ECONNREFUSED) || errors.Is(cause, fs.ErrNotExist)
 	if hopeless || nobodyListens && failing >= cfg.PeerTimeout || failing >= unreachableLimit {
 		l.recovery.giveUpAll()
@@ -118,7 +118,7 @@ func (d *dialer) turnAway() {
 	}
 	err := new(*d.err)
 	err.RetryAfter = max(d.next.Sub(l.Now), 1)
-	l.failWaiting(attemptResult{err: err, retry: passing(err)})
+	l.failWaiting(attemptResult{err: err, retry: passing(err)}, passing(err))
 	if d.untold {
 		d.untold = false
 		l.methods.touchAll()

@@ -232,10 +232,12 @@ func (l *loop) cancel(r *request) {
 }
 
 // failWaiting gives result to the callers who wait for a connection or for room. Sends
-// that have been accepted wait on.
-func (l *loop) failWaiting(result attemptResult) {
+// that have been accepted wait on, and if the server may return, so do calls whose doubt
+// only it can settle.
+func (l *loop) failWaiting(result attemptResult, mayReturn bool) {
 	for r := range l.methods.waiting {
-		if !r.accepted() {
+		awaitsServer := mayReturn && r.lost != nil && l.Now.Before(r.lost.patience)
+		if !r.accepted() && !awaitsServer {
 			r.method.window.remove(r)
 			l.conclude(r, result)
 		}
@@ -278,7 +280,7 @@ func (l *loop) onCull(m socket.Cull) {
 
 // failAll runs when the loop returns. The accepted sends are reported after it.
 func (l *loop) failAll() {
-	l.failWaiting(attemptResult{err: l.client.stopped(dispatch.NotRun)})
+	l.failWaiting(attemptResult{err: l.client.stopped(dispatch.NotRun)}, false)
 	for _, n := range l.connections {
 		n.close(l.client.stopped(dispatch.Unknown))
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
@@ -14,6 +15,10 @@ import (
 	"github.com/stagecoach/stagecoach/internal/retry"
 )
 
+// maxMisses is how many connections in a row may break with the same send as the
+// first that did not arrive. That send is then taken for the cause.
+const maxMisses = 10
+
 // recovery accounts for the sends and the at-most-once calls of broken connections.
 // It asks on the next connection what became of them. No request goes out until the
 // server has answered, so those that it missed go again in their order.
@@ -22,6 +27,10 @@ type recovery struct {
 	lost      []*lostConnection
 	returned  []sentMessage // they have not run, and go again once none before them is in doubt
 	rerouting *rerouting
+
+	missed  bool           // some of returned were written, and did not arrive
+	suspect *dispatch.Call // the first of them, the last time
+	misses  int            // of suspect
 }
 
 // lostConnection is a broken one whose requests are not all accounted for.
@@ -37,8 +46,9 @@ type lostConnection struct {
 
 // lostCall is an attempt of an at-most-once call that got no reply.
 type lostCall struct {
-	replay  retry.Doubt // as it was before this attempt
-	missing bool        // the server has said that it did not run
+	replay   retry.Doubt // as it was before this attempt
+	missing  bool        // the server has said that it did not run
+	patience time.Time   // until when failed dials do not count against it
 }
 
 // rerouting is sends on their way to the Reroute hook. Its task owns it.
@@ -51,8 +61,12 @@ func (c *lostConnection) addCall(r *request) *lostCall {
 	if c.calls == nil {
 		c.calls = make(map[uint64]*lostCall)
 	}
-	c.calls[r.id] = &lostCall{replay: r.replay}
-	return c.calls[r.id]
+	call := &lostCall{replay: r.replay}
+	if c.socket.Receipts() {
+		call.patience = c.loop.Now.Add(c.loop.client.cfg.PeerTimeout)
+	}
+	c.calls[r.id] = call
+	return call
 }
 
 // lose keeps what is needed of a connection that has broken.
@@ -193,6 +207,7 @@ func (v *recovery) learn(n *connection, calls map[uint64]*lostCall, entries []by
 		case fate == receipt.Handled || s.call == nil:
 		case fate == receipt.Missing:
 			v.resend(s)
+			v.missed = true
 		case fate == receipt.Refused:
 			refused = append(refused, s.call)
 		default:
@@ -239,12 +254,33 @@ func (v *recovery) giveUpAll() {
 func (v *recovery) requeue() {
 	l := v.loop
 	slices.SortFunc(v.returned, func(a, b sentMessage) int { return cmp.Compare(a.id, b.id) })
+	if v.missed {
+		v.countMiss()
+	}
 	for _, s := range slices.Backward(v.returned) {
 		r := &request{client: l.client, call: s.call, body: s.body, method: s.method, renewed: s.renewed}
 		r.place.waiting = s.method.window.WaitFirst(r, len(r.body))
 		l.methods.touch(s.method.window)
 	}
 	v.returned = nil
+}
+
+// countMiss gives up the first returned send if it keeps breaking connections, since
+// nothing behind it could ever arrive.
+func (v *recovery) countMiss() {
+	first := v.returned[0].call
+	if first != v.suspect {
+		v.suspect, v.misses = first, 0
+	}
+	v.missed = false
+	v.misses++
+	if v.misses < maxMisses {
+		return
+	}
+	v.suspect, v.returned = nil, v.returned[1:]
+	v.report(dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun,
+		"%d connections to %s in a row broke before the send had arrived; something on the way may reject it",
+		maxMisses, v.loop.client.address.Dial), []*dispatch.Call{first})
 }
 
 // takeUnsent takes the accepted sends that are known not to have run, oldest first.

@@ -247,10 +247,24 @@ func (r *reader) takeFrame() (bool, error) {
 func (r *reader) resolve(f *Inbound) {
 	switch chunked := &r.large.chunked; {
 	case f.IsRequest():
-		r.policy.Resolve(f)
+		r.resolveRequest(f)
 	case f.Kind == codec.Cancel && r.large.missing > 0 && chunked.ID == f.ID:
 		chunked.Refusal = dispatch.Errorf(dispatch.Canceled, dispatch.NotRun, "the call was cancelled before it had arrived")
 	}
+}
+
+// resolveRequest refuses a request over which a hook panics, and passes it on with those
+// before it. Otherwise the client would take them all for lost, and repeat them.
+func (r *reader) resolveRequest(f *Inbound) {
+	returned := false
+	defer func() {
+		if !returned {
+			f.Refusal = dispatch.Errorf(dispatch.Internal, dispatch.NotRun, "a hook of the server crashed; its log has the cause")
+			_ = r.deliver(readState{}) // it fails only if the connection has ended
+		}
+	}()
+	r.policy.Resolve(f)
+	returned = true
 }
 
 // smallBodies copies bodies out of the read buffer. A few small ones share an
