@@ -48,7 +48,7 @@ func TestAFrozenProcessGetsAWarningAndTheAgeOfItsData(t *testing.T) {
 	func() {
 		s.frozen.Lock()
 		defer s.frozen.Unlock()
-		p.shows("#alerts li", `Stale No answer \(the server has not answered\). The data is from [\d: -]+, [\d.]+ s ago`)
+		p.shows("#alerts li", `Stale No answer \(the server is silent\). The data is from [\d: -]+, [\d.]+ s ago`)
 		assert.Equal(t, "no answer", p.text("#verdict"))
 		assert.Contains(t, p.text("#totals"), "calls/s –")
 	}()

@@ -55,7 +55,7 @@ export class Feed {
 
   // trouble says why the data is not live, if the server is the cause.
   get trouble() {
-    return this.#error ?? (performance.now() - this.#asked > LATE_AFTER ? "the server has not answered" : undefined);
+    return this.#error ?? (performance.now() - this.#asked > LATE_AFTER ? "the server is silent" : undefined);
   }
 
   // A large system is asked less often, so that looking takes a fiftieth of the time at most.
