@@ -26,6 +26,9 @@ const (
 	// Receipt gives the fates of requests on the connection ID. It takes the place of
 	// a Credit for sends where both hellos have a Connection.
 	Receipt Kind = 0x82
+	// Blocked says that the stream ID has no room for an item of Bytes bytes. It goes
+	// only to a peer whose hello has an Overdraft.
+	Blocked Kind = 0x83
 )
 
 // Flags qualify a frame.
@@ -105,6 +108,9 @@ type Hello struct {
 	MaxBody int
 	// Calls and Bytes are how much a client may have in flight to one service.
 	Calls, Bytes int
+	// Overdraft is how much all streams together may send this side beyond what each
+	// has of its own. A server states it only if the client has. Zero is no limit.
+	Overdraft int
 	// Fault is the server's refusal.
 	Fault *Fault
 }

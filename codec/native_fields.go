@@ -27,6 +27,7 @@ const (
 	tagRest       = 11
 	tagMaxBody    = 13
 	tagConnection = 15
+	tagOverdraft  = 17
 
 	tagRoute  = 2
 	tagKey    = 4

@@ -29,6 +29,7 @@ func AppendHello(buf []byte, h Hello) []byte {
 	buf = appendNumber(buf, tagConnection, h.Connection)
 	buf = appendNumber(buf, tagCount, uint64(h.Calls))
 	buf = appendNumber(buf, tagBytes, uint64(h.Bytes))
+	buf = appendNumber(buf, tagOverdraft, uint64(h.Overdraft))
 	buf = append(appendFault(buf, h.Fault), tagEnd)
 	binary.BigEndian.PutUint32(buf[start:], uint32(len(buf)-start-4))
 	return buf
@@ -88,6 +89,8 @@ func decodeHello(data []byte) (h Hello, err error) {
 			h.Calls = int(c.number(math.MaxInt32))
 		case tagBytes:
 			h.Bytes = int(c.number(math.MaxInt32))
+		case tagOverdraft:
+			h.Overdraft = int(c.number(math.MaxInt32))
 		case tagFault:
 			h.Fault = c.fault()
 		default:

@@ -137,6 +137,9 @@ type ClientConfig struct {
 	Reroute func(ctx context.Context, sends []*dispatch.Call) error
 	// MaxFrame is the largest body that the client takes. The default is 64 MiB.
 	MaxFrame int
+	// Streams is how many streams and monitors may be open at once before more are
+	// refused as Overloaded. The default is 16,384.
+	Streams int
 	// Idle is how long a connection stays open without work. The default is 1 min.
 	Idle time.Duration
 	// PeerTimeout is how long a server may take over the dial and the handshake, or
@@ -145,7 +148,7 @@ type ClientConfig struct {
 }
 
 func (c ClientConfig) withDefaults() (ClientConfig, error) {
-	if err := checkLimits(c.MaxFrame, c.Attempts, min(c.Idle, c.PeerTimeout)); err != nil {
+	if err := checkLimits(c.MaxFrame, min(c.Attempts, c.Streams), min(c.Idle, c.PeerTimeout)); err != nil {
 		return c, err
 	}
 	if c.Dialer == nil {
@@ -157,6 +160,7 @@ func (c ClientConfig) withDefaults() (ClientConfig, error) {
 	if err := c.Wire.Check(); err != nil {
 		return c, err
 	}
+	c.Streams = cmp.Or(c.Streams, 16384)
 	c.Attempts = cmp.Or(c.Attempts, 5)
 	c.MaxFrame = cmp.Or(c.MaxFrame, socket.DefaultMaxBody)
 	c.Idle = cmp.Or(c.Idle, time.Minute)

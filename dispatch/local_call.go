@@ -55,14 +55,19 @@ func (s *Service) open(ctx context.Context, call *Call, to *address, request any
 	if err := s.prepareCall(ctx, c, to, codec.Open, request); err != nil {
 		return err
 	}
+	if taken := s.streams.Take(); !taken {
+		return Errorf(Overloaded, NotRun, "%v: the service has %d streams open in this process; end some, or raise Spec.Streams", c.job.endpoint.sig, s.spec.Streams)
+	}
 	c.life.BeginWithin(c.caller)
 	c.stream = transport.NewStreamEnd(c.caller, true)
-	c.life.Stream = transport.NewStreamEnd(c.life.Context, c.job.endpoint.Duplex())
-	transport.Join(c.stream, c.life.Stream, func() { c.waiter.signals <- opened })
+	c.life.Stream = transport.NewServiceEnd(c.life.Context, c.job.endpoint.Duplex())
+	transport.Join(c.stream, c.life.Stream, s.overdraft, func() { c.waiter.signals <- opened })
 	if err := s.await(ctx, c); err != nil {
 		c.stream.End(err)
+		s.streams.Free()
 		return err
 	}
+	s.streams.FreeAfter(c.stream)
 	call.stream.End(nil)
 	call.stream = c.stream
 	return nil

@@ -17,6 +17,10 @@ type Receiver[T any] struct {
 	body codec.Body[T]
 	free func(error) // ends the stream's context, if it has its own
 	last []byte      // the body of the last item
+
+	// These are for an item that swells when it is decoded at a server.
+	undecoded []byte // Recv gave up while it waited for memory
+	release   func() // gives back the memory of the last item
 }
 
 func newReceiver[T any](end *transport.StreamEnd, body codec.Body[T]) *Receiver[T] {
@@ -26,6 +30,13 @@ func newReceiver[T any](end *transport.StreamEnd, body codec.Body[T]) *Receiver[
 // Recv waits for the next item. After the last one it returns the stream's final
 // error, which is io.EOF for a clean end. If ctx ends first, the stream goes on.
 func (r *Receiver[T]) Recv(ctx context.Context) (v T, err error) {
+	if r.release != nil {
+		r.release()
+		r.release = nil
+	}
+	if r.undecoded != nil {
+		return r.decode(ctx, r.undecoded)
+	}
 	item, ok, done := r.in.Next(ctx)
 	switch {
 	case done:
@@ -39,12 +50,45 @@ func (r *Receiver[T]) Recv(ctx context.Context) (v T, err error) {
 		v, _ = item.Value.(T)
 		return v, nil
 	}
-	r.last = item.Body
-	v, err = r.body.Decode(item.Body)
+	return r.decode(ctx, item.Body)
+}
+
+func (r *Receiver[T]) decode(ctx context.Context, body []byte) (v T, err error) {
+	r.last, r.undecoded = nil, nil
+	if err := r.reserve(ctx, body); err != nil {
+		r.undecoded = body
+		return v, err
+	}
+	r.last = body
+	v, err = r.body.Decode(body)
 	if err != nil {
 		return v, Errorf(Invalid, Failed, "a stream's item: %w", err)
 	}
 	return v, nil
+}
+
+// reserve waits until a server has the memory that decoding adds to a body. The item
+// keeps that until the next Recv, or the end of the stream.
+func (r *Receiver[T]) reserve(ctx context.Context, body []byte) error {
+	end := r.in.End
+	if end.Budget() == nil {
+		return nil
+	}
+	decoded := r.body.DecodedSize(body)
+	if decoded-len(body) <= max(largeItem, len(body)/2) {
+		return nil
+	}
+	release, err := end.Budget().ReserveDecoded(ctx, decoded)
+	if err != nil {
+		return reservationError(ctx, end, Unknown)
+	}
+	stop := context.AfterFunc(end.Context(), release)
+	r.release = func() {
+		if stopped := stop(); stopped {
+			release()
+		}
+	}
+	return nil
 }
 
 // Release says that the program has finished with the last item, so that its

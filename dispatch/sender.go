@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -15,6 +16,7 @@ import (
 type Sender[T any] struct {
 	out    transport.Outbound
 	body   codec.Body[T]
+	weigh  func(T) int     // in process, unless Body.Size tells the size
 	over   <-chan struct{} // closed when no further item can arrive
 	close  func(error)
 	closed bool
@@ -23,60 +25,136 @@ type Sender[T any] struct {
 }
 
 func newSender[T any](end *transport.StreamEnd, body codec.Body[T], over <-chan struct{}, close func(error)) *Sender[T] {
-	return &Sender[T]{out: transport.NewOutbound(end), body: body, over: over, close: close}
+	s := &Sender[T]{out: transport.NewOutbound(end), body: body, over: over, close: close}
+	if end.Outlet() == nil && body.Name() != "raw" {
+		s.weigh = weigher[T]()
+	}
+	return s
 }
 
 // Send queues an item, and waits while the receiver is behind. It fails once the
 // stream has ended. On the caller's side that error is the stream's final one, which
 // is io.EOF for a clean end.
 func (s *Sender[T]) Send(ctx context.Context, v T) error {
+	size := s.sizeOf(v)
 	for {
-		if err := s.TrySend(v); err != actor.ErrFull { //nolint:errorlint // TrySend returns it bare.
+		ready, err := s.ready(size)
+		switch {
+		case err != nil:
 			return err
-		}
-		if !s.out.Wait(ctx, s.over) {
-			return contextError(ctx, NotRun)
+		case ready:
+			var sent bool
+			sent, size, err = s.putWithinBudget(ctx, v, size)
+			if sent || err != nil {
+				return err
+			}
+		default:
+			if live := s.out.Wait(ctx, s.over); !live {
+				return contextError(ctx, NotRun)
+			}
 		}
 	}
 }
 
 // TrySend is Send, but returns actor.ErrFull in place of waiting.
 func (s *Sender[T]) TrySend(v T) error {
-	outlet := s.out.End.Outlet()
-	switch {
-	case s.closed:
-		return Errorf(Invalid, NotRun, "the stream's sender is closed")
-	case chans.IsClosed(s.over):
-		return s.whyOver()
-	case !s.out.Ready():
+	size := s.sizeOf(v)
+	sent, err := s.ready(size)
+	if sent {
+		sent, _, err = s.put(v, size, math.MaxInt)
+	}
+	if !sent && err == nil {
 		return actor.ErrFull
-	case outlet == nil && s.out.End.Hold != nil:
-		return s.sendCopy(v)
-	case outlet == nil:
-		s.out.Send(transport.Item{Value: v})
-		return nil
+	}
+	return err
+}
+
+// sizeOf returns what an item counts for, or 0 if only its encoding can tell.
+func (s *Sender[T]) sizeOf(v T) int {
+	if s.weigh != nil {
+		return s.weigh(v)
+	}
+	return s.body.Size(v)
+}
+
+// ready reports whether there is room for an item of size bytes, or why there never will be.
+func (s *Sender[T]) ready(size int) (bool, error) {
+	switch outlet := s.out.End.Outlet(); {
+	case s.closed:
+		return false, Errorf(Invalid, NotRun, "the stream's sender is closed")
+	case chans.IsClosed(s.over):
+		return false, s.whyOver()
+	case outlet != nil && size > outlet.MaxBody():
+		return false, itemTooLarge(size, outlet)
+	}
+	return s.out.Ready() && s.out.Fits(size), nil
+}
+
+func itemTooLarge(size int, outlet transport.Outlet) error {
+	return Errorf(TooLarge, NotRun, "an item of %d bytes is over the receiver's limit of %d; split it, or raise MaxFrame", size, outlet.MaxBody())
+}
+
+// putWithinBudget is put, once a server has memory for an item that is expected to be large.
+func (s *Sender[T]) putWithinBudget(ctx context.Context, v T, size int) (sent bool, _ int, err error) {
+	budget, expected := s.out.End.Budget(), cmp.Or(size, s.size)
+	switch {
+	case budget == nil:
+		return s.put(v, size, math.MaxInt)
+	case expected <= largeItem:
+		return s.put(v, size, largeItem)
+	}
+	release, err := budget.ReserveEncoded(ctx, expected)
+	if err != nil {
+		return false, size, reservationError(ctx, s.out.End, NotRun)
+	}
+	defer release()
+	return s.put(v, size, 2*expected)
+}
+
+// put sends an item for which ready has found room, and returns its real size. If that
+// is beyond the room, or over most, it drops the encoding: a sender that waits holds none.
+func (s *Sender[T]) put(v T, size, most int) (sent bool, _ int, err error) {
+	outlet := s.out.End.Outlet()
+	if outlet == nil {
+		err = s.putLocal(v, size)
+		return err == nil, size, err
 	}
 	body, err := s.encode(outlet, v)
 	switch {
 	case err != nil:
-		return Errorf(Invalid, NotRun, "a stream's item: %w", err)
+		return false, size, Errorf(Invalid, NotRun, "a stream's item: %w", err)
 	case len(body) > outlet.MaxBody():
-		return Errorf(TooLarge, NotRun, "an item of %d bytes is over the receiver's limit of %d; split it, or raise MaxFrame", len(body), outlet.MaxBody())
+		return false, size, itemTooLarge(len(body), outlet)
+	case len(body) > most, len(body) > size && !s.out.Fits(len(body)):
+		return false, len(body), nil
 	}
 	s.out.Send(transport.Item{Body: body, Size: len(body)})
-	return nil
+	return true, len(body), nil
 }
 
-// sendCopy is for an item that waits at a gate, while the state that it may refer to goes on changing.
-func (s *Sender[T]) sendCopy(v T) error {
-	body, err := s.body.Append(nil, v)
-	if err == nil {
-		v, err = s.body.Decode(body)
+// reservationError says why a wait for a server's budget has ended without memory.
+func reservationError(ctx context.Context, end *transport.StreamEnd, outcome Outcome) error {
+	switch {
+	case ctx.Err() != nil:
+		return contextError(ctx, outcome)
+	case end.Context().Err() != nil:
+		return contextError(end.Context(), outcome)
 	}
-	if err != nil {
-		return Errorf(Invalid, NotRun, "a stream's item: %w", err)
+	return Errorf(Unavailable, outcome, "the stream's server has stopped")
+}
+
+// putLocal copies an item that waits at a gate, since the state that it may refer to goes on changing.
+func (s *Sender[T]) putLocal(v T, size int) error {
+	if s.out.End.Hold != nil {
+		body, err := s.body.Append(nil, v)
+		if err == nil {
+			v, err = s.body.Decode(body)
+		}
+		if err != nil {
+			return Errorf(Invalid, NotRun, "a stream's item: %w", err)
+		}
 	}
-	s.out.Send(transport.Item{Value: v, Size: len(body)})
+	s.out.Send(transport.Item{Value: v, Size: size})
 	return nil
 }
 

@@ -25,6 +25,9 @@ type Spec struct {
 	// stops to make room for a new one. Unless it is set, no key stops early, and a
 	// key beyond a million is refused as Overloaded.
 	Handlers int
+	// Streams is how many streams and monitors from this process may be open at
+	// once before more are refused as Overloaded. The default is 16,384.
+	Streams int
 	// Idle is how long a pool's handler, or a key's actor, stays without work
 	// before it stops. The default is one minute.
 	Idle time.Duration
@@ -60,10 +63,12 @@ type Service struct {
 	methods      int
 	bySignature  map[*Signature]*endpoint
 	table        *transport.Table[*endpoint]
-	waiters      chan *waiter  // a free list
-	neverClosed  chan struct{} // for the lifetimes of calls from this process
-	draining     chan struct{} // closed when Shutdown begins
-	carryOver    chan []*job   // from one life of the dispatcher to the next
+	streams      transport.Slots // for those from this process
+	overdraft    *transport.Pool // for their unread items
+	waiters      chan *waiter    // a free list
+	neverClosed  chan struct{}   // for the lifetimes of calls from this process
+	draining     chan struct{}   // closed when Shutdown begins
+	carryOver    chan []*job     // from one life of the dispatcher to the next
 
 	permits sendPermits
 	stuck   []*handler // only the dispatcher, in any of its lives, touches this
@@ -119,11 +124,12 @@ func (s *Service) configure(spec Spec) error {
 		return errors.New("dispatch: the init function is nil")
 	case slices.ContainsFunc(spec.Interceptors, func(f Interceptor) bool { return f == nil }):
 		return errors.New("dispatch: an interceptor is nil")
-	case spec.Queue < 0 || spec.Handlers < 0 || spec.Idle < 0 || spec.RetryCache < 0:
-		return errors.New("dispatch: Queue, Handlers, Idle and RetryCache cannot be negative; use 0 for the default")
+	case spec.Queue < 0 || spec.Handlers < 0 || spec.Streams < 0 || spec.Idle < 0 || spec.RetryCache < 0:
+		return errors.New("dispatch: Queue, Handlers, Streams, Idle and RetryCache cannot be negative; use 0 for the default")
 	}
 	spec.Queue = cmp.Or(spec.Queue, 16384)
 	spec.Handlers = cmp.Or(spec.Handlers, 10000)
+	spec.Streams = cmp.Or(spec.Streams, 16384)
 	spec.Idle = cmp.Or(spec.Idle, time.Minute)
 	spec.RetryCache = cmp.Or(spec.RetryCache, 32<<20)
 	spec.Interceptors = slices.Clone(spec.Interceptors)
@@ -145,6 +151,7 @@ func (s *Service) startWith(parent actor.Parent, spec Spec, routes Routes) (*Ser
 func (s *Service) start(parent actor.Parent, defaultName string) (*Service, error) {
 	s.epoch, s.neverClosed = time.Now(), make(chan struct{})
 	s.waiters, s.draining, s.carryOver = make(chan *waiter, spareWaiters), make(chan struct{}), make(chan []*job, 1)
+	s.streams, s.overdraft = make(transport.Slots, s.spec.Streams), transport.NewPool(localOverdraft)
 	s.permits.init(s.spec.Queue)
 	_, err := actor.Loop(parent, actor.Spec{
 		Name:    cmp.Or(s.spec.Name, defaultName),

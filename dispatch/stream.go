@@ -8,6 +8,14 @@ import (
 	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
+// localOverdraft is what the unread items of one service's streams in this process may
+// hold together, beyond the little that each has of its own.
+const localOverdraft = 128 << 20
+
+// largeItem is the size above which an item waits for room in its server's budget,
+// before it is encoded or if decoding adds that much.
+const largeItem = 128 << 10
+
 // Stream is a method that answers one request with many items. Make one with
 // NewStream. Each open stream has its own flow control, so one that stalls holds
 // up nothing else.

@@ -4,8 +4,8 @@ package gate
 
 import "context"
 
-// MaxHeldFrames is the most frames of one stream that can wait at a gate: its window,
-// and those that say that it is open.
+// MaxHeldFrames is the most frames of one stream that can wait at a gate: its first
+// window, and those that say that it is open.
 const MaxHeldFrames = 1024 + 8
 
 // Key stands between one life of a key's actor and its calls.

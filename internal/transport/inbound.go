@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"time"
 
 	"github.com/stagecoach/stagecoach/internal/chans"
 )
@@ -11,10 +12,11 @@ import (
 type Inbound struct {
 	End    *StreamEnd
 	window window
+	wanted int // the size of the item that the sender is blocked on, or 0
 }
 
 // NewInbound returns the one Inbound of an end that receives.
-func NewInbound(end *StreamEnd) Inbound { return Inbound{end, window{size: FirstWindow}} }
+func NewInbound(end *StreamEnd) Inbound { return Inbound{End: end, window: newWindow(end.limits)} }
 
 // Next waits for the next item. It returns false if there is none, and either the
 // end is done or ctx has ended. done tells the two apart.
@@ -28,11 +30,11 @@ func (in *Inbound) Next(ctx context.Context) (it Item, ok, done bool) {
 			if done || ctx.Err() != nil {
 				return Item{}, false, done
 			}
-			if in.window.used.Bytes >= idleCredit {
-				e.far.credit(in.window.credit())
-			}
+			in.starve()
 			select {
 			case it, ok = <-e.head.items:
+			case in.wanted = <-e.wanted: // the items before it go first
+				continue
 			case <-e.Done():
 				continue
 			case <-ctx.Done():
@@ -47,11 +49,38 @@ func (in *Inbound) Next(ctx context.Context) (it Item, ok, done bool) {
 	}
 }
 
+// starve gives the credit that is due when the queue is empty.
+func (in *Inbound) starve() {
+	if due := in.window.starve(); due {
+		in.credit()
+	}
+	if in.wanted > 0 {
+		taken := in.window.used.Bytes
+		in.send(in.window.grant(in.wanted), taken)
+		in.wanted = 0
+	}
+}
+
 func (in *Inbound) took(it Item) {
 	if local, ok := in.End.far.(*localEnd); ok {
 		local.end.noteMoved() // a slow reader gives credit rarely
 	}
-	if in.window.take(it.Size) {
-		in.End.far.credit(in.window.credit())
+	if due := in.window.take(it.Size); due {
+		in.credit()
 	}
+}
+
+func (in *Inbound) credit() {
+	taken := in.window.used.Bytes
+	in.send(in.window.credit(time.Now(), in.End.growth.supply()), taken)
+}
+
+func (in *Inbound) send(c Credit, taken int) {
+	e := in.End
+	e.growth.resize(e.life, in.window.growth())
+	if e.taken != nil {
+		earlier, _ := chans.Poll(e.taken)
+		e.taken <- earlier + taken
+	}
+	e.far.credit(c)
 }

@@ -71,7 +71,7 @@ func (s *Session) Prepare(r *Request, e Endpoint, f *codec.Frame, lane uint8, no
 	r.Begin(context.Background(), deadline, s.neverClosed)
 	if f.Kind == codec.Open {
 		r.WatchDeadline()
-		r.Stream = NewStreamEnd(r.Context, e.Duplex())
+		r.Stream = NewServiceEnd(r.Context, e.Duplex())
 		r.Stream.Attach(s.Sink, f.ID)
 	}
 }

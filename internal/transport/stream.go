@@ -18,17 +18,27 @@ type Item struct {
 // StreamEnd is one end of a stream, without its Go types.
 //
 // Three parties use it. Its feeder is the connection, or in process the other end,
-// and calls Attach, Deliver, Emitted, SetWritable and Footprint. Its program has an
-// Inbound, an Outbound, or both. Any goroutine may call the other methods.
+// and calls Attach, Share, Deliver, Emitted, Taken, SetWritable and Footprint. Its
+// program has an Inbound, an Outbound, or both. Any goroutine may call the other methods.
 type StreamEnd struct {
 	ctx      context.Context // bounds the stream
 	over     context.Context // ends after the last item, or with ctx
 	finish   context.CancelCauseFunc
 	receives bool
-	far      farEnd // set before the stream opens
+
+	// These are set before the stream opens.
+	far       farEnd
+	life      context.Context // ends when the stream is over in both directions
+	limits    limits
+	maxItem   int
+	budget    Budget
+	growth    lease // the Inbound grows it
+	overdraft lease // the Outbound grows it, and credit shrinks it
 
 	// These signals each hold one value.
 	credits  chan Credit   // the sum of the credit not yet taken
+	taken    chan int      // the sum of the bytes read and not yet reported, if there is a budget
+	wanted   chan int      // the size of the latest item that the peer is blocked on
 	writable chan bool     // the latest change
 	moved    chan struct{} // an item or credit has passed
 
@@ -49,6 +59,7 @@ type farEnd interface {
 	opened()
 	item(Item)
 	credit(Credit)
+	blocked(size int)
 	halfClose()
 }
 
@@ -56,16 +67,41 @@ type farEnd interface {
 // whether it takes items. Somebody must call End, unless ctx ends.
 func NewStreamEnd(ctx context.Context, receives bool) *StreamEnd {
 	e := &StreamEnd{
-		ctx: ctx, receives: receives, allowed: FirstWindow,
+		ctx: ctx, receives: receives, limits: remoteLimits, allowed: FirstWindow,
 		credits: make(chan Credit, 1), writable: make(chan bool, 1), moved: make(chan struct{}, 1),
 	}
 	e.over, e.finish = context.WithCancelCause(ctx)
+	e.life = e.over
 	if receives {
+		e.wanted = make(chan int, 1)
 		e.head = newSegment(firstSegment)
 		e.tail = e.head
 	}
 	return e
 }
+
+// NewServiceEnd is NewStreamEnd for the service's side. There End only ends the items
+// from the caller, and the stream goes on until ctx ends.
+func NewServiceEnd(ctx context.Context, receives bool) *StreamEnd {
+	e := NewStreamEnd(ctx, receives)
+	e.life = ctx
+	return e
+}
+
+// Share gives the end what it has in common with other streams.
+func (e *StreamEnd) Share(t Terms) {
+	e.overdraft, e.maxItem, e.budget = newLease(t.Overdraft), t.MaxItem, t.Budget
+	if !e.receives {
+		return
+	}
+	e.growth = newLease(t.Growth)
+	if t.Budget != nil {
+		e.taken = make(chan int, 1)
+	}
+}
+
+// Budget returns that of the end's server, or nil.
+func (e *StreamEnd) Budget() Budget { return e.budget }
 
 // Context returns the context that bounds the stream.
 func (e *StreamEnd) Context() context.Context { return e.ctx }
@@ -90,14 +126,16 @@ func (e *StreamEnd) Open() {
 	e.far.opened()
 }
 
-// Deliver takes an Item or a Credit from the peer. It never waits, and returns
-// false for an item that the peer had no right to send.
+// Deliver takes an Item, a Credit or a Blocked frame from the peer. It never waits, and
+// returns false for an item that the peer had no right to send.
 func (e *StreamEnd) Deliver(f *codec.Frame) bool {
 	switch {
 	case f.Kind == codec.Credit:
 		e.addCredit(Credit{int(f.Count), int(f.Bytes)})
 	case !e.receives:
 		return false
+	case f.Kind == codec.Blocked:
+		e.want(min(int(f.Bytes), e.maxItem))
 	case e.over.Err() != nil:
 		ended, _ := e.Result()
 		return !ended // else the peer has yet to hear that the context has ended
@@ -106,7 +144,7 @@ func (e *StreamEnd) Deliver(f *codec.Frame) bool {
 	case !e.allowed.any():
 		return false
 	default:
-		e.allowed.take(len(f.Body))
+		e.allowed = e.allowed.minus(oneItem(len(f.Body)))
 		e.push(Item{Body: f.Body, Size: len(f.Body)})
 	}
 	return true
@@ -114,7 +152,18 @@ func (e *StreamEnd) Deliver(f *codec.Frame) bool {
 
 // Emitted tells the end of each of its frames that goes out, so that it knows what
 // the peer may send.
-func (e *StreamEnd) Emitted(f *codec.Frame) { e.allowed.add(Credit{int(f.Count), int(f.Bytes)}) }
+func (e *StreamEnd) Emitted(f *codec.Frame) {
+	if f.Kind == codec.Credit {
+		e.allowed = e.allowed.plus(Credit{int(f.Count), int(f.Bytes)})
+	}
+}
+
+// Taken returns the bytes of the items that the program has read and credited since
+// the last call. Only an end with a budget counts them.
+func (e *StreamEnd) Taken() int {
+	bytes, _ := chans.Poll(e.taken)
+	return bytes
+}
 
 // SetWritable announces that the socket has become writable, or has ceased to be.
 // While it is not, the end sends no item.
@@ -168,10 +217,16 @@ func (e *StreamEnd) noteMoved() { chans.Offer(e.moved, struct{}{}) }
 
 // addCredit never waits, since only the feeder fills the channel.
 func (e *StreamEnd) addCredit(c Credit) {
+	e.overdraft.give(c.memory())
 	earlier, _ := chans.Poll(e.credits)
-	c.add(earlier)
-	e.credits <- c
+	e.credits <- c.plus(earlier)
 	e.noteMoved()
+}
+
+// want never waits either.
+func (e *StreamEnd) want(size int) {
+	chans.Drain(e.wanted)
+	e.wanted <- size
 }
 
 func (e *StreamEnd) push(it Item) {
@@ -179,10 +234,8 @@ func (e *StreamEnd) push(it Item) {
 	e.noteMoved()
 }
 
-const (
-	firstSegment = 16 // items; a stream that is read promptly needs no more
-	itemOverhead = 48 // bytes
-)
+// firstSegment is all the queue that a stream needs if it is read promptly.
+const firstSegment = 16
 
 // segment is part of a stream's queue. When it is full, a larger one follows it.
 type segment struct {
@@ -197,7 +250,7 @@ func (s *segment) push(it Item) *segment {
 	if chans.Offer(s.items, it) {
 		return s
 	}
-	s.next = newSegment(min(8*cap(s.items), 2*cap(s.items)+FirstWindow.Items))
+	s.next = newSegment(2 * cap(s.items))
 	s.next.items <- it
 	close(s.items)
 	return s.next
@@ -222,16 +275,25 @@ func (r *remoteEnd) credit(c Credit) {
 	r.outlet.Emit(codec.Frame{Kind: codec.Credit, ID: r.id, Count: uint32(c.Items), Bytes: uint32(c.Bytes)})
 }
 
+func (r *remoteEnd) blocked(size int) {
+	r.outlet.Emit(codec.Frame{Kind: codec.Blocked, ID: r.id, Bytes: uint32(size)})
+}
+
 // localEnd is the other end of a stream in this process.
 type localEnd struct {
-	end     *StreamEnd
-	onOpen  func() // nil towards the service
-	hasItem bool   // the Outbound owns this
+	end    *StreamEnd
+	onOpen func() // nil towards the service
+	isOpen bool   // the Outbound owns this
 }
 
 // Join connects two ends in this process. The service's end calls opened, perhaps
-// twice, when it opens the stream or sends its first item.
-func Join(caller, service *StreamEnd, opened func()) {
+// twice, when it opens the stream or first tries to send. Their unread items share overdraft.
+func Join(caller, service *StreamEnd, overdraft *Pool, opened func()) {
+	caller.limits, service.limits = localLimits, localLimits
+	service.overdraft = newLease(overdraft)
+	if service.receives {
+		caller.overdraft = newLease(overdraft)
+	}
 	caller.far, service.far = &localEnd{end: service}, &localEnd{end: caller, onOpen: opened}
 }
 
@@ -240,9 +302,18 @@ func (l *localEnd) credit(c Credit) { l.end.addCredit(c) }
 func (l *localEnd) halfClose()      { l.end.End(nil) }
 
 func (l *localEnd) item(it Item) {
-	if !l.hasItem && l.onOpen != nil {
+	l.openOnce()
+	l.end.push(it)
+}
+
+func (l *localEnd) blocked(size int) {
+	l.openOnce()
+	l.end.want(size)
+}
+
+func (l *localEnd) openOnce() {
+	if !l.isOpen && l.onOpen != nil {
 		l.onOpen()
 	}
-	l.hasItem = true
-	l.end.push(it)
+	l.isOpen = true
 }

@@ -102,10 +102,26 @@ func (r *request) Undelivered() []any {
 
 // Do carries out a call, a send or the opening of a stream.
 func (c *Client) Do(ctx context.Context, call *dispatch.Call) *dispatch.Error {
-	if call.OneWay {
+	switch {
+	case call.OneWay:
 		return c.send(ctx, call)
+	case bridge.Stream(call) != nil:
+		return c.open(ctx, call)
 	}
 	return c.call(ctx, call)
+}
+
+func (c *Client) open(ctx context.Context, call *dispatch.Call) *dispatch.Error {
+	if taken := c.streams.Take(); !taken {
+		return dispatch.Errorf(dispatch.Overloaded, dispatch.NotRun,
+			"the client for %s has %d streams open; end some, or raise ClientConfig.Streams", c.address.Dial, c.cfg.Streams)
+	}
+	if err := c.call(ctx, call); err != nil {
+		c.streams.Free()
+		return err
+	}
+	c.streams.FreeAfter(bridge.Stream(call))
+	return nil
 }
 
 // send needs no answer from the loop if it can take a permit.

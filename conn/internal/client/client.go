@@ -21,6 +21,13 @@ import (
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/transport"
+)
+
+// What the unread items of a client's streams may hold, beyond a little for each.
+const (
+	streamGrowth    = 128 << 20 // in windows that have grown
+	streamOverdraft = 32 << 20  // beyond those, on each connection
 )
 
 // Config is conn.ClientConfig, with its defaults filled in.
@@ -34,6 +41,7 @@ type Config struct {
 	FailFast    bool
 	Reroute     func(ctx context.Context, sends []*dispatch.Call) error
 	MaxFrame    int
+	Streams     int
 	Idle        time.Duration
 	PeerTimeout time.Duration
 }
@@ -57,6 +65,8 @@ type Client struct {
 	buffers socket.Buffers
 	spare   chan *request // a free list
 	permits *permitList
+	streams transport.Slots
+	growth  *transport.Pool // of the windows of its streams
 }
 
 // Start starts a client, which does not connect yet.
@@ -69,6 +79,7 @@ func start(parent actor.Parent, address Address, cfg Config, lastID uint64) (_ *
 	c := &Client{
 		cfg: cfg, address: address, id: rand.Text(),
 		buffers: socket.NewBuffers(16), spare: make(chan *request, 512), permits: newPermitList(),
+		streams: make(transport.Slots, cfg.Streams), growth: transport.NewPool(streamGrowth),
 	}
 	l := newLoop(c)
 	l.lastID = lastID

@@ -81,6 +81,7 @@ func (n *connection) transmit(r *request) {
 	r.method.window.Occupy(len(r.body))
 	if r.stream != nil {
 		r.stream.Attach(n.outlet, r.id)
+		r.stream.Share(n.socket.StreamTerms(n.loop.client.growth))
 		r.stream.SetWritable(!n.unwritable)
 	}
 	if r.call.OneWay {
@@ -174,7 +175,7 @@ func (n *connection) receive(f *socket.Inbound) {
 		n.onReply(&f.Frame)
 	case f.Kind == codec.Credit && f.Route != nil:
 		n.onCredit(&f.Frame)
-	case f.Kind == codec.Credit || f.Kind == codec.Item:
+	case f.Kind == codec.Credit || f.Kind == codec.Item || f.Kind == codec.Blocked:
 		n.feed(&f.Frame)
 	case f.Kind == codec.Receipt:
 		n.active = n.loop.Now
@@ -264,7 +265,7 @@ func (n *connection) resolve(r *request, result attemptResult) {
 	n.loop.conclude(r, result)
 }
 
-// feed gives a stream an item or credit. The first of them opens it.
+// feed gives a stream a frame. The first opens it.
 func (n *connection) feed(f *codec.Frame) {
 	r := n.pending[f.ID]
 	if r == nil || r.stream == nil {

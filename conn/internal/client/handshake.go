@@ -40,7 +40,7 @@ func (p readerPolicy) Open(ctx context.Context, reader *actor.Scope, in *socket.
 		return err
 	}
 
-	hello := codec.Hello{Client: p.client.id, Connection: p.number, MaxBody: cfg.MaxFrame}
+	hello := codec.Hello{Client: p.client.id, Connection: p.number, MaxBody: cfg.MaxFrame, Overdraft: streamOverdraft}
 	if cfg.Token != nil {
 		if hello.Token, err = cfg.Token(ctx); err != nil {
 			return c, dispatch.Errorf(socket.CredentialError(err).Code, dispatch.NotRun, "getting a token: %w", explain(err))

@@ -24,6 +24,7 @@ type Purpose uint8
 const (
 	Requests Purpose = iota // as they arrived, and the unread items of streams
 	Replies                 // decoded requests, expected replies and unwritten frames
+	Items                   // decoded items, whose holders may be waiting for room to reply
 )
 
 // Use is what bytes are held for.

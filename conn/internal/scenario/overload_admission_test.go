@@ -166,13 +166,13 @@ func TestStreamsAreCheapUntilItemsWaitInThem(t *testing.T) {
 		}
 		for _, out := range senders {
 			for range 200 {
-				_ = out.TrySend("") // it fails once the server has ended the stream
+				_ = out.TrySend("") // it fails once the stream is full or has ended
 			}
 			synctest.Wait()
 		}
-		open := r.stats(server).Connections[0].InFlight
-		assert.Less(r, open*(40<<10), 1<<20, "the queues of empty items count")
-		assert.Positive(r, open)
+		stats := r.stats(server)
+		assert.Less(r, stats.Connections[0].InFlight, streams, "the queues of empty items count")
+		assert.Positive(r, stats.Connections[0].InFlight)
 		cancel()
 		assert.Zero(r, r.stats(server).BudgetUsed)
 	})

@@ -25,7 +25,7 @@ func TestItemsThatWaitKeepTheirOrderAndFreeTheirBudget(t *testing.T) {
 		}))
 		server, client := k.pair()
 		for _, target := range []dispatch.Target{client, k.services[2]} {
-			for _, count := range []int{15, 16, 17, 142, 143, 144, 1024, 3000} {
+			for _, count := range []int{15, 16, 17, 47, 48, 49, 1024, 3000} {
 				out, in, err := mirror.Open(k.Context(), target)
 				require.NoError(k, err)
 				go func() {

@@ -7,6 +7,7 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/conn/internal/flow"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 // budget is the actor that owns a server's flow.Budget. It never waits, so anyone may
@@ -15,6 +16,9 @@ import (
 type budget struct {
 	ref   actor.Ref[budgetMessage]
 	limit int
+	// growth is what the windows of all duplexes grow from. It is a small part of the
+	// limit, so that unread items hold up their senders before they fill the budget.
+	growth *transport.Pool
 }
 
 type budgetMessage func(*flow.Budget)
@@ -37,8 +41,11 @@ func startBudget(parent actor.Parent, limit int) (budget, error) {
 			return nil
 		}, nil
 	})
-	return budget{ref, limit}, err
+	return budget{ref, limit, transport.NewPool(min(limit/4, 1<<30))}, err
 }
+
+// overdraft is what the duplexes of one client may send beyond their windows' growth.
+func (b budget) overdraft() int { return min(b.limit/128+1, 32<<20) }
 
 func (b budget) do(m budgetMessage) { _ = b.ref.Send(context.Background(), m) }
 

@@ -119,6 +119,8 @@ func (n *connection) Handle(e socket.Event) {
 		n.socket.OnWritten(m)
 	case *socket.Emitted:
 		n.streams.emit(&m.Frame)
+	case reserved:
+		n.account.add(&n.account.of(m.service).replies, 0, m.bytes)
 	case *socket.Opened:
 		n.onOpened(m.Conn)
 	case socket.Failed:
@@ -167,7 +169,7 @@ func (n *connection) receive(f *socket.Inbound, left int) {
 	switch {
 	case f.IsRequest():
 		n.requests.admit(f, left)
-	case f.Kind == codec.Item || f.Kind == codec.Credit:
+	case f.Kind == codec.Item || f.Kind == codec.Credit || f.Kind == codec.Blocked:
 		n.streams.feed(f)
 	case f.Refusal != nil:
 	case f.Kind == codec.Cancel:

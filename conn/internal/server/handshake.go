@@ -97,13 +97,17 @@ func (h *handshake) answer(ctx context.Context, theirs codec.Hello) codec.Hello 
 	if err := h.authenticate(ctx, theirs); err != nil {
 		return codec.Hello{Fault: bridge.ToFault(err)}
 	}
-	h.conn.Theirs = codec.Hello{Client: client, MaxBody: theirs.MaxBody, Connection: theirs.Connection}
+	h.conn.Theirs = codec.Hello{Client: client, MaxBody: theirs.MaxBody, Connection: theirs.Connection, Overdraft: theirs.Overdraft}
 	h.account = flow.NewAccount(callerOf(h.peer, client))
 	if h.conn.Receipts() { // before the client can ask after this connection
 		h.record.key = recordKey{client, theirs.Connection}
 		_ = s.archive.Send(ctx, archiveMessage{opened: h.record}) // without it, an inquiry learns nothing
 	}
-	return codec.Hello{MaxBody: s.cfg.MaxFrame, Calls: s.cfg.Window, Bytes: flow.DefaultLimits.Bytes, Connection: theirs.Connection}
+	ours := codec.Hello{MaxBody: s.cfg.MaxFrame, Calls: s.cfg.Window, Bytes: flow.DefaultLimits.Bytes, Connection: theirs.Connection}
+	if theirs.Overdraft > 0 {
+		ours.Overdraft = s.budget.overdraft()
+	}
+	return ours
 }
 
 // callerOf names who pays: an identity, or else one client, which cannot pass for one.

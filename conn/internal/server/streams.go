@@ -1,7 +1,10 @@
 package server
 
 import (
+	"context"
+
 	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/conn/internal/flow"
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/bridge"
@@ -35,14 +38,18 @@ func (all *streams) add(f *socket.Inbound, request *transport.Request) {
 	if all.open == nil {
 		all.open = make(map[uint64]*serverStream)
 	}
-	if all.conn.outboxes.unwritable {
+	n := all.conn
+	terms := n.socket.StreamTerms(n.account.budget.growth)
+	terms.Budget = &streamBudget{n.account.budget, n.account.id, n.C.Self(), f.Endpoint.Service(), request.Context}
+	request.Stream.Share(terms)
+	if n.outboxes.unwritable {
 		request.Stream.SetWritable(false)
 	}
-	all.open[f.ID] = &serverStream{request: request, activity: socket.StreamActivity{Last: all.conn.Now, Watch: f.Endpoint.Builtin()}}
+	all.open[f.ID] = &serverStream{request: request, activity: socket.StreamActivity{Last: n.Now, Watch: f.Endpoint.Builtin()}}
 }
 
-// feed gives a stream an item or credit from the peer. An item over the budget
-// ends its stream: to stop reading would also stop the credit of all others.
+// feed gives a stream a frame from the peer. An item that finds the budget full in
+// spite of the windows ends its stream: to stop reading would stop the credit of all others.
 func (all *streams) feed(f *socket.Inbound) {
 	s, account := all.open[f.ID], &all.conn.account
 	if s == nil || s.failure != nil {
@@ -87,7 +94,7 @@ func (all *streams) emit(f *codec.Frame) {
 	s.request.Stream.Emitted(f)
 	s.activity.Last = n.Now
 	held := n.account.of(bridge.ServiceOf(s.request))
-	if taken := min(s.unread, int(f.Bytes)); taken > 0 {
+	if taken := s.request.Stream.Taken(); taken > 0 {
 		s.unread -= taken
 		n.account.add(&held.requests, -taken, 0)
 	}
@@ -102,6 +109,37 @@ func (all *streams) end(reply *codec.Frame) {
 	if s.failure != nil {
 		reply.Fault = bridge.ToFault(s.failure)
 	}
+}
+
+// streamBudget implements transport.Budget for one stream. Its fields are fixed.
+type streamBudget struct {
+	budget  budget
+	account *flow.Account
+	owner   socket.Owner
+	service *dispatch.Service
+	life    context.Context
+}
+
+// reserved hands a connection the lease for an item that it has been given to write.
+type reserved struct {
+	service *dispatch.Service
+	bytes   int
+}
+
+func (b *streamBudget) ReserveEncoded(ctx context.Context, bytes int) (release func(), err error) {
+	return func() { socket.Tell(b.owner, reserved{b.service, bytes}) }, b.await(ctx, flow.Replies, bytes)
+}
+
+func (b *streamBudget) ReserveDecoded(ctx context.Context, bytes int) (release func(), err error) {
+	return func() { b.budget.give(b.account, useOf(b.service, flow.Items), bytes) }, b.await(ctx, flow.Items, bytes)
+}
+
+// await also gives up when the stream ends.
+func (b *streamBudget) await(ctx context.Context, purpose flow.Purpose, bytes int) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(b.life, cancel)()
+	return b.budget.await(ctx, b.account, useOf(b.service, purpose), bytes)
 }
 
 func errShuttingDown() *dispatch.Error {

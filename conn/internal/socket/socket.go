@@ -15,6 +15,7 @@ import (
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/internal/chans"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 // DefaultMaxBody is the largest body of a side that states none.
@@ -58,6 +59,7 @@ type Socket struct {
 	reading   readState
 	reads     int
 	keepalive keepalive
+	overdraft *transport.Pool // of its streams; nil until the first
 }
 
 // state only moves forward.
