@@ -15,6 +15,10 @@ const (
 	smallDecoded = 32 << 10
 )
 
+// hugeReply is the size above which a call reserves twice its reply: the handler's value
+// and its encoding exist at the same time.
+const hugeReply = 1 << 20
+
 // Until a method has replied once, nobody knows how much to reserve. So only a few
 // trial calls run at once, but not for long, since they may be long polls.
 const (
@@ -119,6 +123,9 @@ func (j *job) reserve(r *result) *Error {
 	decoded := j.endpoint.sig.decodedSize(j.remote.Body)
 	if !j.oneWay() { // the decoded request takes the place of its body, which is counted already
 		decoded = max(decoded-len(j.remote.Body), 0)
+	}
+	if reply > hugeReply {
+		reply = 2 * min(reply, 1<<29)
 	}
 	var err error
 	if reply > smallReply || decoded > smallDecoded {

@@ -54,7 +54,7 @@ func memoryWorkloads() []harness.Workload {
 		burstOf("replies", "1,000 callers on 100 clients each ask for an 8 MiB reply", fetches(dialTCP)),
 		burstOf("replies-slow", "the same, and each client reads 20 MB/s", fetches(dialSlowly)),
 		burstOf("swell-cbor", "64 callers each send 500 kB of CBOR that decodes to 48 MB", cborBodies()),
-		burstOf("swell-protobuf", "64 callers each send 400 kB of protobuf that decodes to over 50 MB", protobufBodies()),
+		burstOf("swell-protobuf", "64 callers each send 300 kB of protobuf that decodes to over 40 MB", protobufBodies()),
 		besides("hog-service", "10 clients flood one slow actor with 64 KiB sends", floodOneService),
 		besides("hog-caller", "one client fills a service with unread duplexes and 1 MiB calls that never end", floodFromOneCaller),
 	}
@@ -99,7 +99,7 @@ func cborBodies() burst {
 }
 
 func protobufBodies() burst {
-	set := &fileSet{File: slices.Repeat([]*descriptorpb.FileDescriptorProto{{}}, 200_000)}
+	set := &fileSet{File: slices.Repeat([]*descriptorpb.FileDescriptorProto{{}}, 150_000)}
 	return burst{
 		callers: 64, clients: 8, through: dialTCP,
 		stagecoach: func(ctx context.Context, to dispatch.Target) error {

@@ -155,7 +155,7 @@ func TestCancellingOneOf200CallsSparesTheRest(t *testing.T) {
 		}
 		ctx, cancel := context.WithCancel(k.Context())
 		victim := k.sleeping(ctx, client, time.Second)
-		time.Sleep(time.Second / 2)
+		time.Sleep(time.Second * 3 / 4) // the method's trial is over by then
 		cancel()
 		k.failed(<-victim, dispatch.Canceled, dispatch.Unknown, "canceled")
 		_, err := kitSleep.Call(ctx, client, 0)
