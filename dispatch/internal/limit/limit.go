@@ -192,7 +192,8 @@ func (l *Limit) watch(now time.Duration, m *method) {
 }
 
 func (l *Limit) probe(now time.Duration, size float64, drainBy time.Duration) {
-	l.phase, l.limit, l.drainBy = draining, max(math.Round(size), 1), drainBy
+	const roundUpFrom = 0.25 // or a probe would leave one of two processors idle
+	l.phase, l.limit, l.drainBy = draining, max(math.Ceil(size-roundUpFrom), 1), drainBy
 	l.progressAt, l.refusedAt, l.widened = now, now, false
 	l.checkDrained(now)
 }
