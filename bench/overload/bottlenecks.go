@@ -82,11 +82,14 @@ func waitMethods() map[string]method {
 	return map[string]method{work: func(ctx context.Context, _ []byte) ([]byte, error) { return nil, wait(ctx, 10*time.Millisecond) }}
 }
 
-// pollMethods return when as many calls are running as the request says.
+// pollMethods return when as many calls are running as the request says, or at once if it is empty.
 func pollMethods() map[string]method {
 	var running atomic.Uint32
 	all := make(chan struct{})
 	return map[string]method{work: func(ctx context.Context, request []byte) ([]byte, error) {
+		if len(request) == 0 {
+			return nil, nil
+		}
 		if running.Add(1) == binary.LittleEndian.Uint32(request) {
 			close(all)
 		}

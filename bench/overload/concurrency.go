@@ -77,7 +77,11 @@ func concurrencyWorkloads() (all []harness.Workload) {
 		Columns: []harness.Metric{harness.Rate, harness.P99},
 		Entries: poolEntries(0, waitMethods, manyWaits),
 	}, harness.Workload{
-		Name: "polls", About: "5,000 long polls, all at once",
+		Name: "polls", About: "5,000 long polls, all at once, of a method that has replied before",
+		Columns: []harness.Metric{allRunning},
+		Entries: poolEntries(0, pollMethods, laterPolls),
+	}, harness.Workload{
+		Name: "first-polls", About: "the same, as the method's first calls",
 		Columns: []harness.Metric{allRunning},
 		Entries: poolEntries(0, pollMethods, longPolls),
 	})
@@ -153,6 +157,13 @@ func changeCapacity(r *harness.Round, clients []client) error {
 
 func manyWaits(r *harness.Round, clients []client) error {
 	return r.Calls(slices.Repeat([]harness.Call{clients[0].call(work, nil)}, r.Count(1000)))
+}
+
+func laterPolls(r *harness.Round, clients []client) error {
+	if err := clients[0].call(work, nil).Once(); err != nil {
+		return err
+	}
+	return longPolls(r, clients)
 }
 
 // longPolls times calls that each return only when all are running.
