@@ -1,6 +1,7 @@
 package socket
 
 import (
+	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/internal/chans"
@@ -23,6 +24,49 @@ type weight struct {
 	chunked int // the part that is bodies which others may pass
 }
 
+// output is what a socket has still to write. The socket's owner owns it.
+type output struct {
+	responder actor.Ref[writeBatch]
+	spare     chan []codec.Frame // responder to owner: slices to fill again; fixed
+	out       []codec.Frame      // of this burst
+	free      [][]codec.Frame    // to fill next
+	unwritten weight             // of the frames not yet reported as written
+	posted    int                // write batches that may still be in the responder's mailbox
+	awaiting  bool               // a write batch has asked for a report, and none may follow yet
+}
+
+// Queued reports that there are frames to flush.
+func (o *output) Queued() bool { return len(o.out) > 0 }
+
+// Unwritten returns about the memory of the frames that are not yet written, to
+// within 8 KiB.
+func (o *output) Unwritten() int { return o.unwritten.all }
+
+// Filling reports that the next write has begun to fill, and has room for more.
+func (o *output) Filling() bool { return len(o.out) > 0 && o.unwritten.all < writeSize/2 }
+
+// Behind reports that so much is unwritten that the responder will report it unasked.
+func (o *output) Behind() bool { return o.unwritten.all >= reportEvery }
+
+// Awaiting reports that the responder owes a report.
+func (o *output) Awaiting() bool { return o.awaiting }
+
+// post gives the responder a batch. The responder returns each slice as it takes its
+// batch, so the mailbox never overflows: the batch that may fill it asks for a report,
+// and none follows until that has come.
+func (o *output) post(b writeBatch) {
+	for frames, ok := chans.Poll(o.spare); ok; frames, ok = chans.Poll(o.spare) {
+		o.posted--
+		if cap(frames) > 0 {
+			o.free = append(o.free, frames)
+		}
+	}
+	o.posted++
+	b.report = b.report || o.posted == writeBatches
+	o.awaiting = b.report
+	_ = o.responder.TrySend(b) // if the responder has ended, Failed follows
+}
+
 // inChunks reports whether a call or a reply of size bytes goes out a chunk at a time.
 func (c *Conn) inChunks(size int) bool { return size > writeSize && c.Has(wire.Chunks) }
 
@@ -42,16 +86,6 @@ func (s *Socket) Send(f *codec.Frame) {
 	}
 }
 
-// Queued reports that there are frames to flush.
-func (s *Socket) Queued() bool { return len(s.out) > 0 }
-
-// Unwritten returns about the memory of the frames that are not yet written, to
-// within 8 KiB.
-func (s *Socket) Unwritten() int { return s.unwritten.all }
-
-// Filling reports that the next write has begun to fill, and has room for more.
-func (s *Socket) Filling() bool { return len(s.out) > 0 && s.unwritten.all < writeSize/2 }
-
 // HasRoom reports whether a request of size bytes would soon be written.
 func (s *Socket) HasRoom(size int) bool {
 	if s.awaiting || s.unwritten.all-s.unwritten.chunked > writeBacklog {
@@ -64,12 +98,6 @@ func (s *Socket) HasRoom(size int) bool {
 func (s *Socket) Flushed() bool {
 	return s.unwritten.all == 0 && !s.awaiting && s.state != closingWrite
 }
-
-// Behind reports that so much is unwritten that the responder will report it unasked.
-func (s *Socket) Behind() bool { return s.unwritten.all >= reportEvery }
-
-// Awaiting reports that the responder owes a report.
-func (s *Socket) Awaiting() bool { return s.awaiting }
 
 // CloseWrite closes the sending half once all is written. Later frames are dropped.
 func (s *Socket) CloseWrite() {
@@ -93,22 +121,6 @@ func (s *Socket) Flush() {
 	if last := len(s.free) - 1; last >= 0 {
 		s.out, s.free = s.free[last], s.free[:last]
 	}
-}
-
-// post gives the responder a batch. The responder returns each slice as it takes its
-// batch, so the mailbox never overflows: the batch that may fill it asks for a report,
-// and none follows until that has come.
-func (s *Socket) post(b writeBatch) {
-	for frames, ok := chans.Poll(s.spare); ok; frames, ok = chans.Poll(s.spare) {
-		s.posted--
-		if cap(frames) > 0 {
-			s.free = append(s.free, frames)
-		}
-	}
-	s.posted++
-	b.report = b.report || s.posted == writeBatches
-	s.awaiting = b.report
-	_ = s.responder.TrySend(b) // if the responder has ended, Failed follows
 }
 
 // AskProgress has the responder report what it has written, however little.

@@ -43,19 +43,13 @@ type Socket struct {
 	Conn
 	owner    Owner
 	buffers  Buffers
-	maxBody  int                // that this side takes
-	spare    chan []codec.Frame // responder to owner: slices to fill again
-	lastSend chan uint64        // the responder ends with the id of the last send that it began to write
+	maxBody  int         // that this side takes
+	lastSend chan uint64 // the responder ends with the id of the last send that it began to write
 
 	// Only the owner touches the rest.
+	output
 	reader    actor.Ref[*Batch]
-	responder actor.Ref[writeBatch]
 	state     state
-	out       []codec.Frame
-	free      [][]codec.Frame // to fill next
-	unwritten weight          // of the frames not yet reported as written
-	posted    int             // write batches that may still be in the responder's mailbox
-	awaiting  bool            // a write batch has asked for a report, and none may follow yet
 	reading   readState
 	reads     int
 	keepalive keepalive
@@ -77,7 +71,8 @@ const (
 func New(owner Owner, buffers Buffers, maxBody int) *Socket {
 	return &Socket{
 		owner: owner, buffers: buffers, maxBody: maxBody,
-		spare: make(chan []codec.Frame, writeBatches), lastSend: make(chan uint64, 1),
+		lastSend: make(chan uint64, 1),
+		output:   output{spare: make(chan []codec.Frame, writeBatches)},
 	}
 }
 
