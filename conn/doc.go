@@ -7,6 +7,7 @@
 // Every part is an actor:
 //
 //	server ADDR
+//	├── catalog         owns the set of services, which Add and Remove change
 //	├── budget          shares the server's bytes among callers and services
 //	├── culler          asks idle connections to close
 //	├── archive         remembers closed connections, for clients that return
@@ -14,7 +15,8 @@
 //	│   └── connection  owns the socket, its calls in flight and their bytes
 //	│       ├── reader     the handshake, then bytes to frames
 //	│       └── responder  frames to bytes
-//	└── listener
+//	├── listener
+//	└── gateway         admits the requests of package web; it starts with the first
 //	client ADDR         owns the calls, the windows and the redials
 //	├── culler
 //	└── connection      disposable: the same reader and responder
