@@ -199,14 +199,14 @@ func (p *tab) eval(script string) string {
 	return value
 }
 
-// await waits until a script's value matches a pattern, and returns that value.
-func (p *tab) await(script, pattern string) string {
+// await waits until a script's value matches a pattern.
+func (p *tab) await(script, pattern string) {
 	p.t.Helper()
 	want := regexp.MustCompile(pattern)
 	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
 		value, err := p.tryEval(script)
 		if err == nil && want.MatchString(value) {
-			return value
+			return
 		}
 		if time.Now().After(deadline) {
 			errors, _ := p.tryEval(`errors.join()`)
@@ -224,9 +224,9 @@ func textOf(selector string) string {
 
 func (p *tab) text(selector string) string { p.t.Helper(); return p.eval(textOf(selector)) }
 
-func (p *tab) shows(selector, pattern string) string {
+func (p *tab) shows(selector, pattern string) {
 	p.t.Helper()
-	return p.await(textOf(selector), pattern)
+	p.await(textOf(selector), pattern)
 }
 
 // mouse presses or releases the button over an element.

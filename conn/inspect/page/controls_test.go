@@ -14,7 +14,7 @@ func TestTheFilterNarrowsOnlyTheTreeAndOutlastsAReload(t *testing.T) {
 	s := newSite(t)
 	s.pool(dispatch.Spec{Name: "Payments"}).start(1, "", hang)
 	spawn(t, s.sys, "mailer", hang, hang, hang)
-	carts := s.keyed("Cart")
+	carts := s.carts()
 	carts.call("cart-7", succeed)
 	carts.call("cart-8", succeed)
 	p := s.open()
@@ -60,7 +60,7 @@ func TestAPausedPageFiltersTheDataThatItHas(t *testing.T) {
 
 func TestAClickAndASelectionOutlastARefresh(t *testing.T) {
 	s := newSite(t)
-	carts := s.keyed("Cart")
+	carts := s.carts()
 	carts.start(1, "b", hang)
 	repeat(t, func() { carts.call("a", succeed) })
 	p := s.open()
@@ -92,7 +92,7 @@ func TestAClickAndASelectionOutlastARefresh(t *testing.T) {
 
 func TestNothingIsClippedAtAnyWidth(t *testing.T) {
 	s := newSite(t)
-	shop, carts := s.pool(dispatch.Spec{Name: "Shop", Handlers: 8}), s.keyed("Cart")
+	shop, carts := s.pool(dispatch.Spec{Name: "Shop", Handlers: 8}), s.carts()
 	server := must(conn.Listen(s.sys, "127.0.0.1:0", conn.ServerConfig{}, shop.Service, carts.Service))
 	client := must(conn.Dial(s.sys, server.Addr().String(), conn.ClientConfig{}))
 	repeat(t, func() { _, _ = shop.method.Call(t.Context(), client, fail) })

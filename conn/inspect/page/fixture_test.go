@@ -100,10 +100,11 @@ func (s *site) pool(spec dispatch.Spec) service {
 	return service{s.t, m, must(dispatch.Pool(s.sys, spec, m.Handle(obey)))}
 }
 
-func (s *site) keyed(name string) service {
-	m := methodOf(name)
+// carts starts a keyed service, Cart.
+func (s *site) carts() service {
+	m := methodOf("Cart")
 	start := func(*dispatch.Instance) (dispatch.Routes, error) { return dispatch.Routes{m.Handle(obey)}, nil }
-	return service{s.t, m, must(dispatch.Keyed(s.sys, dispatch.Spec{Name: name}, start, m))}
+	return service{s.t, m, must(dispatch.Keyed(s.sys, dispatch.Spec{Name: "Cart"}, start, m))}
 }
 
 // call leaves its result for the page to show. key is "" for a pool.

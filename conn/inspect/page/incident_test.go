@@ -57,7 +57,7 @@ func TestAFrozenProcessGetsAWarningAndTheAgeOfItsData(t *testing.T) {
 
 func TestAHandlersPanicShowsWithItsKeyTextAndCount(t *testing.T) {
 	s := newSite(t)
-	carts, pool := s.keyed("Cart"), s.pool(dispatch.Spec{Name: "Pool"})
+	carts, pool := s.carts(), s.pool(dispatch.Spec{Name: "Pool"})
 	p := s.open()
 	carts.call("cart 7", "out of stock")
 	carts.call("cart 7", "out of stock")
@@ -91,7 +91,7 @@ func TestCrashesAreListedNewestFirstWithTimesAndWholeTexts(t *testing.T) {
 
 func TestAKeysBacklogShowsInItsRowAndAmongTheBusiestKeys(t *testing.T) {
 	s := newSite(t)
-	carts := s.keyed("Cart")
+	carts := s.carts()
 	for i := range 30 {
 		carts.call(fmt.Sprint("idle-", i), succeed)
 	}
