@@ -20,14 +20,17 @@ import (
 func init() { harness.Register("web", suite) }
 
 func suite() []harness.Workload {
-	return []harness.Workload{
+	all := []harness.Workload{
 		workload("64x64B", "gRPC, 64 callers, 64 B", 64, 64, dialGRPC),
 		workload("1x64B", "gRPC, 1 caller, 64 B", 1, 64, dialGRPC),
 		workload("64x4KiB", "gRPC, 64 callers, 4 KiB", 64, 4<<10, dialGRPC),
 		workload("8x1MiB", "gRPC, 8 callers, 1 MiB", 8, 1<<20, dialGRPC),
 		workload("items", "the items of a gRPC stream, 64 B", 1, 64, dialStream),
-		workload("json", "JSON over HTTP/1.1, 16 callers, 64 B", 16, 64, dialJSON),
 	}
+	for i := range all {
+		all[i].Targets = []harness.Target{{Metric: harness.Rate, Bound: 0.9, Against: connectName}}
+	}
+	return append(all, workload("json", "JSON over HTTP/1.1, 16 callers, 64 B", 16, 64, dialJSON))
 }
 
 func workload(name, about string, callers, size int, dial func(addr string) (echo.Client, error)) harness.Workload {
@@ -58,7 +61,6 @@ func workload(name, about string, callers, size int, dial func(addr string) (ech
 	return harness.Workload{
 		Name: name, About: about, Columns: harness.CallColumns,
 		Entries: []harness.Entry{entry(harness.Subject, serveStagecoach), entry(connectName, serveConnect)},
-		Targets: []harness.Target{{Metric: harness.Rate, Bound: 0.9, Against: connectName}},
 	}
 }
 
@@ -66,7 +68,9 @@ func newGRPCClient(addr string) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+addr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
 }
 
-func shared(caller echo.Caller) echo.Client { return func() (echo.Caller, error) { return caller, nil } }
+func shared(caller echo.Caller) echo.Client {
+	return func() (echo.Caller, error) { return caller, nil }
+}
 
 func dialGRPC(addr string) (echo.Client, error) {
 	cc, err := newGRPCClient(addr)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/server"
+	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/chans"
@@ -30,6 +31,8 @@ type call struct {
 	// begin sets these.
 	exchange *server.Exchange
 	mapping  *mapping // nil for protobuf, which passes as it is
+
+	spent [2][]byte // the request and the reply of a call that has succeeded
 }
 
 type callKey struct{}
@@ -81,6 +84,11 @@ func (c *call) end() {
 	if c.exchange != nil {
 		c.exchange.End()
 	}
+	for _, buf := range c.spent {
+		if len(buf) > socket.LargeFrame {
+			c.handler.server.Buffers().Put(buf)
+		}
+	}
 }
 
 func (c *call) unary(ctx context.Context, request message) (message, *dispatch.Error) {
@@ -90,6 +98,9 @@ func (c *call) unary(ctx context.Context, request message) (message, *dispatch.E
 	}
 	if body, err = c.exchange.Call(ctx, body); err != nil {
 		return nil, err
+	}
+	if c.mapping == nil { // no protobuf message refers to the bytes that it came from
+		c.spent = [...][]byte{request, body}
 	}
 	return c.messageOf(body, dispatch.Failed)
 }

@@ -118,7 +118,7 @@ func watchHealth(ctx context.Context, request *dynamicpb.Message, out *connect.S
 // healthOf asks inspect.Check. The status is 0 for an error that says nothing of health.
 func healthOf(ctx context.Context, request *dynamicpb.Message) (protoreflect.EnumNumber, *dispatch.Error) {
 	name := request.Get(request.Descriptor().Fields().Get(0)).String()
-	switch _, err := callOf(ctx).callBuiltin(ctx, inspect.Check.Signature(), []byte(name)); {
+	switch err := callOf(ctx).callBuiltin(ctx, inspect.Check.Signature(), []byte(name)); {
 	case err == nil:
 		return serving, nil
 	case err.Code == dispatch.Unavailable:
@@ -136,13 +136,15 @@ func healthResponse(status protoreflect.EnumNumber) *dynamicpb.Message {
 	return response
 }
 
-// callBuiltin calls a method of package inspect with the caller's credentials.
-func (c *call) callBuiltin(ctx context.Context, sig *dispatch.Signature, body []byte) ([]byte, *dispatch.Error) {
+// callBuiltin calls a method of package inspect with the caller's credentials, and
+// returns only its verdict.
+func (c *call) callBuiltin(ctx context.Context, sig *dispatch.Signature, body []byte) *dispatch.Error {
 	route := codec.Route{Protocol: sig.Protocol.Name, Method: sig.Name}
 	exchange, err := c.handler.server.Begin(ctx, callerOf(c.request), server.Request{Route: route, Headers: ownHeaders(c.request.Header)})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer exchange.End()
-	return exchange.Call(ctx, body)
+	_, err = exchange.Call(ctx, body)
+	return err
 }

@@ -30,7 +30,7 @@ func newOrigins(given []string) (all origins) {
 
 // screen answers a preflight, or a page that may not call, and reports whether it has.
 func (all origins) screen(w http.ResponseWriter, r *http.Request) (done bool) {
-	origin := r.Header.Get("Origin")
+	origin := header(r, "Origin")
 	if !slices.Contains(all, origin) {
 		if sameOrigin(r, origin) {
 			return false
@@ -39,16 +39,16 @@ func (all origins) screen(w http.ResponseWriter, r *http.Request) (done bool) {
 		return true
 	}
 
-	header := w.Header()
-	header.Add("Vary", "Origin")
-	header.Set("Access-Control-Allow-Origin", origin)
+	answer := w.Header()
+	answer.Add("Vary", "Origin")
+	answer.Set("Access-Control-Allow-Origin", origin)
 	if r.Method != http.MethodOptions {
-		header.Set("Access-Control-Expose-Headers", "*")
+		answer.Set("Access-Control-Expose-Headers", "*")
 		return false
 	}
-	header.Set("Access-Control-Allow-Methods", http.MethodPost)
-	header.Set("Access-Control-Allow-Headers", strings.Join(r.Header.Values("Access-Control-Request-Headers"), ","))
-	header.Set("Access-Control-Max-Age", "7200")
+	answer.Set("Access-Control-Allow-Methods", http.MethodPost)
+	answer.Set("Access-Control-Allow-Headers", strings.Join(r.Header.Values("Access-Control-Request-Headers"), ","))
+	answer.Set("Access-Control-Max-Age", "7200")
 	w.WriteHeader(http.StatusNoContent)
 	return true
 }

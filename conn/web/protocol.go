@@ -1,7 +1,6 @@
 package web
 
 import (
-	"bytes"
 	"compress/gzip"
 	"context"
 	"io"
@@ -10,6 +9,8 @@ import (
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/stagecoach/stagecoach/conn/internal/socket"
 )
 
 // format is what a request's content type says.
@@ -33,7 +34,7 @@ var formats = map[string]format{
 }
 
 func mediaType(r *http.Request) string {
-	name, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
+	name, _, _ := strings.Cut(header(r, "Content-Type"), ";")
 	return strings.ToLower(strings.TrimSpace(name))
 }
 
@@ -51,11 +52,11 @@ type protocols struct {
 // compressAbove spares small replies the cost of gzip, which browsers always accept.
 const compressAbove = 1 << 10
 
-func newProtocols() protocols {
+func newProtocols(buffers socket.Buffers) protocols {
 	const procedure = "/any/method"
 	options := connect.WithHandlerOptions(
-		connect.WithCodec(bytesCodec("proto")),
-		connect.WithCodec(bytesCodec("json")),
+		connect.WithCodec(bytesCodec{"proto", buffers}),
+		connect.WithCodec(bytesCodec{"json", buffers}),
 		connect.WithCompression("gzip",
 			func() connect.Decompressor { return new(stillCompressed) },
 			func() connect.Compressor { return gzip.NewWriter(io.Discard) }),
@@ -82,10 +83,10 @@ func newProtocols() protocols {
 // serve takes over r, which must be a copy.
 func (p protocols) serve(c *call, r *http.Request) {
 	r.Body = &c.body
-	if name := mediaType(r); name != r.Header.Get("Content-Type") {
+	if name := mediaType(r); name != header(r, "Content-Type") {
 		r.Header.Set("Content-Type", name)
 	}
-	r.Header.Del("Grpc-Accept-Encoding") // as gRPC's servers do, compress only for a client that does
+	delete(r.Header, "Grpc-Accept-Encoding") // as gRPC's servers do, compress only for a client that does
 	if c.format.enveloped {
 		p.enveloped.ServeHTTP(&c.response, r)
 	} else {
@@ -108,9 +109,12 @@ func (takeStream) WrapStreamingHandler(connect.StreamingHandlerFunc) connect.Str
 type message []byte
 
 // bytesCodec copies messages, since connect reuses its buffers.
-type bytesCodec string
+type bytesCodec struct {
+	name    string
+	buffers socket.Buffers
+}
 
-func (c bytesCodec) Name() string                  { return string(c) }
+func (c bytesCodec) Name() string                  { return c.name }
 func (c bytesCodec) Marshal(v any) ([]byte, error) { return c.MarshalAppend(nil, v) }
 
 func (bytesCodec) MarshalAppend(buf []byte, v any) ([]byte, error) {
@@ -120,8 +124,12 @@ func (bytesCodec) MarshalAppend(buf []byte, v any) ([]byte, error) {
 	return proto.MarshalOptions{}.MarshalAppend(buf, v.(proto.Message)) // the status of an error
 }
 
-func (bytesCodec) Unmarshal(data []byte, into any) error {
-	*into.(*message) = bytes.Clone(data)
+func (c bytesCodec) Unmarshal(data []byte, into any) error {
+	var buf []byte
+	if len(data) > socket.LargeFrame {
+		buf = c.buffers.Get(len(data))
+	}
+	*into.(*message) = append(buf, data...)
 	return nil
 }
 

@@ -26,7 +26,7 @@ func serveReflection(s *server.Server, w http.ResponseWriter, r *http.Request) {
 	var all descriptors
 	gate := connect.WithRequestGate(func(ctx context.Context, _ connect.Spec, _ connect.Peer, _ http.Header) (context.Context, error) {
 		c := callOf(ctx)
-		if _, err := c.callBuiltin(ctx, inspect.Describe.Signature(), nil); err != nil {
+		if err := c.callBuiltin(ctx, inspect.Describe.Signature(), nil); err != nil {
 			return ctx, c.errorFor(err)
 		}
 		all.describe(s.Methods())

@@ -22,6 +22,14 @@ const (
 	laneHeader    = "Stagecoach-Lane"
 )
 
+// header is r.Header.Get for a name that is already canonical.
+func header(r *http.Request, name string) string {
+	if values := r.Header[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
 // routeOf reads /<protocol>/<method>. The protocol's name may have slashes.
 func routeOf(r *http.Request) codec.Route {
 	path := strings.TrimPrefix(r.URL.Path, "/")
@@ -34,9 +42,9 @@ func routeOf(r *http.Request) codec.Route {
 
 // callerOf says who sent r.
 func callerOf(r *http.Request) server.Caller {
-	caller := server.Caller{Addr: remoteAddr(r), TLS: r.TLS}
+	caller := server.Caller{Addr: remoteAddr(r), Name: r.RemoteAddr, TLS: r.TLS}
 	caller.Proxied = slices.ContainsFunc(proxyHeaders, func(name string) bool { return r.Header[name] != nil })
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+	if scheme, token, _ := strings.Cut(header(r, "Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		caller.Token = strings.TrimSpace(token)
 	}
 	return caller
@@ -65,19 +73,19 @@ func (a otherAddr) String() string  { return a.address }
 func requestOf(r *http.Request, route codec.Route) (request server.Request, _ *dispatch.Error) {
 	request = server.Request{Route: route, Headers: ownHeaders(r.Header)}
 	var err error
-	if request.Key, err = url.PathUnescape(r.Header.Get(keyHeader)); err != nil {
+	if request.Key, err = url.PathUnescape(header(r, keyHeader)); err != nil {
 		return request, invalid("%s: %v; write a percent sign as %%25", keyHeader, err)
 	}
-	if request.Route.Service, err = url.PathUnescape(r.Header.Get(serviceHeader)); err != nil {
+	if request.Route.Service, err = url.PathUnescape(header(r, serviceHeader)); err != nil {
 		return request, invalid("%s: %v; write a percent sign as %%25", serviceHeader, err)
 	}
-	if version := r.Header.Get(versionHeader); version != "" {
+	if version := header(r, versionHeader); version != "" {
 		request.HasVersion = true
 		if request.Route.Version, err = strconv.Atoi(version); err != nil {
 			return request, invalid("%s is %.40q, which is not a whole number", versionHeader, version)
 		}
 	}
-	if name := r.Header.Get(laneHeader); name != "" {
+	if name := header(r, laneHeader); name != "" {
 		i := slices.IndexFunc(lanes, func(lane dispatch.Lane) bool { return strings.EqualFold(lane.String(), name) })
 		if i < 0 {
 			return request, invalid("%s is %.40q; use one of %v", laneHeader, name, lanes)
@@ -90,8 +98,8 @@ func requestOf(r *http.Request, route codec.Route) (request server.Request, _ *d
 var lanes = []dispatch.Lane{dispatch.Normal, dispatch.Priority, dispatch.Replication}
 
 // ownHeaders returns those that are for the handler, by their names in lower case.
-func ownHeaders(header http.Header) (own map[string]string) {
-	for name, values := range header {
+func ownHeaders(all http.Header) (own map[string]string) {
+	for name, values := range all {
 		if forTransport(name) {
 			continue
 		}

@@ -30,6 +30,7 @@ func (r *response) flush() {
 func (r *response) begin() {
 	if r.grpc && !r.begun {
 		r.Header()["Content-Length"] = nil // which net/http would add to a short body, and HTTP/1.1 then has no trailers
+		r.Header()["Date"] = nil           // which gRPC's servers do not send
 	}
 	r.begun = true
 }

@@ -20,6 +20,7 @@ package web
 import (
 	"context"
 	"net/http"
+	"runtime"
 
 	"connectrpc.com/grpcreflect"
 
@@ -35,7 +36,8 @@ import (
 // A page on another origin can call nothing, unless its origin is among those given,
 // such as "https://app.example.com". Handler panics if one is not of that form.
 func Handler(s *conn.Server, origins ...string) http.Handler {
-	return &handler{server.Of(s), newOrigins(origins), newProtocols(), newMappings(), newHealth()}
+	inner := server.Of(s)
+	return &handler{inner, newOrigins(origins), newProtocols(inner.Buffers()), newMappings(), newHealth()}
 }
 
 // handler never changes, so any goroutine may use it.
@@ -48,6 +50,7 @@ type handler struct {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	growStack()
 	if done := h.origins.screen(w, r); done {
 		return
 	}
@@ -74,4 +77,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		h.protocols.serve(c, r)
 	}
+}
+
+// growStack grows a new goroutine's stack in one step, while it has few frames to move.
+// HTTP/2 starts one for each request, and growing it midway took a tenth of a call's time.
+//
+//go:noinline
+func growStack() {
+	var frame [10 << 10]byte
+	runtime.KeepAlive(&frame)
 }

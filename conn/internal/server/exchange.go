@@ -17,6 +17,7 @@ import (
 // Caller is who sends a request by another way than the server's listener.
 type Caller struct {
 	Addr    net.Addr
+	Name    string // Addr as text
 	TLS     *tls.ConnectionState
 	Proxied bool // Addr is that of a proxy, so it says nothing of where the caller is
 	Token   string
@@ -36,6 +37,7 @@ type Request struct {
 type Exchange struct {
 	// Fixed by Begin.
 	gateway gatewayRef
+	name    string // the Caller's
 	peer    dispatch.Peer
 	request socket.Inbound // without its body
 
@@ -46,14 +48,14 @@ type Exchange struct {
 // Begin takes a request through the server's hooks, on the calling goroutine. ctx's
 // deadline becomes the request's. Unless it fails, End must follow.
 func (s *Server) Begin(ctx context.Context, from Caller, request Request) (*Exchange, *dispatch.Error) {
-	offer, err := askCatalog(ctx, s, (*catalog).entrance)
+	offer, ok := s.enter(ctx)
 	switch {
-	case err != nil && ctx.Err() != nil:
+	case ctx.Err() != nil:
 		return nil, bridge.ContextError(ctx, dispatch.NotRun)
-	case err != nil || offer.table == nil:
+	case !ok:
 		return nil, bridge.WithOutcome(errShuttingDown(), dispatch.NotRun)
 	}
-	x := &Exchange{gateway: offer.gateway}
+	x := &Exchange{gateway: offer.gateway, name: from.Name}
 	policy := readerPolicy{handshake: &handshake{server: s, table: offer.table}}
 	refusal := policy.accept(ctx, from)
 	if refusal == nil {
@@ -230,6 +232,9 @@ func (x *Exchange) await(ctx context.Context, step func(*visit, answer)) output 
 		return x.state.remains()
 	}
 }
+
+// Buffers is the free list that the bodies of replies and items come from.
+func (s *Server) Buffers() socket.Buffers { return s.buffers }
 
 // MaxBody is the size of the largest body that the server takes.
 func (s *Server) MaxBody() int { return s.cfg.MaxFrame }

@@ -27,7 +27,12 @@ type gateway struct {
 	touched  []*visitor // in this burst
 	departed Totals     // of past visitors, and of requests that were refused before they had one
 	draining bool
+	sweeper  *socket.Alarm
 }
+
+// keptVisitors is up to how many there may be for a vacant one to stay until the next
+// sweep. Its caller will most likely be back sooner.
+const keptVisitors = 1024
 
 type gatewayMessage func(*gateway)
 
@@ -44,6 +49,19 @@ type gatewayRef struct {
 type entrance struct {
 	table   *bridge.Table
 	gateway gatewayRef
+}
+
+// enter spares most exchanges a question to the catalog.
+func (s *Server) enter(ctx context.Context) (e entrance, ok bool) {
+	e, ok = chans.Poll(s.entrances)
+	if !ok || e.table.Latest() != e.table || chans.IsClosed(e.gateway.Done()) {
+		e, _ = askCatalog(ctx, s, (*catalog).entrance)
+	}
+	if e.table == nil {
+		return e, false
+	}
+	chans.Offer(s.entrances, e)
+	return e, true
 }
 
 // entrance starts the gateway on first use, and after a restart.
@@ -111,10 +129,8 @@ func (g *gateway) Flush() error {
 	for _, v := range g.touched {
 		v.settle()
 		v.touched = false
-		if v.vacant() && g.visitors[v.key] == v {
-			v.conn.cleanUp()
-			g.departed.add(v.conn.totals)
-			delete(g.visitors, v.key)
+		if len(g.visitors) > keptVisitors {
+			g.dropIfVacant(v)
 		}
 	}
 	clear(g.touched)
@@ -122,7 +138,26 @@ func (g *gateway) Flush() error {
 	if g.draining && g.drained() {
 		return actor.Done
 	}
+	if len(g.visitors) > 0 && !g.sweeper.IsSet() {
+		g.Set(&g.sweeper, g.server.cfg.PeerTimeout/socket.Ticks, g.sweep)
+	}
 	return nil
+}
+
+// sweep gives back what visitors hold and do not need.
+func (g *gateway) sweep() {
+	for _, v := range g.visitors {
+		v.conn.account.trim()
+		g.dropIfVacant(v)
+	}
+}
+
+func (g *gateway) dropIfVacant(v *visitor) {
+	if v.vacant() && g.visitors[v.key] == v {
+		v.conn.cleanUp()
+		g.departed.add(v.conn.totals)
+		delete(g.visitors, v.key)
+	}
 }
 
 // touch must come before any work on v.
@@ -137,7 +172,7 @@ func (g *gateway) touch(v *visitor) {
 // visitOf returns the gateway's side of x, which it makes at x's first message.
 func (g *gateway) visitOf(x *Exchange) *visit {
 	if x.state.visitor == nil {
-		key := visitorKey{x.peer.Addr.String(), x.peer.Identity, x.peer.Local}
+		key := visitorKey{x.name, x.peer.Identity, x.peer.Local}
 		if g.visitors[key] == nil {
 			g.visitors[key] = newVisitor(g, key, x.peer)
 		}
@@ -179,6 +214,7 @@ func (g *gateway) drained() bool {
 }
 
 func (g *gateway) stats() Stats {
+	g.sweep()
 	all := Stats{Totals: g.departed}
 	for _, v := range g.visitors {
 		all.merge(v.conn.stats())
@@ -192,7 +228,7 @@ type visitorKey struct {
 	local          bool
 }
 
-// visitor is one caller that has exchanges in flight. The gateway owns it.
+// visitor is one caller that has exchanges in flight, or has just had. The gateway owns it.
 type visitor struct {
 	gateway *gateway
 	key     visitorKey
@@ -252,9 +288,6 @@ func (v *visitor) settle() {
 		n.streams.endQuiet()
 	}
 	n.regulate()
-	if n.account.leasing && len(v.visits) > 0 {
-		n.Set(&n.ticker, n.server.cfg.PeerTimeout/socket.Ticks, n.account.trim)
-	}
 }
 
 // passFrames gives each exchange what its service has sent.
@@ -269,5 +302,5 @@ func (v *visitor) passFrames() {
 }
 
 func (v *visitor) vacant() bool {
-	return len(v.visits)+v.conn.requests.inFlight() == 0 && v.conn.outboxes.empty()
+	return len(v.visits)+v.conn.requests.inFlight() == 0 && v.conn.outboxes.empty() && !v.touched
 }

@@ -18,6 +18,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"runtime"
 	"slices"
 	"time"
 
@@ -61,6 +62,7 @@ type Server struct {
 	builtin     *bridge.Table // health, reflection and the snapshot
 	buffers     socket.Buffers
 	slots       chan struct{} // a token for each open socket
+	entrances   chan entrance // a free list
 	sampler     zerolog.Sampler
 	budget      budget
 	culler      socket.Culler
@@ -76,7 +78,8 @@ type Server struct {
 func Start(parent actor.Parent, cfg Config, services []*dispatch.Service, listener net.Listener, relisten func() (net.Listener, error)) (*Server, error) {
 	s := &Server{
 		cfg: cfg, addr: listener.Addr(), buffers: socket.NewBuffers(1024),
-		slots: make(chan struct{}, cfg.MaxConnections), sampler: &zerolog.BurstSampler{Burst: 10, Period: time.Second},
+		entrances: make(chan entrance, runtime.GOMAXPROCS(0)),
+		slots:     make(chan struct{}, cfg.MaxConnections), sampler: &zerolog.BurstSampler{Burst: 10, Period: time.Second},
 	}
 	offered := &catalog{server: s}
 	if err := offered.offer(slices.Clone(services)); err != nil {
