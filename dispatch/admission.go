@@ -10,6 +10,7 @@ import (
 type admission struct {
 	dispatcher *dispatcher
 	fullest    [lanes]*workQueue // where to make room in a full lane
+	refilled   time.Duration     // when it last issued permits
 }
 
 func (a *admission) admit(j *job) {

@@ -136,6 +136,19 @@ func (bs *batches) begin(h *handler) {
 	d.handlers.setBusy(h)
 }
 
+// runningLocalSends reports whether a handler has a quick batch of sends from this process.
+func (bs *batches) runningLocalSends() bool {
+	if len(bs.recallable) == 0 { // spares a lone call the start of an iteration
+		return false
+	}
+	for h := range bs.recallable {
+		if j := h.batch.jobs[0]; j.local != nil && j.oneWay() {
+			return true
+		}
+	}
+	return false
+}
+
 func (bs *batches) recallSlow() {
 	for h := range bs.recallable {
 		if bs.dispatcher.now-h.batch.since < recallAfter/2 {

@@ -147,7 +147,7 @@ func (d *dispatcher) Flush() error {
 	if d.shutdown.phase != serving {
 		return d.shutdown.advance()
 	}
-	d.service.permits.refill()
+	d.admission.issuePermits()
 	return nil
 }
 

@@ -90,6 +90,18 @@ const (
 	shuttingDown
 )
 
+// issuePermits holds back, for a moment at most, while a quick batch of sends is about to
+// end. If their senders ran ahead, the queue would only outgrow the processor's cache,
+// and give the garbage collector more to mark.
+func (a *admission) issuePermits() {
+	d := a.dispatcher
+	if d.now-a.refilled < recallAfter && d.batches.runningLocalSends() {
+		return
+	}
+	a.refilled = d.now
+	d.service.permits.refill()
+}
+
 func (a *admission) decide(r *roomRequest) {
 	verdict := a.verdictOn(r)
 	if chans.Offer(r.verdict, verdict) && verdict == admitted {
