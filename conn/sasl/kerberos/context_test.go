@@ -187,8 +187,12 @@ func FuzzHandshake(f *testing.F) {
 	f.Add(reply)
 	client.sent.Cusec++
 	f.Fuzz(func(t *testing.T, token []byte) {
+		first := server.Accept()
+		if _, _, err := first.Step(t.Context(), token); err == nil {
+			require.Equal(t, alice.String(), first.Peer())
+		}
 		_, _, err := server.Accept().Step(t.Context(), token)
-		require.Error(t, err) // the one good request is a replay by now
+		require.Error(t, err) // a good request is a replay by now
 		require.Error(t, client.verify(token))
 	})
 }
