@@ -30,6 +30,14 @@ func (internals) Decode(c *Call, body []byte) *Error                       { ret
 func (internals) Stream(c *Call) *transport.StreamEnd                      { return c.stream }
 func (internals) StreamError(end *transport.StreamEnd) error               { return streamError(end) }
 
+func (internals) FromHandlerOf(ctx context.Context, p Protocol) bool {
+	t, ok := ctx.Value(turnKey{}).(turn)
+	if _, isInit := t.(initTurn); !ok || isInit && t.owner().queue.key == "" { // a service actor has no methods before its first init
+		return false
+	}
+	return slices.ContainsFunc(t.owner().dispatcher.service.endpoints, func(e *endpoint) bool { return e.sig.Protocol.Name == p.Name })
+}
+
 func (internals) Letter(c *Call) Letter {
 	return Letter{Method: c.Method, Key: c.Key, Request: c.payload.request()}
 }

@@ -23,6 +23,7 @@ var internals = transport.Dispatch.(interface {
 	Route(*dispatch.Signature, string) codec.Route
 	Encode(*dispatch.Call, func(int) []byte) ([]byte, *dispatch.Error)
 	Decode(*dispatch.Call, []byte) *dispatch.Error
+	FromHandlerOf(context.Context, dispatch.Protocol) bool
 	Letter(*dispatch.Call) dispatch.Letter
 	Stream(*dispatch.Call) *transport.StreamEnd
 	StreamError(*transport.StreamEnd) error

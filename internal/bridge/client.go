@@ -1,6 +1,8 @@
 package bridge
 
 import (
+	"context"
+
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/transport"
@@ -32,6 +34,12 @@ func Encode(call *dispatch.Call, buffer func(size int) []byte) ([]byte, *dispatc
 
 // Decode gives a call the body of its response.
 func Decode(call *dispatch.Call, body []byte) *dispatch.Error { return internals.Decode(call, body) }
+
+// FromHandlerOf reports whether ctx derives from that of a handler, a timer or a key's init in a
+// service that has the protocol, in any version.
+func FromHandlerOf(ctx context.Context, p dispatch.Protocol) bool {
+	return internals.FromHandlerOf(ctx, p)
+}
 
 // Letter describes a send as a dead letter.
 func Letter(call *dispatch.Call) dispatch.Letter { return internals.Letter(call) }

@@ -28,6 +28,7 @@ type request struct {
 	attempt  uint32
 	replay   retry.Doubt // an earlier attempt may have run
 	renewed  bool        // it has been repeated with a fresh credential
+	passedOn bool        // it is a send that may be on its way to its sender's own service
 	lost     *lostCall   // its last attempt, if the server may yet say that it is missing
 
 	method *methodState
@@ -132,8 +133,7 @@ func (c *Client) send(ctx context.Context, call *dispatch.Call) *dispatch.Error 
 	}
 	r := c.permits.take(call, len(body))
 	if r == nil {
-		_, err = c.persist(ctx, &request{client: c, call: call, body: body, results: make(chan attemptResult, 1)})
-		return err
+		return c.awaitSend(ctx, &request{client: c, call: call, body: body, results: make(chan attemptResult, 1)})
 	}
 	r.client, r.call, r.body = c, call, body
 	if taken := socket.Tell(c.loop, r); !taken {

@@ -18,6 +18,9 @@ const (
 	shortIDs = 1 << 30
 	// costlyRefusal is the size from which a refused request holds back other large ones.
 	costlyRefusal = 256 << 10
+	// renewalPause is the age from which a connection may always be given up for a fresh
+	// credential. A younger one costs a retry, since the next may well be refused too.
+	renewalPause = time.Second
 )
 
 // connection is one of a client's connections. An old one may still be finishing its
@@ -38,6 +41,7 @@ type connection struct {
 	sends   unsettledSends
 	follows int // lost connections whose receipts come on this one
 
+	opened     time.Time
 	active     time.Time
 	unheard    time.Time // when a request first went out after the last bytes came in, or zero
 	backlogged bool      // a request waits for the socket to have room
@@ -52,12 +56,14 @@ type openStream struct {
 }
 
 // fits reports whether a request of size bytes may go out now.
-func (n *connection) fits(w *window, size int) bool {
+func (n *connection) fits(w *window, size int) bool { return n.fitsWithin(n.limits, w, size) }
+
+func (n *connection) fitsWithin(limits flow.Limits, w *window, size int) bool {
 	if !n.socket.HasRoom(size) {
 		n.backlogged = true
 		return false
 	}
-	return w.Fits(size, n.limits, n.loop.Now)
+	return w.Fits(size, limits, n.loop.Now)
 }
 
 // transmit puts a request on the connection.
@@ -238,7 +244,11 @@ func (n *connection) renewCredential(err *dispatch.Error) bool {
 		return false
 	}
 	if n.phase == open {
-		if allowed := n.loop.retries.Spend(); allowed {
+		allowed := n.loop.Now.Sub(n.opened) >= renewalPause
+		if !allowed {
+			allowed = n.loop.retries.Spend()
+		}
+		if allowed {
 			n.advance(leaving)
 		}
 	}

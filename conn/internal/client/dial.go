@@ -63,7 +63,7 @@ func (d *dialer) onOpened(m *socket.Opened) {
 		m.Raw.Close()
 		return
 	}
-	n.phase, n.active = open, l.Now
+	n.phase, n.opened, n.active = open, l.Now, l.Now
 	n.limits = flow.Limits{Calls: cmp.Or(m.Theirs.Calls, flow.DefaultLimits.Calls), Bytes: cmp.Or(m.Theirs.Bytes, flow.DefaultLimits.Bytes)}
 	if err := n.socket.Establish(n.group, m.Conn); err != nil {
 		n.close(err)

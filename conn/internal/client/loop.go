@@ -112,7 +112,7 @@ func (l *loop) take(r *request) {
 	if l.ready() && w.Len() == 0 && l.current.fits(w, len(r.body)) {
 		l.current.transmit(r)
 	} else {
-		r.place = place{waiting: w.Wait(r, len(r.body))}
+		w.add(r)
 	}
 	l.methods.touch(w)
 }
@@ -183,6 +183,7 @@ func (l *loop) serve(w *window) {
 	for w.Len() > 0 {
 		next := w.Next(func(size int) bool { return n.fits(w, size) })
 		if next == nil {
+			n.overfill(w)
 			l.awaitWidening(w)
 			return
 		}

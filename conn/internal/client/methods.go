@@ -57,11 +57,22 @@ func windowKeyOf(r *codec.Route, lane dispatch.Lane) windowKey {
 type window struct {
 	flow.Window[*request]
 	withPermits   []*methodState
+	passedOn      int // how many of those that wait are sends that a handler passes on
 	touched       bool
 	wideningTimer *socket.Alarm
 }
 
+func (w *window) add(r *request) {
+	r.place = place{waiting: w.Wait(r, len(r.body))}
+	if r.passedOn {
+		w.passedOn++
+	}
+}
+
 func (w *window) remove(r *request) {
+	if r.passedOn {
+		w.passedOn--
+	}
 	w.Remove(r.place.waiting)
 	r.place = place{}
 }

@@ -57,6 +57,18 @@ func TestAtMostOnceCallOutlastsAShortOutage(t *testing.T) {
 	}
 }
 
+func TestClientThatOnlySendsOutlastsManyTokens(t *testing.T) {
+	kitBubble(t, func(k *kit) {
+		k.serve(expiring())
+		client := k.client(conn.ClientConfig{Token: lasting(10 * time.Second)})
+		for i := range 600 {
+			k.sendEntries(client, i, i+1)
+			time.Sleep(4 * time.Second)
+		}
+		k.inOrder(600)
+	})
+}
+
 // censored is a connection that breaks when it is to carry a certain word.
 type censored struct{ net.Conn }
 
