@@ -23,7 +23,7 @@ import (
 func TestShortCallIDsWrapWithCallsInFlight(t *testing.T) {
 	const callers = 8
 	type text = *wrapperspb.StringValue
-	for wire, bodies := range map[conn.Wire]codec.Codec{&hadoop.Wire{}: protobuf.Codec, hbase.Wire{Service: "p"}: hbase.Codec} {
+	for wire, bodies := range map[conn.Wire]codec.Codec{&hadoop.Wire{}: protobuf.Codec, &hbase.Wire{Service: "p"}: hbase.Codec} {
 		sys := actortest.NewSystem(t)
 		repeat := dispatch.NewMethod[text, text](dispatch.Protocol{Name: "p", Codec: bodies}, "repeat")
 		var arrived, done sync.WaitGroup
