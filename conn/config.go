@@ -49,9 +49,9 @@ type ServerConfig struct {
 	// MaxFrame is the largest body that the server takes. The default is 64 MiB,
 	// or Budget if that is less.
 	MaxFrame int
-	// Budget is how many bytes partial frames, queued and running calls and
-	// unwritten replies may hold, beyond 16 KiB for each connection. Over it, calls
-	// are refused as Overloaded and sends wait. The default is 256 MiB.
+	// Budget is how many bytes requests, what they decode to, streams and replies may
+	// hold, beyond 16 KiB for each connection. Callers and services share it. Over a
+	// share, calls are refused as Overloaded and sends wait. The default is 256 MiB.
 	Budget int
 	// Window is how many calls and sends a client may have in flight to one lane of
 	// one service; more wait at the client. The default is 8,192.
