@@ -54,10 +54,12 @@ func (r *Receiver[T]) Recv(ctx context.Context) (v T, err error) {
 }
 
 func (r *Receiver[T]) decode(ctx context.Context, body []byte) (v T, err error) {
-	r.last, r.undecoded = nil, nil
-	if err := r.reserve(ctx, body); err != nil {
-		r.undecoded = body
-		return v, err
+	if r.in.End.Budget() != nil {
+		r.last, r.undecoded = nil, body
+		if err := r.reserve(ctx, body); err != nil {
+			return v, err
+		}
+		r.undecoded = nil
 	}
 	r.last = body
 	v, err = r.body.Decode(body)
@@ -70,11 +72,7 @@ func (r *Receiver[T]) decode(ctx context.Context, body []byte) (v T, err error) 
 // reserve waits until a server has the memory that decoding adds to a body. The item
 // keeps that until the next Recv, or the end of the stream.
 func (r *Receiver[T]) reserve(ctx context.Context, body []byte) error {
-	end := r.in.End
-	if end.Budget() == nil {
-		return nil
-	}
-	decoded := r.body.DecodedSize(body)
+	end, decoded := r.in.End, r.body.DecodedSize(body)
 	if decoded-len(body) <= max(largeItem, len(body)/2) {
 		return nil
 	}

@@ -14,19 +14,24 @@ import (
 
 // Sender is the writing side of a stream, for one goroutine at a time.
 type Sender[T any] struct {
-	out    transport.Outbound
-	body   codec.Body[T]
-	weigh  func(T) int     // in process, unless Body.Size tells the size
-	over   <-chan struct{} // closed when no further item can arrive
-	close  func(error)
-	closed bool
-	block  []byte // room for small items, side by side
-	size   int    // of the last item
+	out     transport.Outbound
+	outlet  transport.Outlet // nil in process
+	maxItem int
+	body    codec.Body[T]
+	weigh   func(T) int     // in process, unless Body.Size tells the size
+	over    <-chan struct{} // closed when no further item can arrive
+	close   func(error)
+	closed  bool
+	block   []byte // room for small items, side by side
+	size    int    // of the last item
 }
 
 func newSender[T any](end *transport.StreamEnd, body codec.Body[T], over <-chan struct{}, close func(error)) *Sender[T] {
 	s := &Sender[T]{out: transport.NewOutbound(end), body: body, over: over, close: close}
-	if end.Outlet() == nil && body.Name() != "raw" {
+	s.outlet, s.maxItem = end.Outlet(), math.MaxInt
+	if s.outlet != nil {
+		s.maxItem = s.outlet.MaxBody()
+	} else if body.Name() != "raw" {
 		s.weigh = weigher[T]()
 	}
 	return s
@@ -79,19 +84,19 @@ func (s *Sender[T]) sizeOf(v T) int {
 
 // ready reports whether there is room for an item of size bytes, or why there never will be.
 func (s *Sender[T]) ready(size int) (bool, error) {
-	switch outlet := s.out.End.Outlet(); {
+	switch {
 	case s.closed:
 		return false, Errorf(Invalid, NotRun, "the stream's sender is closed")
 	case chans.IsClosed(s.over):
 		return false, s.whyOver()
-	case outlet != nil && size > outlet.MaxBody():
-		return false, itemTooLarge(size, outlet)
+	case size > s.maxItem:
+		return false, itemTooLarge(size, s.maxItem)
 	}
 	return s.out.Ready() && s.out.Fits(size), nil
 }
 
-func itemTooLarge(size int, outlet transport.Outlet) error {
-	return Errorf(TooLarge, NotRun, "an item of %d bytes is over the receiver's limit of %d; split it, or raise MaxFrame", size, outlet.MaxBody())
+func itemTooLarge(size, limit int) error {
+	return Errorf(TooLarge, NotRun, "an item of %d bytes is over the receiver's limit of %d; split it, or raise MaxFrame", size, limit)
 }
 
 // putWithinBudget is put, once a server has memory for an item that is expected to be large.
@@ -114,17 +119,16 @@ func (s *Sender[T]) putWithinBudget(ctx context.Context, v T, size int) (sent bo
 // put sends an item for which ready has found room, and returns its real size. If that
 // is beyond the room, or over most, it drops the encoding: a sender that waits holds none.
 func (s *Sender[T]) put(v T, size, most int) (sent bool, _ int, err error) {
-	outlet := s.out.End.Outlet()
-	if outlet == nil {
+	if s.outlet == nil {
 		err = s.putLocal(v, size)
 		return err == nil, size, err
 	}
-	body, err := s.encode(outlet, v)
+	body, err := s.encode(v, size)
 	switch {
 	case err != nil:
 		return false, size, Errorf(Invalid, NotRun, "a stream's item: %w", err)
-	case len(body) > outlet.MaxBody():
-		return false, size, itemTooLarge(len(body), outlet)
+	case len(body) > s.maxItem:
+		return false, size, itemTooLarge(len(body), s.maxItem)
 	case len(body) > most, len(body) > size && !s.out.Fits(len(body)):
 		return false, len(body), nil
 	}
@@ -168,12 +172,12 @@ func (s *Sender[T]) whyOver() error {
 
 // encode cuts small items from a block, which is far cheaper than a free list that
 // another processor is filling.
-func (s *Sender[T]) encode(outlet transport.Outlet, v T) ([]byte, error) {
+func (s *Sender[T]) encode(v T, size int) ([]byte, error) {
 	const small, block = 256, 2 << 10
-	buf, size := s.block, cmp.Or(s.body.Size(v), s.size)
+	buf, size := s.block, cmp.Or(size, s.size)
 	switch {
 	case size > small:
-		buf = outlet.Buffer(size)
+		buf = s.outlet.Buffer(size)
 	case size > cap(buf):
 		s.block = make([]byte, 0, block)
 		buf = s.block

@@ -12,6 +12,7 @@ type Outbound struct {
 	End        *StreamEnd
 	room       Credit
 	unwritable bool
+	covered    int // the overdraft that is known to be paid for, as of room
 	wanted     int // the size that the receiver has been asked to make room for
 
 	// These bound the frames that wait in the end's Hold, however large the window.
@@ -57,12 +58,18 @@ func (out *Outbound) hold(emit func()) {
 // Fits reports whether an item of size bytes may be sent, once Ready. If not, it
 // asks the receiver for room, which that gives when it has nothing left to read.
 func (out *Outbound) Fits(size int) bool {
-	e, item := out.End, oneItem(size)
-	if e.limits.overdraft(out.room.minus(item)) <= 0 {
-		return true
-	}
+	return out.overdraft(size) <= out.covered || out.overdraw(size)
+}
+
+func (out *Outbound) overdraft(size int) int {
+	return out.End.limits.overdraft(out.room.minus(oneItem(size)))
+}
+
+func (out *Outbound) overdraw(size int) bool {
 	out.collect()
-	if covered := e.overdraft.cover(e.life, e.limits.overdraft(out.room.minus(item))); covered {
+	e, overdraft := out.End, out.overdraft(size)
+	if covered := e.overdraft.cover(e.life, overdraft); covered {
+		out.covered = e.overdraft.roundUp(overdraft)
 		return true
 	}
 	out.ask(max(size, 1))
@@ -84,8 +91,11 @@ func (out *Outbound) ask(size int) {
 
 func (out *Outbound) collect() {
 	credit, _ := chans.Poll(out.End.credits)
-	out.room = out.room.plus(credit)
+	out.add(credit)
 }
+
+// add takes credit, which has shrunk the lease of the overdraft.
+func (out *Outbound) add(credit Credit) { out.room, out.covered = out.room.plus(credit), 0 }
 
 // Wait waits until Ready or Fits may have changed, or stop is closed. It returns false if
 // ctx ends first.
@@ -98,7 +108,7 @@ func (out *Outbound) Wait(ctx context.Context, stop <-chan struct{}) bool {
 	case holding <- struct{}{}:
 		out.hasToken = true
 	case credit := <-out.End.credits:
-		out.room = out.room.plus(credit)
+		out.add(credit)
 	case writable := <-out.End.writable:
 		out.unwritable = !writable
 	case <-stop:

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"math"
 
 	"github.com/stagecoach/stagecoach/internal/chans"
 )
@@ -92,6 +93,14 @@ func (l *lease) cover(life context.Context, bytes int) bool {
 		l.giveAll()
 	}
 	return true
+}
+
+// roundUp returns how much a lease that covers bytes covers at least.
+func (l *lease) roundUp(bytes int) int {
+	if l.pool == nil {
+		return math.MaxInt
+	}
+	return max(l.pool.tokens(bytes)*l.pool.unit, bytes, 0)
 }
 
 // resize makes the lease as near to bytes as the pool allows.

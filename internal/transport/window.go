@@ -50,6 +50,8 @@ func (l limits) overdraft(room Credit) int { return l.first.minus(room).memory()
 const (
 	// usualWindow is the size that a window reaches by use alone.
 	usualWindow = 2 << 20
+	// nearby is the round trip below which usualWindow is enough for any link.
+	nearby = 2 * time.Millisecond
 	// leastGrant spares a blocked sender of small items a round trip for each few.
 	leastGrant = 16 << 10
 )
@@ -114,7 +116,7 @@ func (w *window) credit(now time.Time, pool supply) Credit {
 		w.measure(now)
 	}
 	room := w.size.minus(w.used)
-	if w.round.began.IsZero() && pool.size > 0 {
+	if w.round.began.IsZero() && pool.size > 0 && w.roundTrip >= nearby {
 		w.round = round{began: now, room: room}
 	}
 	if pool.free >= pool.size/2 { // the other half is for streams that have shown a need
@@ -130,7 +132,11 @@ func (w *window) measure(now time.Time) {
 	w.round = round{}
 	took := now.Sub(r.began)
 	w.roundTrip = min(w.roundTrip, took)
-	if took <= 0 || !r.starved { // the link is not what holds the stream back
+	if w.roundTrip < nearby {
+		w.link = Credit{}
+		return
+	}
+	if !r.starved { // the link is not what holds the stream back
 		return
 	}
 	gain := 2.0
