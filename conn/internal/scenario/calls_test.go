@@ -93,7 +93,7 @@ func (c kitFragile) Decode(data []byte, v any) error {
 
 func TestCodecFaultFailsOnlyItsCall(t *testing.T) {
 	for name, fail := range map[string]func() error{
-		"error": func() error { return errors.New("brittle") },
+		"error": func() error { return errors.New("a brittle error") },
 		"panic": func() error { panic("brittle") },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -103,9 +103,9 @@ func TestCodecFaultFailsOnlyItsCall(t *testing.T) {
 				_, client := k.pair()
 				for _, step := range []string{"encode", "decode"} {
 					_, err := lower.Call(k.Context(), client, step)
-					k.failed(err, dispatch.Invalid, dispatch.NotRun, "brittle")
+					k.failed(err, dispatch.Invalid, dispatch.NotRun, name)
 					_, err = lower.Call(k.Context(), client, strings.ToUpper(step))
-					k.failed(err, dispatch.Internal, dispatch.Failed, "brittle")
+					k.failed(err, dispatch.Internal, dispatch.Failed, name)
 					got, err := lower.Call(k.Context(), client, "FINE")
 					require.NoError(k, err)
 					require.Equal(k, "fine", got)

@@ -64,7 +64,8 @@ func (n *connection) stats() Stats {
 	s := ConnStats{Totals: n.totals, Path: n.C.Path(), InFlight: n.requests.inFlight(), Unwritten: n.socket.Unwritten()}
 	if n.account.id != nil {
 		s.Peer = n.handshake.peer
-	} else {
+	}
+	if n.socket.Raw != nil { // a visitor has none
 		s.Peer.Addr = n.socket.Raw.RemoteAddr()
 	}
 	if !n.busy() {
