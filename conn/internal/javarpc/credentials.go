@@ -113,9 +113,7 @@ func (s Security) ForHost(ctx context.Context, host string) (mechanism.Mechanism
 	if s.ServerPrincipal == "" || strings.Contains(s.ServerPrincipal, "*") {
 		return nil, Unproved(`set sasl.Config.ServerPrincipal to the server's name, without a *, such as "hbase/_HOST"`)
 	}
-	_, err := netip.ParseAddr(host)
-	qualified := err != nil && strings.Contains(host, ".")
-	if !qualified && strings.Contains(s.ServerPrincipal, anyHost) {
+	if strings.Contains(s.ServerPrincipal, anyHost) {
 		host = canonical(ctx, host)
 	}
 	return mechanism.GSSAPIClient(s.Kerberos.Initiate(withHost(s.ServerPrincipal, host)), s.Levels()), nil
@@ -125,9 +123,12 @@ func withHost(principal, host string) string {
 	return strings.ReplaceAll(principal, anyHost, strings.ToLower(strings.TrimSuffix(host, ".")))
 }
 
-// canonical returns the name of a host's address, as Hadoop finds it, or else host.
+// canonical completes an IP address or a short name by DNS, as Hadoop does. A full name
+// stands as it is, or whoever forges DNS could choose the server that is expected.
 func canonical(ctx context.Context, host string) string {
-	if host == "localhost" {
+	_, err := netip.ParseAddr(host)
+	full := err != nil && strings.Contains(host, ".")
+	if full || host == "localhost" {
 		return host
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
