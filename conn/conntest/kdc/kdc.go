@@ -20,7 +20,7 @@ import (
 const (
 	Realm      = "STAGECOACH.TEST"
 	OtherRealm = "OTHER.TEST"
-	// BriefLife is that of brief's tickets, which can be renewed for an hour.
+	// BriefLife is that of brief's tickets.
 	BriefLife = 6 * time.Second
 )
 
@@ -151,7 +151,7 @@ func (k *KDC) create(realm string, principals ...string) error {
 		name, _, _ := strings.Cut(p, "/")
 		limits := ""
 		if name == "brief" {
-			limits = fmt.Sprintf("-maxlife %v -maxrenewlife 1h", BriefLife)
+			limits = fmt.Sprintf("-maxlife %v", BriefLife)
 		}
 		commands = fmt.Appendf(commands, "addprinc -randkey +requires_preauth %s %s\nktadd -k %q %[2]s\n", limits, p, k.Keytab(name))
 	}

@@ -117,9 +117,20 @@ func TestLoginsAtARealKDC(t *testing.T) {
 		})
 	})
 	t.Run("kinit's ticket is renewed while nothing uses it", func(t *testing.T) {
-		client := kinit(t, k, "brief", "-r", "1h")
-		time.Sleep(kdc.BriefLife + time.Second)
-		requireUser(t, "brief@"+kdc.Realm, client, server)
+		const life = 4 * time.Minute // within the skew that the KDC allows the fake clock
+		cache, err := k.Kinit("alice", "-l", life.String(), "-r", "1h")
+		require.NoError(t, err)
+		t.Setenv("KRB5CCNAME", cache)
+		issued := time.Now().Round(0)
+		time.Sleep(2 * time.Second) // so a renewed ticket ends at least a second later
+		synctest.Test(t, func(t *testing.T) {
+			time.Sleep(time.Until(issued))
+			l, err := kerberos.FromCache(actortest.NewSystem(t))
+			require.NoError(t, err)
+			time.Sleep(life + time.Second/2)
+			_, _, err = l.Initiate("echo/localhost").Step(t.Context(), nil)
+			assert.NoError(t, err)
+		})
 	})
 	t.Run("without the KDC, tickets last and others fail", func(t *testing.T) {
 		client := login(t, k.Keytab("alice"))
