@@ -17,6 +17,9 @@ import (
 	"github.com/jcmturner/gokrb5/v8/types"
 )
 
+// anonymous is the name in a ticket that a KDC may give to anybody (RFC 8062).
+const anonymous = "WELLKNOWN/ANONYMOUS"
+
 // acceptor is a server's context.
 type acceptor struct {
 	wrapper
@@ -91,6 +94,8 @@ func (a *acceptor) check(request *messages.APReq, now time.Time) error {
 	switch {
 	case principalOf(authenticator.CName.NameString, authenticator.CRealm) != a.client:
 		return fmt.Errorf("the ticket is that of %v, and the authenticator names another", a.client)
+	case a.client.name == anonymous:
+		return errors.New("the ticket is anonymous, and so proves no user; run kinit without -n")
 	case skew > limit:
 		return fmt.Errorf("the clock skew is too great: the clock of %v is %v from the server's, and the limit is %v", a.client, skew.Round(time.Second), limit)
 	case now.Sub(t.EndTime) > limit:

@@ -3,6 +3,7 @@ package kerberos
 import (
 	"bytes"
 	"encoding/binary"
+	"flag"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/jcmturner/gokrb5/v8/crypto"
+	"github.com/jcmturner/gokrb5/v8/iana/keyusage"
 	"github.com/jcmturner/gokrb5/v8/keytab"
 	"github.com/jcmturner/gokrb5/v8/messages"
 	"github.com/jcmturner/gokrb5/v8/types"
@@ -99,6 +101,20 @@ func TestAServerRefusesWhatItShould(t *testing.T) {
 	}
 }
 
+func TestAnAnonymousTicketProvesNobody(t *testing.T) {
+	server, held := newServer(t)
+	a := &acceptor{login: server}
+	_, request := newRequest(t, alice, held)
+	opened, err := a.open(request)
+	require.NoError(t, err)
+	nobody, ticket := principal{name: "WELLKNOWN/ANONYMOUS"}.encoded(), &opened.Ticket.DecryptedEncPart
+	for _, realm := range []string{"WELLKNOWN:ANONYMOUS", "TEST"} {
+		ticket.CName, ticket.CRealm = nobody, realm
+		opened.Authenticator.CName, opened.Authenticator.CRealm = nobody, realm
+		assert.ErrorContains(t, a.check(opened, time.Now()), "the ticket is anonymous")
+	}
+}
+
 func TestAClientRefusesTheReplyToAnotherRequest(t *testing.T) {
 	server, held := newServer(t)
 	_, request := newRequest(t, alice, held)
@@ -178,7 +194,12 @@ func TestOnlyThePeersNextTokenPassesAndOnlyIntact(t *testing.T) {
 	}
 }
 
+// keepInputsWhole stops the fuzzer from shrinking each input that it finds. No byte
+// can be cut from ASN.1, so it would try every range in vain, for a minute an input.
+func keepInputsWhole(f *testing.F) { require.NoError(f, flag.Set("test.fuzzminimizetime", "1x")) }
+
 func FuzzHandshake(f *testing.F) {
+	keepInputsWhole(f)
 	server, held := newServer(f)
 	client, request := newRequest(f, alice, held)
 	reply, _, err := server.Accept().Step(f.Context(), request)
@@ -194,6 +215,37 @@ func FuzzHandshake(f *testing.F) {
 		_, _, err := server.Accept().Step(t.Context(), token)
 		require.Error(t, err) // a good request is a replay by now
 		require.Error(t, client.verify(token))
+	})
+}
+
+// FuzzAuthenticator reaches what lies behind the cipher, which whoever holds a ticket can write.
+func FuzzAuthenticator(f *testing.F) {
+	keepInputsWhole(f)
+	server, held := newServer(f)
+	client, _ := newRequest(f, alice, held)
+	request, err := messages.NewAPReq(held.sealed, held.key, *client.sent)
+	require.NoError(f, err)
+	seed, err := client.sent.Marshal()
+	require.NoError(f, err)
+	present := func(t testing.TB, authenticator []byte) (user string, established bool) {
+		request.EncryptedAuthenticator, err = crypto.GetEncryptedData(authenticator, held.key, keyusage.AP_REQ_AUTHENTICATOR, 0)
+		require.NoError(t, err)
+		message, err := request.Marshal()
+		require.NoError(t, err)
+		token, err := frameToken(kindRequest, message)
+		require.NoError(t, err)
+		a := server.Accept()
+		_, established, err = a.Step(t.Context(), token)
+		require.Equal(t, established, err == nil)
+		return a.Peer(), established
+	}
+	_, established := present(f, seed)
+	require.True(f, established)
+	f.Add(seed)
+	f.Fuzz(func(t *testing.T, authenticator []byte) {
+		if user, established := present(t, authenticator); established {
+			require.Equal(t, alice.String(), user)
+		}
 	})
 }
 
