@@ -24,6 +24,7 @@
 //
 //	system.go spawn.go spec.go    starting systems, supervisors and actors
 //	ref.go ask.go handle.go       sending, asking and stopping
+//	errors.go                     how those fail
 //	event.go snapshot.go          observing
 //	crashes.go                    the crashes that a snapshot lists
 //

@@ -136,7 +136,8 @@ func ExampleScope_Every() {
 		c.Defer(func() { fmt.Println("lift-off") })
 		c.Every(time.Millisecond, func(context.Context) error {
 			fmt.Println(left)
-			if left--; left == 0 {
+			left--
+			if left == 0 {
 				return actor.Done
 			}
 			return nil

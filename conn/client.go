@@ -29,7 +29,8 @@ func Dial(parent actor.Parent, address string, cfg ClientConfig) (*Client, error
 		return nil, err
 	}
 	to := client.Address{Given: address, Host: "localhost"}
-	if to.Network, to.Dial, err = parseAddress(address); err != nil {
+	to.Network, to.Dial, err = parseAddress(address)
+	if err != nil {
 		return nil, err
 	}
 	if to.Network == "tcp" {

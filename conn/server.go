@@ -84,7 +84,8 @@ func serve(parent actor.Parent, listener net.Listener, cfg ServerConfig, service
 			listener.Close()
 		}
 	}()
-	if cfg, err = cfg.withDefaults(); err != nil {
+	cfg, err = cfg.withDefaults()
+	if err != nil {
 		return nil, err
 	}
 	if cfg.needsPlaintext() && !socket.IsLocal(listener.Addr()) {

@@ -16,7 +16,7 @@ type admission struct {
 func (a *admission) admit(j *job) {
 	d := a.dispatcher
 	j.admitted = d.now
-	if err := a.objection(j); err != nil {
+	if err := a.rejectReason(j); err != nil {
 		d.completions.refuse(j, err)
 		return
 	}
@@ -33,7 +33,11 @@ func (a *admission) admit(j *job) {
 		d.completions.refuse(j, err)
 		return
 	}
-	if !j.oneWay() && !a.makeRoom(j, q) {
+	if j.oneWay() { // a send is never refused for want of room
+		d.backlog.push(q, j)
+		return
+	}
+	if fits := a.makeRoom(j, q); !fits {
 		d.completions.refuse(j, a.overloaded(j, "its queue is full"))
 		d.backlog.markChanged(q) // it may have been made for this job
 		return
@@ -41,9 +45,9 @@ func (a *admission) admit(j *job) {
 	d.backlog.push(q, j)
 }
 
-// objection is why a job is refused however much room there is. A send that has
+// rejectReason is why a job is refused however much room there is. A send that has
 // come this far was accepted before any Shutdown, or has been let in since.
-func (a *admission) objection(j *job) *Error {
+func (a *admission) rejectReason(j *job) *Error {
 	d := a.dispatcher
 	switch {
 	case j.oneWay():

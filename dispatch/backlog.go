@@ -23,8 +23,8 @@ type workQueue struct {
 	listed   bool       // it is in backlog.waiting
 
 	// For a key only.
-	inLine      bool  // it waits for a place under Spec.Handlers
-	barrenLives uint8 // in a row, that ended before they took a job
+	inLine       bool  // it waits for a place under Spec.Handlers
+	joblessLives uint8 // in a row, that ended before they took a job
 }
 
 func (q *workQueue) lane(lane Lane) *fairqueue.Queue[*job] {

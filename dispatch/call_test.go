@@ -219,7 +219,8 @@ func TestACrashFailsOneCallAndRebuildsTheState(t *testing.T) {
 				routes := func(*dispatch.Instance) dispatch.Routes {
 					sum := 0
 					return dispatch.Routes{labWork.Handle(func(_ context.Context, n int) (int, error) {
-						if sum += n; n == 0 {
+						sum += n
+						if n == 0 {
 							crash()
 						}
 						return sum, nil

@@ -21,7 +21,7 @@
 // What callers use:
 //
 //	protocol.go method.go stream.go       declaring, calling and handling
-//	sender.go receiver.go                 the ends of a stream
+//	sender.go receiver.go weigh.go        the ends of a stream, and the size of its items
 //	service.go instance.go stats.go       starting services, and asking after them
 //	recent.go busiest.go                  the latest calls and the busiest keys, for Stats
 //	target.go outgoing.go exchange.go     a call on its way

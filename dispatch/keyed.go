@@ -8,9 +8,9 @@ const (
 	maxKeyLength = 1024
 	// defaultKeys is how many keys may be live unless Spec.Handlers says otherwise.
 	defaultKeys = 1_000_000
-	// maxBarrenLives is how many lives of a key may end before they take a job, until
+	// maxJoblessLives is how many lives of a key may end before they take a job, until
 	// that counts as a failed start.
-	maxBarrenLives = 100
+	maxJoblessLives = 100
 )
 
 // keys schedules a keyed service: a queue and an actor for each key that is in use.
@@ -104,18 +104,18 @@ func (k *keys) handlerDown(h *handler, was handlerState) {
 	d, q := k.dispatcher, h.queue
 	q.handlers--
 	k.actors--
-	q.barrenLives++
+	q.joblessLives++
 	if h.tookJob || was == retiring {
-		q.barrenLives = 0
+		q.joblessLives = 0
 	}
 	failure := h.initFailure
-	if failure == nil && q.barrenLives >= maxBarrenLives {
-		failure = Errorf(Internal, NotRun, "a timer or task ended it %d times before it took a call", maxBarrenLives)
+	if failure == nil && q.joblessLives >= maxJoblessLives {
+		failure = Errorf(Internal, NotRun, "a timer or task ended it %d times before it took a call", maxJoblessLives)
 	}
 	if failure == nil {
 		return
 	}
-	q.barrenLives = 0
+	q.joblessLives = 0
 	failure.Message = "the actor did not start: " + failure.Message // package registry knows a key's own failure by these words
 	for _, j := range d.backlog.remove(nil, q, everyJob) {
 		d.completions.refuse(j, failure)

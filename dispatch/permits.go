@@ -104,7 +104,8 @@ func (a *admission) issuePermits() {
 
 func (a *admission) decide(r *roomRequest) {
 	verdict := a.verdictOn(r)
-	if chans.Offer(r.verdict, verdict) && verdict == admitted {
+	delivered := chans.Offer(r.verdict, verdict) // unless the sender has withdrawn
+	if delivered && verdict == admitted {
 		a.dispatcher.service.permits.issued[r.job.lane]++
 		a.admit(r.job)
 	}

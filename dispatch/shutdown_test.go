@@ -31,7 +31,8 @@ func TestShutdownWaitsForAStreamWhileItMoves(t *testing.T) {
 			nearAndFar(t, func(r *rig) {
 				s, to := r.pool(dispatch.Spec{}, labCount.Handle(func(ctx context.Context, n int, out *dispatch.Sender[int]) (err error) {
 					for i := 0; i < n && err == nil; i++ {
-						if err = out.Send(ctx, i); err == nil {
+						err = out.Send(ctx, i)
+						if err == nil {
 							_, err = napping(ctx, int(c.pause.Milliseconds()))
 						}
 					}

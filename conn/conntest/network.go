@@ -103,7 +103,8 @@ func (b *switchboard) bind(l *listener, address string) error {
 	} else {
 		l.addr = b.freeAddr()
 	}
-	if b.listeners[l.addr.String()] = l; port != "0" {
+	b.listeners[l.addr.String()] = l
+	if port != "0" {
 		b.listeners[address] = l
 	}
 	return nil

@@ -108,7 +108,8 @@ func (*clientSession) Decode(data []byte, size int, f *codec.Frame) (int, error)
 	f.Fault = h.fault()
 	refusal := dispatch.Outcome(f.Fault.Outcome) == dispatch.NotRun
 	if h.status != statusError && (h.id < 0 || !refusal) {
-		if f.Kind = codec.GoAway; h.detail != fatalUnauthorized {
+		f.Kind = codec.GoAway
+		if h.detail != fatalUnauthorized {
 			f.Fault.Outcome = uint8(dispatch.Unknown)
 		}
 	}

@@ -81,7 +81,8 @@ func (h *requestHeader) append(buf []byte) []byte {
 func appendControl(buf []byte, id int32, client, message []byte) []byte {
 	buf, start := javarpc.Begin(buf)
 	h := requestHeader{kind: kindProtobuf, id: id, client: client, retries: noRetries}
-	if buf = h.append(buf); message != nil {
+	buf = h.append(buf)
+	if message != nil {
 		buf = appendDelimited(buf, message)
 	}
 	return javarpc.End(buf, start, nil)

@@ -1,5 +1,7 @@
 package hadoop
 
+import "github.com/stagecoach/stagecoach/internal/chans"
+
 const maxRefusals = 256
 
 // attempt is one try of a call.
@@ -17,24 +19,16 @@ func newRefusals() refusals { return refusals{fresh: make(chan attempt, maxRefus
 
 // add is for the responder.
 func (r *refusals) add(a attempt) {
-	if len(r.fresh) == cap(r.fresh) {
-		r.take()
+	if added := chans.Offer(r.fresh, a); added {
+		return
 	}
-	r.fresh <- a // nobody else sends, so there is room
-}
-
-func (r *refusals) take() (a attempt, ok bool) {
-	select {
-	case a = <-r.fresh:
-		return a, true
-	default:
-		return a, false
-	}
+	chans.Poll(r.fresh) // the oldest is forgotten
+	r.fresh <- a        // nobody else sends, so there is room
 }
 
 // precede reports whether every attempt before a was refused. It is for the reader.
 func (r *refusals) precede(a attempt) bool {
-	for refused, ok := r.take(); ok; refused, ok = r.take() {
+	for refused, ok := chans.Poll(r.fresh); ok; refused, ok = chans.Poll(r.fresh) {
 		if r.count == nil || len(r.count) >= 4*maxRefusals {
 			r.count = make(map[int32]int32)
 		}

@@ -157,12 +157,14 @@ func (s *serverSession) Append(buf []byte, f *codec.Frame) (out, body []byte) {
 	isWritable := f.Route != nil && f.Route.Codec == writableCodec
 	switch {
 	case f.Fault != nil:
-		if e = exceptionOf(f.Fault, isWritable); dispatch.Outcome(f.Fault.Outcome) == dispatch.NotRun || s.Refusal(f.Fault) {
+		e = exceptionOf(f.Fault, isWritable)
+		if dispatch.Outcome(f.Fault.Outcome) == dispatch.NotRun || s.Refusal(f.Fault) {
 			s.refusals.add(attempt{id, retries})
 		}
 	case isWritable:
 		var whole bool
-		if body, whole = writable.Result(f.Body); !whole {
+		body, whole = writable.Result(f.Body)
+		if !whole {
 			e = exception{errorSerializing, serverException, "the result has several fields; make it a writable.Value"}
 		}
 	default:
@@ -172,7 +174,8 @@ func (s *serverSession) Append(buf []byte, f *codec.Frame) (out, body []byte) {
 	if e.class != "" {
 		return javarpc.End(appendReplyHeader(buf, id, statusError, e, s.client, retries), start, nil), nil
 	}
-	if buf = appendReplyHeader(buf, id, statusSuccess, e, s.client, retries); !isWritable {
+	buf = appendReplyHeader(buf, id, statusSuccess, e, s.client, retries)
+	if !isWritable {
 		buf = binary.AppendUvarint(buf, uint64(len(body)))
 	}
 	return javarpc.End(buf, start, body), body

@@ -63,7 +63,8 @@ func (s Signature) Write(o *writable.Output) {
 
 // ReadFields implements writable.Value.
 func (s *Signature) ReadFields(in *writable.Input) {
-	if s.Version = in.Int64(); in.Bool() {
+	s.Version = in.Int64()
+	if in.Bool() {
 		s.Methods = make([]int32, in.Count(4))
 		for i := range s.Methods {
 			s.Methods[i] = in.Int32()
@@ -155,7 +156,8 @@ func outerClass(file protoreflect.FileDescriptor) string {
 		if upper {
 			r = unicode.ToUpper(r)
 		}
-		if upper = !unicode.IsLetter(r); !upper || unicode.IsDigit(r) {
+		upper = !unicode.IsLetter(r)
+		if !upper || unicode.IsDigit(r) {
 			name = append(name, r)
 		}
 	}

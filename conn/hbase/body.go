@@ -27,7 +27,8 @@ func endFrame(buf []byte, start int, meta byte, f *codec.Frame) (out, body []byt
 		var room [1 + binary.MaxVarintLen64]byte
 		buf = javarpc.AppendBytes(buf, meta, javarpc.AppendInt(room[:0], 1, uint64(size)))
 	}
-	if buf = javarpc.Delimit(buf, start); f.Route.Codec != cellsName {
+	buf = javarpc.Delimit(buf, start)
+	if f.Route.Codec != cellsName {
 		buf = binary.AppendUvarint(buf, uint64(len(f.Body)))
 	}
 	return javarpc.End(buf, start, f.Body), f.Body

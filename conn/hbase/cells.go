@@ -82,7 +82,8 @@ func (c cellsCodec) Decode(data []byte, into any) error {
 	}
 	if ok {
 		var place *[]byte
-		if into, place = r.places(); len(block) > 0 {
+		into, place = r.places()
+		if len(block) > 0 {
 			*place = block
 		}
 	}

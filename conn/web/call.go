@@ -61,7 +61,8 @@ func (c *call) begin(ctx context.Context) *dispatch.Error {
 	if err != nil {
 		return err
 	}
-	if c.exchange, err = c.handler.server.Begin(ctx, callerOf(c.request), request); err != nil {
+	c.exchange, err = c.handler.server.Begin(ctx, callerOf(c.request), request)
+	if err != nil {
 		err.Message = strings.Replace(err.Message, "use dispatch.Key", "send the header "+keyHeader, 1)
 		return err
 	}
@@ -96,7 +97,8 @@ func (c *call) unary(ctx context.Context, request message) (message, *dispatch.E
 	if err != nil {
 		return nil, err
 	}
-	if body, err = c.exchange.Call(ctx, body); err != nil {
+	body, err = c.exchange.Call(ctx, body)
+	if err != nil {
 		return nil, err
 	}
 	if c.mapping == nil { // no protobuf message refers to the bytes that it came from

@@ -73,15 +73,18 @@ func (a otherAddr) String() string  { return a.address }
 func requestOf(r *http.Request, route codec.Route) (request server.Request, _ *dispatch.Error) {
 	request = server.Request{Route: route, Headers: ownHeaders(r.Header)}
 	var err error
-	if request.Key, err = url.PathUnescape(header(r, keyHeader)); err != nil {
+	request.Key, err = url.PathUnescape(header(r, keyHeader))
+	if err != nil {
 		return request, invalid("%s: %v; write a percent sign as %%25", keyHeader, err)
 	}
-	if request.Route.Service, err = url.PathUnescape(header(r, serviceHeader)); err != nil {
+	request.Route.Service, err = url.PathUnescape(header(r, serviceHeader))
+	if err != nil {
 		return request, invalid("%s: %v; write a percent sign as %%25", serviceHeader, err)
 	}
 	if version := header(r, versionHeader); version != "" {
 		request.HasVersion = true
-		if request.Route.Version, err = strconv.Atoi(version); err != nil {
+		request.Route.Version, err = strconv.Atoi(version)
+		if err != nil {
 			return request, invalid("%s is %.40q, which is not a whole number", versionHeader, version)
 		}
 	}

@@ -30,7 +30,8 @@ func (o *Output) Fail(err error) {
 
 // Bool is writeBoolean.
 func (o *Output) Bool(v bool) {
-	if o.Buf = append(o.Buf, 0); v {
+	o.Buf = append(o.Buf, 0)
+	if v {
 		o.Buf[len(o.Buf)-1] = 1
 	}
 }
@@ -78,7 +79,8 @@ func (o *Output) UTF8(s string) {
 	start, units, copied := len(o.Buf)+2, 0, 0
 	o.Int16(0)
 	for i, r := range s {
-		if units += utf16.RuneLen(r); units > MaxString {
+		units += utf16.RuneLen(r)
+		if units > MaxString {
 			o.Fail(fmt.Errorf("a string of %d bytes is over Java's limit of %d characters; use writable.Text", len(s), MaxString))
 			return
 		}
@@ -105,7 +107,8 @@ type Input struct {
 
 // Fail records err, unless there is an earlier error.
 func (in *Input) Fail(err error) {
-	if in.Buf = nil; in.Err == nil {
+	in.Buf = nil
+	if in.Err == nil {
 		in.Err = err
 	}
 }

@@ -9,7 +9,8 @@ import (
 // This file is Hadoop's ObjectWritable: the name of a class, and then a value.
 
 func (o *Output) object(v reflect.Value, c *class) {
-	if v = reflect.Indirect(v); !v.IsValid() {
+	v = reflect.Indirect(v)
+	if !v.IsValid() {
 		o.null(c.name)
 		return
 	}

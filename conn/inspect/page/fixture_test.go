@@ -63,10 +63,10 @@ func (s *site) open() *tab { return open(s.t, s.url) }
 
 // A request says what its handler is to do: one of these, or else to panic with it.
 const (
-	succeed = "succeed"
-	fail    = "fail"
-	hang    = "hang"
-	dawdle  = "take 20 ms"
+	succeed  = "succeed"
+	fail     = "fail"
+	hang     = "hang"
+	slowWork = "take 20 ms"
 )
 
 func obey(ctx context.Context, request string) (string, error) {
@@ -76,7 +76,7 @@ func obey(ctx context.Context, request string) (string, error) {
 		return "", errors.New("the disk is on fire")
 	case hang:
 		<-ctx.Done()
-	case dawdle:
+	case slowWork:
 		chans.Sleep(ctx, 20*time.Millisecond)
 	default:
 		panic(request)

@@ -26,7 +26,7 @@ func TestRefusalsFailuresAndTheEndOfTheSystemAreProblems(t *testing.T) {
 	const top = `one("main").getBoundingClientRect().top`
 	before := p.eval(top)
 
-	repeat(t, func() { narrow.start(25, "", dawdle) })
+	repeat(t, func() { narrow.start(25, "", slowWork) })
 	repeat(t, func() { broken.call("", fail) })
 	p.shows("#alerts li", `Refusing /Narrow Narrow.work refused (9\d|100)% of \d+ calls in 10s: .*overloaded`)
 	p.shows("#alerts li", `Failing /Broken Broken.work failed 100% of \d+ calls in 10s: the disk is on fire`)
@@ -129,7 +129,7 @@ func lastPoint(selector string) string {
 func TestChartsHaveScalesAndPercentilesAndAGapWhereThereIsNoData(t *testing.T) {
 	s := newSite(t)
 	shop := s.pool(dispatch.Spec{Name: "Shop", Handlers: 1})
-	repeat(t, func() { shop.call("", dawdle) })
+	repeat(t, func() { shop.call("", slowWork) })
 	p := s.open()
 	p.shows(".stage.run", `^RUN TIME [\d.]+ m?s p50 [\d.]+ m?s p99 0 to \d+ m?s last \d+ min$`)
 	p.until(`one(".stage.run path.second").getAttribute("d").includes("L")`)

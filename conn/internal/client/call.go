@@ -196,7 +196,8 @@ func (c *Client) persist(ctx context.Context, r *request) ([]byte, *dispatch.Err
 func (c *Client) attempt(ctx context.Context, r *request) attemptResult {
 	if !r.call.OneWay { // the responder may still have the body of the last attempt, or have freed it
 		var err *dispatch.Error
-		if r.body, err = bridge.Encode(r.call, r.memory.buffer); err != nil {
+		r.body, err = bridge.Encode(r.call, r.memory.buffer)
+		if err != nil {
 			return attemptResult{err: err}
 		}
 		r.memory.lent = r.body
@@ -220,7 +221,7 @@ func (c *Client) attempt(ctx context.Context, r *request) attemptResult {
 	return result
 }
 
-// passing reports whether the cause of err may go away by itself.
-func passing(err *dispatch.Error) bool {
+// transient reports whether the cause of err may go away by itself.
+func transient(err *dispatch.Error) bool {
 	return err.Code == dispatch.Unavailable || err.Code == dispatch.Overloaded
 }

@@ -84,7 +84,8 @@ func start(parent actor.Parent, address Address, cfg Config, lastID uint64) (_ *
 	l := newLoop(c)
 	l.lastID = lastID
 	spec := actor.Spec{Name: "client " + address.Given + "#", Mailbox: 256, Children: actor.Policy{Strategy: actor.Dynamic}}
-	if c.loop, err = actor.Loop(parent, spec, l.start); err != nil {
+	c.loop, err = actor.Loop(parent, spec, l.start)
+	if err != nil {
 		return nil, err
 	}
 	c.Handle = c.loop.Handle

@@ -163,7 +163,7 @@ func (n *connection) close(cause error) {
 	if stated, ok := errors.AsType[*dispatch.Error](cause); ok {
 		err = bridge.WithOutcome(stated, dispatch.Unknown)
 	}
-	again := passing(err) && !errors.Is(cause, actor.ErrStopped)
+	again := transient(err) && !errors.Is(cause, actor.ErrStopped)
 	lost := l.recovery.lose(n, err)
 	for _, r := range n.pending {
 		result := attemptResult{err: err}

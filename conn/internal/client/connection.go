@@ -143,7 +143,7 @@ func (n *connection) emit(f *codec.Frame) {
 
 // setWritable announces a change in whether the server keeps up, to the streams.
 func (n *connection) setWritable(writable bool) {
-	if writable != n.unwritable {
+	if was := !n.unwritable; writable == was {
 		return
 	}
 	n.unwritable = !writable
@@ -229,7 +229,7 @@ func (n *connection) failure(r *request, err *dispatch.Error) attemptResult {
 		}
 	}
 	safe := err.Outcome == dispatch.NotRun || err.Outcome == dispatch.Unknown && r.call.Method.Idempotent
-	if !safe || !passing(err) {
+	if !safe || !transient(err) {
 		return attemptResult{err: err}
 	}
 	return attemptResult{err: err, retry: l.retries.Spend()}

@@ -83,7 +83,7 @@ func (d *dialer) failed(cause error) {
 	d.failures++
 
 	failing := l.Now.Sub(d.since)
-	hopeless := failing >= cfg.PeerTimeout && (l.drain.begun || !passing(d.err))
+	hopeless := failing >= cfg.PeerTimeout && (l.drain.begun || !transient(d.err))
 	nobodyListens := errors.Is(cause, syscall.ECONNREFUSED) || errors.Is(cause, fs.ErrNotExist)
 	if hopeless || nobodyListens && failing >= cfg.PeerTimeout || failing >= unreachableLimit {
 		l.recovery.giveUpAll()
@@ -104,9 +104,9 @@ func dialError(address string, cause error) *dispatch.Error {
 	return dispatch.Errorf(cmp.Or(code, dispatch.Unavailable), dispatch.NotRun, "cannot connect to %s: %w", address, cause)
 }
 
-// turnAway tells those who wait that the last dial has failed, and when the next may
+// reportFailure tells those who wait that the last dial has failed, and when the next may
 // be. The accepted sends are rerouted first, so that no later one can overtake them.
-func (d *dialer) turnAway() {
+func (d *dialer) reportFailure() {
 	l := d.loop
 	if !d.untold && !l.Now.Before(d.next) {
 		return
@@ -118,7 +118,7 @@ func (d *dialer) turnAway() {
 	}
 	err := new(*d.err)
 	err.RetryAfter = max(d.next.Sub(l.Now), 1)
-	l.failWaiting(attemptResult{err: err, retry: passing(err)}, passing(err))
+	l.failWaiting(attemptResult{err: err, retry: transient(err)}, transient(err))
 	if d.untold {
 		d.untold = false
 		l.methods.touchAll()

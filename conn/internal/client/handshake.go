@@ -42,7 +42,8 @@ func (p readerPolicy) Open(ctx context.Context, reader *actor.Scope, in *socket.
 
 	hello := codec.Hello{Client: p.client.id, Connection: p.number, MaxBody: cfg.MaxFrame, Overdraft: streamOverdraft}
 	if cfg.Token != nil {
-		if hello.Token, err = cfg.Token(ctx); err != nil {
+		hello.Token, err = cfg.Token(ctx)
+		if err != nil {
 			return c, dispatch.Errorf(socket.CredentialError(err).Code, dispatch.NotRun, "getting a token: %w", explain(err))
 		}
 	}
@@ -67,7 +68,8 @@ func (p readerPolicy) greet(ctx context.Context, c *socket.Conn, in *socket.Inpu
 	cfg, remote := &p.client.cfg, c.Raw.RemoteAddr()
 	switch {
 	case cfg.TLS != nil:
-		if c.Stream, err = startTLS(ctx, c.Raw, cfg.TLS); err != nil {
+		c.Stream, err = startTLS(ctx, c.Raw, cfg.TLS)
+		if err != nil {
 			return err
 		}
 	case !cfg.Plaintext && !cfg.Wire.Confidential() && !socket.IsLocal(remote):

@@ -48,7 +48,8 @@ func (l *loop) start(c *actor.Context[socket.Event]) (_ func(context.Context) er
 	for _, w := range l.methods.windows {
 		w.wideningTimer = nil // it ended with the last life
 	}
-	if l.culler, err = socket.StartCuller(c, l.client.cfg.Idle, l.client.buffers); err != nil {
+	l.culler, err = socket.StartCuller(c, l.client.cfg.Idle, l.client.buffers)
+	if err != nil {
 		return nil, err
 	}
 	c.OnShutdown(l.Turn(l.drain.begin))
@@ -158,7 +159,7 @@ func (l *loop) advance() {
 			l.serve(w)
 		}
 		if l.current == nil {
-			l.dialer.turnAway()
+			l.dialer.reportFailure()
 		}
 		if l.drain.begun {
 			l.drain.step()
@@ -237,7 +238,7 @@ func (l *loop) cancel(r *request) {
 // only it can settle.
 func (l *loop) failWaiting(result attemptResult, mayReturn bool) {
 	for r := range l.methods.waiting {
-		awaitsServer := mayReturn && r.lost != nil && l.Now.Before(r.lost.patience)
+		awaitsServer := mayReturn && r.lost != nil && l.Now.Before(r.lost.graceEnds)
 		if !r.accepted() && !awaitsServer {
 			r.method.window.remove(r)
 			l.conclude(r, result)
@@ -257,7 +258,7 @@ func (l *loop) onTick() {
 			}
 			continue
 		}
-		n.socket.Rest()
+		n.socket.TickIdle()
 		idle = idle && l.Now.Sub(n.active) >= l.tick()
 	}
 	if !idle {

@@ -46,9 +46,9 @@ type lostConnection struct {
 
 // lostCall is an attempt of an at-most-once call that got no reply.
 type lostCall struct {
-	replay   retry.Doubt // as it was before this attempt
-	missing  bool        // the server has said that it did not run
-	patience time.Time   // until when failed dials do not count against it
+	replay    retry.Doubt // as it was before this attempt
+	missing   bool        // the server has said that it did not run
+	graceEnds time.Time   // until when failed dials do not count against it
 }
 
 // rerouting is sends on their way to the Reroute hook. Its task owns it.
@@ -63,7 +63,7 @@ func (c *lostConnection) addCall(r *request) *lostCall {
 	}
 	call := &lostCall{replay: r.replay}
 	if c.socket.Receipts() {
-		call.patience = c.loop.Now.Add(c.loop.client.cfg.PeerTimeout)
+		call.graceEnds = c.loop.Now.Add(c.loop.client.cfg.PeerTimeout)
 	}
 	c.calls[r.id] = call
 	return call

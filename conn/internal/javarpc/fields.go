@@ -57,7 +57,8 @@ func (f *Fields) Next() bool {
 }
 
 func (f *Fields) fail() bool {
-	if f.rest = nil; !f.cut {
+	f.rest = nil
+	if !f.cut {
 		f.Err = errMalformed
 	}
 	return false

@@ -44,7 +44,8 @@ func FuzzServerConnection(f *testing.F) {
 				kitEcho.Handle(func(_ context.Context, b []byte) ([]byte, error) { return b, nil }),
 				kitRelay.Handle(func(ctx context.Context, in *dispatch.Receiver[[]byte], out *dispatch.Sender[[]byte]) (err error) {
 					for b := []byte(nil); err == nil; {
-						if b, err = in.Recv(ctx); err == nil {
+						b, err = in.Recv(ctx)
+						if err == nil {
 							err = out.Send(ctx, b)
 						}
 					}

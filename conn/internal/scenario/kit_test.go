@@ -46,7 +46,8 @@ func TestMain(m *testing.M) {
 
 func kitLeak(sockets int) (leak string) {
 	for range 500 {
-		if leak = kitGoroutine(); leak == "" && kitOpenSockets() > sockets {
+		leak = kitGoroutine()
+		if leak == "" && kitOpenSockets() > sockets {
 			leak = fmt.Sprintf("%d sockets are left open", kitOpenSockets()-sockets)
 		}
 		if leak == "" {
@@ -367,7 +368,8 @@ func (p *kitPeer) next() codec.Frame {
 		var f codec.Frame
 		header, err := p.decoder.DecodeHeader(data, &f)
 		require.NoError(p.k, err)
-		if f.Body = data[header:]; f.Kind != codec.Ping {
+		f.Body = data[header:]
+		if f.Kind != codec.Ping {
 			return f
 		}
 	}

@@ -246,7 +246,8 @@ func TestFairnessIsByIdentityElseByClientAndKeepsOrder(t *testing.T) {
 			for i, request := range order.all() {
 				name, number, _ := strings.Cut(request, " ")
 				require.Equal(r, fmt.Sprint(next[name]), number)
-				if next[name]++; i == 99 {
+				next[name]++
+				if i == 99 {
 					assert.InDelta(r, share, next["lone"], 6, "of the first 100, with identity %q", identity)
 				}
 			}

@@ -104,7 +104,8 @@ func TestClientSpeaksTheExchangeInTheManual(t *testing.T) {
 			var items []int
 			in, err := kitCount.Open(k.Context(), client, 2)
 			for n := 0; err == nil; {
-				if n, err = in.Recv(ctx); err == nil {
+				n, err = in.Recv(ctx)
+				if err == nil {
 					items = append(items, n)
 				}
 			}

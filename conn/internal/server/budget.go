@@ -68,7 +68,7 @@ func (b budget) slack(free int) int {
 func (b budget) take(a *flow.Account, use flow.Use, n int, force bool) lease {
 	granted, _ := ask(context.Background(), b, func(state *flow.Budget) lease {
 		for _, bytes := range [...]int{n + b.slack(state.Free()-n), n} {
-			if state.Take(a, use, bytes) {
+			if taken := state.Take(a, use, bytes); taken {
 				return lease{bytes, true, state.Free()}
 			}
 		}

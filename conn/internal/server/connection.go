@@ -238,7 +238,7 @@ func (n *connection) regulate() {
 
 // setWritable announces a change in whether the peer keeps up, to its services and streams.
 func (n *connection) setWritable(writable bool) {
-	if writable != n.outboxes.unwritable {
+	if was := !n.outboxes.unwritable; writable == was {
 		return
 	}
 	n.outboxes.announce(n.requests.session, writable)
@@ -278,7 +278,7 @@ func (n *connection) onTick() {
 		return
 	}
 	if !n.watched() {
-		n.socket.Rest()
+		n.socket.TickIdle()
 		return
 	}
 	n.receipts.reportAdmitted()

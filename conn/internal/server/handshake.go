@@ -69,7 +69,8 @@ func (h *handshake) negotiate(ctx context.Context, in *socket.Input) (err error)
 	c.Stream = c.Raw
 	h.peer = dispatch.Peer{Addr: c.Raw.RemoteAddr(), Local: socket.IsLocal(c.Raw.RemoteAddr())}
 	if s.cfg.TLS != nil {
-		if c.Stream, err = h.startTLS(ctx, c.Raw); err != nil {
+		c.Stream, err = h.startTLS(ctx, c.Raw)
+		if err != nil {
 			return err
 		}
 	}

@@ -37,7 +37,8 @@ func (s *Server) startListener(parent actor.Parent, first net.Listener, relisten
 		socket := first
 		first = nil
 		if socket == nil {
-			if socket, err = relisten(); err != nil {
+			socket, err = relisten()
+			if err != nil {
 				return nil, err
 			}
 		}

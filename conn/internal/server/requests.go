@@ -50,7 +50,7 @@ func (r *requests) admit(f *socket.Inbound, left int) {
 		return
 	}
 	bytes := cost(f, len(f.Body))
-	if !r.charge(f, bytes) {
+	if charged := r.charge(f, bytes); !charged {
 		r.refuse(f, overBudget(bytes))
 		return
 	}

@@ -105,19 +105,24 @@ func Start(parent actor.Parent, cfg Config, services []*dispatch.Service, listen
 // startChildren starts each after those that it needs, so that it stops before them.
 func (s *Server) startChildren(root actor.Parent, offered *catalog, listener net.Listener, relisten func() (net.Listener, error)) (err error) {
 	table := offered.table
-	if s.catalog, err = startCatalog(root, offered); err != nil {
+	s.catalog, err = startCatalog(root, offered)
+	if err != nil {
 		return err
 	}
-	if s.builtin, err = s.startBuiltin(root, table); err != nil {
+	s.builtin, err = s.startBuiltin(root, table)
+	if err != nil {
 		return err
 	}
-	if s.budget, err = startBudget(root, s.cfg.Budget); err != nil {
+	s.budget, err = startBudget(root, s.cfg.Budget)
+	if err != nil {
 		return err
 	}
-	if s.culler, err = socket.StartCuller(root, s.cfg.Idle, s.buffers); err != nil {
+	s.culler, err = socket.StartCuller(root, s.cfg.Idle, s.buffers)
+	if err != nil {
 		return err
 	}
-	if s.archive, err = startArchive(root); err != nil {
+	s.archive, err = startArchive(root)
+	if err != nil {
 		return err
 	}
 	s.connections, err = actor.Supervise(root, actor.Spec{Name: "connections", Children: actor.Policy{Strategy: actor.Dynamic}})

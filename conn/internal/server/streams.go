@@ -60,13 +60,15 @@ func (all *streams) feed(f *socket.Inbound) {
 		return
 	}
 	s.activity.Last = all.conn.Now
-	if f.Leased > 0 { // the lease moves to the stream's service
+	if f.Leased > 0 { // the reader's lease goes back, and the stream's service is charged in its place
 		account.release(&account.of(nil).requests, 0)
 	}
 	held := &account.of(bridge.ServiceOf(s.request)).requests
-	if len(f.Body) > 0 && !account.charge(held, len(f.Body), 0) {
-		s.fail(overBudget(len(f.Body)))
-		return
+	if len(f.Body) > 0 {
+		if charged := account.charge(held, len(f.Body), 0); !charged {
+			s.fail(overBudget(len(f.Body)))
+			return
+		}
 	}
 	s.unread += len(f.Body)
 
@@ -74,15 +76,18 @@ func (all *streams) feed(f *socket.Inbound) {
 	before := end.Footprint()
 	allowed := end.Deliver(&f.Frame)
 	grown := end.Footprint() - before
-	switch {
-	case !allowed:
+	if !allowed {
 		s.fail(dispatch.Errorf(dispatch.Invalid, dispatch.Unknown, "the client sent an item without credit"))
-	case grown == 0:
-	case account.charge(held, grown, 0):
-		s.queue += grown
-	default:
-		s.fail(overBudget(grown))
+		return
 	}
+	if grown == 0 {
+		return
+	}
+	if charged := account.charge(held, grown, 0); !charged {
+		s.fail(overBudget(grown))
+		return
+	}
+	s.queue += grown
 }
 
 // emit sends an item or credit from a stream's handler.

@@ -55,7 +55,7 @@ type answer = actor.Reply[output]
 
 func (v *visit) reserve(size int, to answer) {
 	n, more := v.visitor.conn, max(size-v.reserved, 0)
-	if !n.requests.charge(v.request, more) {
+	if charged := n.requests.charge(v.request, more); !charged {
 		to.Send(output{err: overBudget(size)})
 		return
 	}

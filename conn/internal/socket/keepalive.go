@@ -81,13 +81,13 @@ func (s *Socket) Tick(paused bool) error {
 	return err
 }
 
-// Rest takes the place of Tick while there is no work in flight.
-func (s *Socket) Rest() { s.keepalive.silentTicks = 0 }
+// TickIdle takes the place of Tick while there is no work in flight.
+func (s *Socket) TickIdle() { s.keepalive.silentTicks = 0 }
 
 // Hibernate has the responder give up its goroutine and its buffers until the next write.
 func (s *Socket) Hibernate() {
 	if s.state == open && !s.awaiting && len(s.out) == 0 {
-		s.post(writeBatch{rest: true})
+		s.post(writeBatch{hibernate: true})
 		s.out, s.free = nil, nil
 	}
 }

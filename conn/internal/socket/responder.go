@@ -26,10 +26,10 @@ const (
 
 // writeBatch is frames on their way from a socket's owner to its responder.
 type writeBatch struct {
-	frames []codec.Frame
-	report bool // say when all up to here has been taken
-	last   bool // then close the sending half
-	rest   bool // give up the goroutine and the buffers until the next batch
+	frames    []codec.Frame
+	report    bool // say when all up to here has been taken
+	last      bool // then close the sending half
+	hibernate bool // give up the goroutine and the buffers until the next batch
 }
 
 // Undelivered makes no dead letter of a batch: the owner settles its requests.
@@ -80,8 +80,8 @@ func (w *responder) run(ctx context.Context, c *actor.Context[writeBatch]) error
 			if !ok {
 				return nil
 			}
-			c.Hibernate(b.rest)
-			if b.rest {
+			c.Hibernate(b.hibernate)
+			if b.hibernate {
 				w.next = pendingWrite{}
 			}
 			w.take(b)

@@ -75,7 +75,8 @@ func decode(t testing.TB, s wire.Session, data []byte, each func(*codec.Frame)) 
 		if size > len(data) {
 			break
 		}
-		if f.Body = append(f.Body, data[header:size]...); f.Kind != codec.Skip {
+		f.Body = append(f.Body, data[header:size]...)
+		if f.Kind != codec.Skip {
 			each(&f)
 		}
 		data = data[size:]
