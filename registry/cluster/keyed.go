@@ -122,6 +122,7 @@ func (h *host) start(parent actor.Parent, cfg Config, methods []dispatch.Declara
 	if err != nil {
 		return nil, err
 	}
+	actor.Attach(maps.Handle, nil) // a snapshot would take a held watch for a stuck handler
 	service, h.local, err = bridge.GatedKeyed(parent, cfg.Spec, bridge.Gate{Open: h.openKey, Target: h.router, Companion: maps}, methods)
 	if err != nil {
 		return nil, err

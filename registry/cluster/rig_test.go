@@ -223,6 +223,9 @@ func (w *world) report(n *node) inspect.Cluster {
 	snapshot, err := inspect.Take(w.Context(), n.sys, inspect.Query{})
 	require.NoError(w, err)
 	require.Len(w, snapshot.Clusters, 1)
+	for _, service := range snapshot.Services {
+		require.NotContains(w, service.Name, ".cluster", "its watches would count as stuck")
+	}
 	return snapshot.Clusters[0]
 }
 
