@@ -106,6 +106,16 @@ func (t intercepted) Do(ctx context.Context, call *Call) error {
 	return t.f(ctx, call, t.next)
 }
 
+func (t intercepted) Address() string { return addressOf(t.next) }
+
+// addressOf lets telemetry name the server behind a wrapper. It is "" if the target names none.
+func addressOf(target Target) string {
+	if target, ok := target.(interface{ Address() string }); ok {
+		return target.Address()
+	}
+	return ""
+}
+
 // Named addresses the service with that Spec.Name, where a server has several
 // of one protocol. Where Named is nested, the outermost wins.
 func Named(target Target, service string) Target { return named{target, service} }
@@ -114,6 +124,8 @@ type named struct {
 	next    Target
 	service string
 }
+
+func (t named) Address() string { return addressOf(t.next) }
 
 func (t named) Do(ctx context.Context, call *Call) error {
 	if call.named {
@@ -135,6 +147,8 @@ type keyed struct {
 	next Target
 	key  string
 }
+
+func (t keyed) Address() string { return addressOf(t.next) }
 
 func (t keyed) Do(ctx context.Context, call *Call) error {
 	if call.keyed {

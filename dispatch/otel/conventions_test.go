@@ -99,3 +99,23 @@ func TestAServerSpanIncludesTheTimeInTheQueue(t *testing.T) {
 		assert.Equal(t, 2*time.Second, second.EndTime().Sub(second.StartTime()))
 	})
 }
+
+func TestAClientSpanNamesItsServerThroughWrappers(t *testing.T) {
+	w := newWorld(t)
+	pass := func(ctx context.Context, call *dispatch.Call, next dispatch.Target) error { return next.Do(ctx, call) }
+	wrapped := dispatch.Key(dispatch.Named(dispatch.Intercept(w.bare, pass), "nobody"), "key")
+	_, _ = ship.Call(t.Context(), w.telemetry.Target(wrapped), "")
+	assert.Equal(t, "127.0.0.1", attributesOf(w.await(t, 1)[trace.SpanKindClient])["server.address"])
+}
+
+// OTLP cannot carry other text, and its exporters would drop the whole batch of spans.
+func TestASpansStatusIsUTF8(t *testing.T) {
+	w := instrument(t)
+	service, err := dispatch.Pool(actortest.NewSystem(t), dispatch.Spec{Interceptors: []dispatch.Interceptor{w.telemetry.Intercept}},
+		order.Handle(func(_ context.Context, item string) (string, error) { return "", errors.New("no " + item) }))
+	require.NoError(t, err)
+	_, _ = order.Call(t.Context(), w.telemetry.Target(service), "caf\xe9")
+	for _, span := range w.await(t, 2) {
+		assert.Contains(t, span.Status().Description, "no caf\uFFFD")
+	}
+}

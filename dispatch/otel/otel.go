@@ -71,7 +71,8 @@ func New(cfg Config) (*Telemetry, error) {
 
 // Target returns next with a span and a measurement around each call. They cover
 // a send until it is queued, and a stream until it ends. If next has a method
-// Address() string, as a client and a registry's proxy do, they name that server.
+// Address() string, as a client, a registry's proxy and dispatch's wrappers of them
+// do, they name that server.
 func (t *Telemetry) Target(next dispatch.Target) dispatch.Target {
 	var server []attribute.KeyValue
 	if next, ok := next.(interface{ Address() string }); ok {
@@ -143,7 +144,8 @@ func (m *measurement) end(duration metric.Float64Histogram, err error, failed bo
 	labels := append(m.labels, semconv.RPCResponseStatusCodeKey.String(status))
 	if failed {
 		labels = append(labels, semconv.ErrorTypeKey.String(status))
-		m.span.SetStatus(codes.Error, fmt.Sprintf("%.500v", err))
+		// An OTLP exporter drops a whole batch for one text that is not UTF-8.
+		m.span.SetStatus(codes.Error, strings.ToValidUTF8(fmt.Sprintf("%.500v", err), "\uFFFD"))
 	}
 	// A later end runs off the handler, so it keeps to the span and leaves the call's context alone.
 	duration.Record(trace.ContextWithSpan(context.Background(), m.span), now.Sub(m.start).Seconds(), metric.WithAttributes(labels...))
