@@ -78,7 +78,7 @@ func TestAClickAndASelectionOutlastARefresh(t *testing.T) {
 	// The time in this text changes with each snapshot.
 	p.shows("#alerts .problem", "Stuck")
 	const selectAll = `getSelection().selectAllChildren(one(%q)); String(getSelection())`
-	selected := p.eval(fmt.Sprintf(selectAll, "#alerts .problem"))
+	selected := p.eval(fmt.Sprintf(selectAll, `#alerts [data-key^="Stuck"]`))
 	refresh("second")
 	assert.Equal(t, selected, p.eval(`String(getSelection())`))
 

@@ -49,8 +49,8 @@ func TestAFrozenProcessGetsAWarningAndTheAgeOfItsData(t *testing.T) {
 		s.frozen.Lock()
 		defer s.frozen.Unlock()
 		p.shows("#alerts li", `Stale No answer \(the server is silent\). The data is from [\d: -]+, [\d.]+ s ago`)
-		assert.Equal(t, "no answer", p.text("#verdict"))
-		assert.Contains(t, p.text("#totals"), "calls/s –")
+		p.shows("#verdict", "^no answer$")
+		p.shows("#totals", "calls/s –")
 	}()
 	p.shows("#verdict", "^healthy$")
 }
@@ -83,7 +83,7 @@ func TestCrashesAreListedNewestFirstWithTimesAndWholeTexts(t *testing.T) {
 	}
 	p := s.open()
 	assert.Equal(t, "/third\n/first"+markup+"\n/second", p.text("#crashes code"))
-	assert.Regexp(t, `^[\d -]*\d\d:\d\d:\d\d \d+ s ago 1 time /third panic: `+strings.TrimSuffix(long, markup), p.text("#crashes li:first-child"))
+	assert.Regexp(t, `^[\d -]*\d\d:\d\d:\d\d [\d.]+ (s|min) ago 1 time /third panic: `+strings.TrimSuffix(long, markup), p.text("#crashes li:first-child"))
 	assert.Equal(t, "panic: "+long, p.text("#crashes li:first-child .crash"))
 	assert.Equal(t, "true", p.eval(`all(".crash").every((e) => e.scrollWidth <= e.clientWidth)`), "no text is cut")
 	assert.Equal(t, "0", p.eval(`all("img").length`), "names and errors stay text")
@@ -97,7 +97,7 @@ func TestAKeysBacklogShowsInItsRowAndAmongTheBusiestKeys(t *testing.T) {
 	}
 	carts.start(100, "hot", hang)
 	p := s.open()
-	p.shows("#tree .row", `key hot#\d+ stuck \S+ s 99 waiting running Cart.work`)
+	p.shows("#tree .row", `key hot#\d+ stuck \S+ (s|min) 99 waiting running Cart.work`)
 	p.shows(`[data-key="Busiest keys"] tr`, `^Key Service Waiting .*\nhot Cart 99 `)
 	p.shows("#alerts li", `Stuck /Cart \S+ on Cart.work for the key "hot", with 99 waiting`)
 }
@@ -117,7 +117,7 @@ func TestTheClientThatMakesMostCallsComesFirst(t *testing.T) {
 
 	p := s.open()
 	p.shows(`[data-key="Connections"] tr:nth-child(2)`, `^127.0.0.1:\d+ [1-9].*/70$`)
-	assert.Contains(t, p.text(`[data-key="Connections"] .heading`), "the busiest 50 of 71")
+	p.shows(`[data-key="Connections"] .heading`, "the busiest 50 of 71")
 	assert.Equal(t, "true", p.eval(`all("[data-key=Connections] td:first-child").every((e) => e.scrollWidth <= e.clientWidth)`), "each address is whole")
 }
 
@@ -136,8 +136,9 @@ func TestChartsHaveScalesAndPercentilesAndAGapWhereThereIsNoData(t *testing.T) {
 	p.shows(".stage.wait .figure", `^[\d.]+ (µs|ms) p50$`) // an unloaded service's time in the queue is that of waking a handler
 
 	shop.start(1, "", hang)
+	p.shows("#alerts .problem", "Stuck") // on a slow machine, a gap may come before the hang
 	p.shows(".stage.run", `^RUN TIME – p50 – p99`)
-	assert.Equal(t, "true", p.eval(lastPoint(".stage.run path.main")+" < 100"), "the line stops")
+	p.until(lastPoint(".stage.run path.main") + " < 100") // the line stops
 }
 
 func TestEachServiceWithStuckHandlersGetsOneLine(t *testing.T) {
