@@ -127,12 +127,12 @@ func (c change) services(before, now []inspect.Service) (services, methods table
 }
 
 func (c change) keys(before, now []inspect.Service) (t table) {
-	t.add("KEY", "SERVICE", "QUEUED", "CALLS/S")
+	t.add("SERVICE", "QUEUED", "CALLS/S", "KEY") // a long key pushes no figure off the screen
 	for _, s := range now {
 		old, _ := find(before, func(o inspect.Service) bool { return o.Path == s.Path })
 		for _, k := range s.Keys {
 			o, known := find(old.Keys, func(o dispatch.KeyStats) bool { return o.Key == k.Key })
-			t.add(k.Key, s.Name, k.Queued, c.rate(o.Calls, k.Calls, known))
+			t.add(s.Name, k.Queued, c.rate(o.Calls, k.Calls, known), k.Key)
 		}
 	}
 	return t

@@ -34,15 +34,22 @@ func (s *session) takeScreen(quit func()) (restore func()) {
 	}
 }
 
-// draw fits the sections on the screen, by shortening the longest.
+// draw fits the sections on the screen, by shortening the longest. An alarming one may
+// keep a quarter of the screen.
 func (s *session) draw(fd int, sections []section) error {
 	_, height, err := term.GetSize(fd)
 	if err != nil || height == 0 {
 		height = 24
 	}
+	room := func(s section, most int) int {
+		if s.alarming {
+			most = max(most, height/4)
+		}
+		return min(len(s.table), most)
+	}
 	need := func(most int) (lines int) {
 		for _, section := range sections {
-			lines += min(len(section.table), most) + 1
+			lines += room(section, most) + 1
 		}
 		return lines - 1
 	}
@@ -53,15 +60,15 @@ func (s *session) draw(fd int, sections []section) error {
 
 	var lines []string
 	for _, section := range sections {
-		style, all := "", section.lines()
+		style, all, shown := "", section.lines(), room(section, most)
 		if section.alarming {
 			style = "\x1b[31m"
 		}
 		all[0] = "\x1b[1m" + all[0]
-		if len(all) > most {
-			all[0] += fmt.Sprintf("  (%d of %d)", most-1, len(all)-1)
+		if len(all) > shown {
+			all[0] += fmt.Sprintf("  (%d of %d)", shown-1, len(all)-1)
 		}
-		for _, line := range all[:min(len(all), most)] {
+		for _, line := range all[:shown] {
 			lines = append(lines, style+line+"\x1b[m")
 		}
 		lines = append(lines, "")

@@ -35,17 +35,24 @@ func defineTop(s *session, flags *flag.FlagSet) work {
 			live := liveScreen{title: title + " (q quits)", draw: func(sections []section) error { return s.draw(fd, sections) }}
 			show, look = live.show, live.warnWhile(look)
 		}
-
-		for before, n := now, 1; ctx.Err() == nil; n++ {
-			if err := show(before, now, err); err != nil || n == *updates {
-				return err
-			}
-			chans.Sleep(ctx, max(*interval, min(50*before.Took, 50*now.Took, 30*time.Second))) // a large system is asked less often
-			before = now
-			now, err = look(ctx)
-		}
-		return nil
+		return follow(ctx, now, look, show, *interval, *updates)
 	}
+}
+
+// follow shows now, and then each later snapshot or failure, until it has shown that many updates.
+func follow(ctx context.Context, now inspect.Snapshot, look looker, show func(before, now inspect.Snapshot, err error) error, interval time.Duration, updates int) error {
+	var err error
+	for before, n := now, 1; ctx.Err() == nil; n++ {
+		if err := show(before, now, err); err != nil || n == updates {
+			return err
+		}
+		chans.Sleep(ctx, max(interval, min(50*before.Took, 50*now.Took, 30*time.Second))) // a large system is asked less often
+		if err == nil {                                                                   // else before stays, so that a restart shows once the server is back
+			before = now
+		}
+		now, err = look(ctx)
+	}
+	return nil
 }
 
 func (s *session) printUpdate(title string, before, now inspect.Snapshot, err error) error {

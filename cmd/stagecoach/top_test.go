@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -65,7 +66,7 @@ func TestTopShowsLimitsKeysClustersAndTheBusiestPeerFirst(t *testing.T) {
 		}
 	}
 	out := text(dashboard("", at(1), at(2)))
-	for _, row := range []string{`Cart +0 +0 +0 +0 +12 `, `hot +Cart +99 +5\n`, `busy +900 .*\nquiet +0 `, `Bank +120 +256 +8 +17 +50 +0 +4ms +5\n`, `a \(this one\) +Bank +192.0.2.1:1 +up +0 +120`} {
+	for _, row := range []string{`Cart +0 +0 +0 +0 +12 `, `Cart +99 +5 +hot\n`, `busy +900 .*\nquiet +0 `, `Bank +120 +256 +8 +17 +50 +0 +4ms +5\n`, `a \(this one\) +Bank +192.0.2.1:1 +up +0 +120`} {
 		assert.Regexp(t, row, out)
 	}
 
@@ -90,4 +91,40 @@ func TestTopWithdrawsItsVerdictWhileTheServerIsSilent(t *testing.T) {
 		assert.Contains(t, screens[0], "healthy")
 		assert.Equal(t, ": NO ANSWER; the figures below are 2s old\nstill waiting", screens[1])
 	})
+}
+
+func TestTopNotesARestartThatItSawFail(t *testing.T) {
+	var screen string
+	live := liveScreen{draw: func(sections []section) error {
+		screen = text(sections)
+		return nil
+	}}
+	ctx, quit := context.WithCancel(t.Context())
+	defer quit()
+	start, looks := time.Now(), 0
+	look := func(context.Context) (inspect.Snapshot, error) {
+		looks++
+		switch looks {
+		case 1:
+			return inspect.Snapshot{}, dispatch.Unavailable
+		case 3:
+			quit()
+		}
+		return inspect.Snapshot{Time: start.Add(time.Hour), Started: start.Add(time.Minute)}, nil
+	}
+	require.NoError(t, follow(ctx, inspect.Snapshot{Time: start, Started: start}, look, live.show, 0, 0))
+	assert.Contains(t, screen, "it has just restarted")
+}
+
+func TestASmallScreenKeepsTheProblemsAndALongKeyHidesNoFigure(t *testing.T) {
+	now := inspect.Snapshot{
+		Members: 1, Servers: make([]inspect.Server, 9), Clients: make([]inspect.Client, 9), Crashes: make([]inspect.Crash, 9),
+		Problems: slices.Repeat([]inspect.Problem{{Kind: "Stuck"}}, 4),
+		Services: []inspect.Service{{Name: "Cart", Methods: make([]inspect.Method, 9), Keys: []dispatch.KeyStats{{Key: strings.Repeat("k", 1000), Queued: 99}}}},
+	}
+	var out strings.Builder
+	const noTerminal = -1 // which counts as 24 lines
+	require.NoError(t, (&session{stdout: &out}).draw(noTerminal, dashboard("", inspect.Snapshot{}, now)))
+	assert.Equal(t, 4, strings.Count(out.String(), "STUCK"))
+	assert.Regexp(t, `\nCart {1,9}99 `, out.String())
 }
