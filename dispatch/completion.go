@@ -102,7 +102,7 @@ func (c *completions) countFailure(j *job, err *Error) {
 	if p, ok := err.Cause.(codecPanic); ok { //nolint:errorlint // flatten puts it there bare.
 		c.log.Error().Stringer("method", j.endpoint.sig).Err(p).Msg("a body's marshal method panicked")
 	}
-	c.recent[j.endpoint.index].ended(c.dispatcher.now, err)
+	c.recent[j.endpoint.index].ended(c.dispatcher.now, err, j.stream() != nil)
 	if m := &c.methods[j.endpoint.index]; err.Outcome == NotRun {
 		m.Refused++
 	} else {

@@ -16,6 +16,7 @@ type Recent struct {
 	Refused uint64 // ended as NotRun
 	Failed  uint64 // ended with an error after they may have started
 	// Faults are the failures that are neither Declared errors nor their callers' fault.
+	// A stream that lasts until its caller's deadline is no fault either.
 	Faults uint64
 	// Refusal and Failure are the texts of the latest of each.
 	Refusal, Failure string `json:",omitempty"`
@@ -64,7 +65,7 @@ func (r *recentCalls) ran(now, waited, took time.Duration) {
 }
 
 // ended counts a call's error.
-func (r *recentCalls) ended(now time.Duration, err *Error) {
+func (r *recentCalls) ended(now time.Duration, err *Error, stream bool) {
 	r.advance(now)
 	switch {
 	case err.Code == Canceled:
@@ -74,7 +75,8 @@ func (r *recentCalls) ended(now time.Duration, err *Error) {
 	default:
 		r.count.failed++
 		r.failure = err
-		if err.Kind == "" && !err.Code.CallersFault() {
+		expired := stream && err.Code == DeadlineExceeded
+		if err.Kind == "" && !err.Code.CallersFault() && !expired {
 			r.count.faults++
 		}
 	}

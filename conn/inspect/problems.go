@@ -47,7 +47,7 @@ func (d *diagnosis) snapshot(s Snapshot) {
 		d.add("Ended", "/", "the system has ended: %s", cmp.Or(s.EndedBy, "it was stopped"))
 		return
 	}
-	d.actors(s.Actors, s.Services)
+	d.actors(s)
 	for _, service := range s.Services {
 		d.service(service)
 	}
@@ -80,17 +80,18 @@ func (d diagnosis) ranked() []Problem {
 
 // actors gives one line to the handlers of a service, and one to numbered siblings
 // of one name, that are in the same trouble.
-func (d *diagnosis) actors(actors []Actor, services []Service) {
+func (d *diagnosis) actors(s Snapshot) {
 	isService := make(map[string]bool)
-	for _, s := range services {
-		isService[s.Path] = true
+	for _, service := range s.Services {
+		isService[service.Path] = true
 	}
+	builtIn := builtInActors(s, isService)
 	type group struct{ kind, path string }
 	var order []group
 	members := make(map[group][]Actor)
-	for _, a := range actors {
+	for _, a := range s.Actors {
 		g := group{troubleOf(a), unnumbered(a.Path)}
-		if g.kind == "" {
+		if g.kind == "" || g.kind == "Full" && builtIn(a.Path) {
 			continue
 		}
 		if isService[parentOf(a.Path)] {
@@ -114,6 +115,30 @@ func (d *diagnosis) actors(actors []Actor, services []Service) {
 		default:
 			d.add(g.kind, g.path, "%d actors; the worst: %s", len(list), explain(g.kind, worst))
 		}
+	}
+}
+
+// builtInActors returns a test for the actors of a service, server, client or cluster.
+// Their mailboxes fill under any heavy load, so it is their reports that tell of trouble.
+func builtInActors(s Snapshot, isService map[string]bool) func(path string) bool {
+	roots := make(map[string]bool)
+	for _, server := range s.Servers {
+		roots[server.Path] = true
+	}
+	for _, client := range s.Clients {
+		roots[client.Path] = true
+	}
+	for _, cluster := range s.Clusters {
+		roots[cluster.Path] = true
+	}
+	return func(path string) bool {
+		if isService[path] || isService[parentOf(path)] { // a handler's children are the user's
+			return true
+		}
+		for path != "" && !roots[path] {
+			path = parentOf(path)
+		}
+		return path != ""
 	}
 }
 
@@ -203,6 +228,10 @@ func (d *diagnosis) server(s Server) {
 	offered := s.RecentRequests + s.RecentRefused
 	if refused := share(s.RecentRefused, offered); refused >= troubledShare {
 		d.add("Refusing", s.Path, "it refused %.0f%% of the last %s, for want of budget or of such a method", 100*refused, units.Plural(int(offered), "request"))
+	}
+	offered += s.RecentDenied
+	if denied := share(s.RecentDenied, offered); s.RecentDenied >= hopelessCalls && denied >= hopelessShare {
+		d.add("Refusing", s.Path, "it denied %.0f%% of the last %s, for want of a credential or of permission", 100*denied, units.Plural(int(offered), "request"))
 	}
 }
 

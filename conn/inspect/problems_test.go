@@ -178,3 +178,50 @@ func TestAServersOwnRefusalsAreAProblem(t *testing.T) {
 		assert.Empty(t, problemsOf(t, sys))
 	})
 }
+
+func TestAServerThatDeniesNearlyEveryoneIsAProblem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sys := actortest.NewSystem(t)
+		client := serveInMemory(t, sys, conn.ServerConfig{Authorize: func(dispatch.Info) error { return errors.New("no policy") }})()
+		for range 10 {
+			assert.Empty(t, problemsOf(t, sys))
+			_, err := nap.Call(t.Context(), client, 0)
+			require.ErrorIs(t, err, dispatch.Denied)
+		}
+		assert.Regexp(t, `^\[{Refusing /server \S+ it denied 100% of the last 10 requests`, fmt.Sprint(problemsOf(t, sys)))
+	})
+}
+
+func TestAStreamThatLastsUntilItsCallersDeadlineIsNoProblem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sys := actortest.NewSystem(t)
+		news := dispatch.NewStream[string, string](work, "news")
+		service := must(dispatch.Pool(sys, dispatch.Spec{}, news.Handle(func(ctx context.Context, _ string, _ *dispatch.Sender[string]) error {
+			return sleep(ctx, time.Hour)
+		})))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		must(news.Open(ctx, service, ""))
+		time.Sleep(time.Minute + time.Second)
+		s, _ := take(t, sys, inspect.Query{})
+		require.EqualValues(t, 1, s.Services[0].Recent.Failed)
+		assert.Empty(t, s.Problems)
+	})
+}
+
+func TestOnlyTheUsersOwnFullMailboxesAreProblems(t *testing.T) {
+	s := inspect.Snapshot{
+		Members: 1, Services: []inspect.Service{{Path: "/bank"}}, Clusters: []inspect.Cluster{{Path: "/node"}},
+		Servers: []inspect.Server{{Path: "/server#1"}}, Clients: []inspect.Client{{Path: "/client unix:/run/bank#2"}},
+	}
+	for _, path := range []string{
+		"/bank", "/bank/handler#3", "/node", "/server#1/connections/connection#4", "/client unix:/run/bank#2", "/client unix:/run/bank#2/connection#5",
+		"/bank/handler#3/mailer", "/server#10",
+	} {
+		s.Actors = append(s.Actors, inspect.Actor{Path: path, Depth: 1, State: actor.Running, Mailbox: 8, Capacity: 8})
+	}
+	assert.Equal(t, []inspect.Problem{
+		{Kind: "Full", Path: "/bank/handler#3/mailer", Reason: "its mailbox of 8 is full"},
+		{Kind: "Full", Path: "/server#10", Reason: "its mailbox of 8 is full"},
+	}, inspect.Diagnose(s))
+}

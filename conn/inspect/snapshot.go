@@ -117,11 +117,11 @@ type Server struct {
 	Path, Addr                        string
 	Services                          []string // their paths
 	Requests, Refused, Denied, Culled uint64
-	// RecentRequests and RecentRefused count from an earlier snapshot, about 10 s old at
-	// most. They are zero in the first snapshot for a while.
-	RecentRequests, RecentRefused uint64
-	BytesIn, BytesOut             uint64
-	Budget, BudgetUsed            int
+	// The recent counts run from an earlier snapshot, about 10 s old at most. They are
+	// zero in the first snapshot for a while.
+	RecentRequests, RecentRefused, RecentDenied uint64
+	BytesIn, BytesOut                           uint64
+	Budget, BudgetUsed                          int
 	// Open, InFlight and Unwritten cover all connections, listed or not.
 	Open, InFlight, Unwritten int
 	Connections               []Connection

@@ -111,6 +111,7 @@ func (s *Server) report(ctx context.Context) (inspect.Server, error) {
 		Requests: stats.Requests, Refused: stats.Refused, Denied: stats.Denied, Culled: stats.Culled,
 		BytesIn: stats.BytesIn, BytesOut: stats.BytesOut,
 		RecentRequests: since(stats.earlier.Requests, stats.Requests), RecentRefused: since(stats.earlier.Refused, stats.Refused),
+		RecentDenied: since(stats.earlier.Denied, stats.Denied),
 	}
 	services, _ := askCatalog(ctx, s, func(c *catalog) []*dispatch.Service { return c.services }) // if it fails, so has Stats
 	for _, service := range services {
