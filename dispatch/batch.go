@@ -45,7 +45,10 @@ type batch struct {
 }
 
 // claim is the handler's. It reports whether the handler may start another job.
-func (b *batch) claim() bool { return chans.Offer(b.claims, struct{}{}) && !chans.IsClosed(b.recalled) }
+func (b *batch) claim() bool {
+	claimed := chans.Offer(b.claims, struct{}{})
+	return claimed && !chans.IsClosed(b.recalled)
+}
 
 // recall is the dispatcher's. It takes every place that the handler has not claimed,
 // and returns how many jobs have finished. The handler starts at most one more.
@@ -55,8 +58,8 @@ func (b *batch) recall() (finished int) {
 		finished--
 	}
 	close(b.recalled)
-	for range finished {
-		<-b.claims // the results come with these; any claim that this makes room for sees recalled
+	for range cap(b.claims) {
+		<-b.claims // the results come with the handler's; any claim that this makes room for sees recalled
 	}
 	return finished
 }

@@ -118,10 +118,11 @@ func (h *handler) run(ctx context.Context) error {
 		case o.to != h:
 		case o.kind == hibernate:
 			h.c.Hibernate(true)
-		case o.kind == retire && h.notePending():
-			h.tell(retireDeclined)
 		case o.kind == retire:
-			return nil
+			if pending := h.notePending(); !pending {
+				return nil
+			}
+			h.tell(retireDeclined)
 		default:
 			h.c.Hibernate(false)
 			h.runBatch(h.batch)
@@ -150,7 +151,8 @@ func (h *handler) runTask(ctx context.Context, run func(context.Context) error) 
 	case h.ending:
 		return actor.Done
 	}
-	if h.reportedPending && !h.notePending() {
+	if h.reportedPending && h.c.Pending() == 0 {
+		h.reportedPending = false
 		h.tell(tasksDone)
 	}
 	return nil
@@ -171,7 +173,10 @@ func (h *handler) runBatch(b *batch) {
 		}
 		now = time.Since(epoch)
 		r.took = now - began
-		if b.started == len(b.jobs) || h.ending || !b.claim() {
+		if b.started == len(b.jobs) || h.ending {
+			break
+		}
+		if claimed := b.claim(); !claimed {
 			break
 		}
 	}

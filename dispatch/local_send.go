@@ -39,7 +39,8 @@ func (s *Service) usePermit(ctx context.Context, j *job) *Error {
 }
 
 // waitForRoom waits for a permit. A sender whose wait may be what holds the service
-// up also asks the dispatcher to let it in without one.
+// up also asks the dispatcher to let it in without one, each time that the service has
+// had long enough to stall.
 func (s *Service) waitForRoom(ctx context.Context, j *job) *Error {
 	_, limited := ctx.Deadline()
 	from := s.ownTurn(ctx)
@@ -48,23 +49,22 @@ func (s *Service) waitForRoom(ctx context.Context, j *job) *Error {
 	if from != nil && from.owner().dispatcher.alive.Err() == nil {
 		draining, stopping = nil, from.owner().dispatcher.alive.Done()
 	}
-	var stall *time.Timer
-	for ask := from != nil; ; ask = from != nil || !limited {
+	mayDeadlock := from != nil || !limited
+	for ask := from != nil; ; ask = true {
 		if ask {
 			verdict, err := s.askForRoom(ctx, &roomRequest{j, from, !limited, make(chan roomVerdict, 1)}, stopping)
 			if verdict != keepWaiting || err != nil {
 				return err
 			}
 		}
-		if stall == nil {
-			stall = time.NewTimer(stalledAfter)
-			defer stall.Stop()
+		var stalled <-chan time.Time
+		if mayDeadlock {
+			stalled = time.After(stalledAfter)
 		}
 		select {
 		case <-s.permits.ready[j.lane]:
 			return s.usePermit(ctx, j)
-		case <-stall.C:
-			stall.Reset(stalledAfter)
+		case <-stalled:
 		case <-ctx.Done():
 			return contextError(ctx, NotRun)
 		case <-draining:
