@@ -60,6 +60,31 @@ func TestACallPassesTheServersHooksAndCounters(t *testing.T) {
 	r.until(func(s conn.Stats) bool { return s.Denied == 4 && s.Requests == 1 })
 }
 
+func TestInspectDecidesWhoMayUseReflection(t *testing.T) {
+	r := newRig(t, conn.ServerConfig{
+		Authenticate: func(_ context.Context, _ dispatch.Peer, token string) (string, error) {
+			if token == "" {
+				return "", errors.New("no token")
+			}
+			return token, nil
+		},
+		Inspect: func(peer dispatch.Peer) bool { return peer.Identity == "root" },
+	})
+	for _, version := range []string{"v1", "v1alpha"} {
+		for token, words := range map[string]string{"root": "test.Lab", "ann": "closed to this peer", "": "no token"} {
+			url := r.http.URL + "/grpc.reflection." + version + ".ServerReflection/ServerReflectionInfo"
+			request, err := http.NewRequest(http.MethodPost, url, strings.NewReader(envelopes(`{"listServices":""}`)))
+			require.NoError(t, err)
+			request.Header = http.Header{"Content-Type": {"application/connect+json"}, "Authorization": {strings.TrimSpace("Bearer " + token)}}
+			response, err := r.h2.Do(request)
+			require.NoError(t, err)
+			body, _ := io.ReadAll(response.Body)
+			response.Body.Close()
+			assert.Contains(t, string(body), words)
+		}
+	}
+}
+
 // from has the handler take a request as if it came from another machine, without a network.
 func (r *rig) from(address, path string, headers ...string) reply {
 	request := httptest.NewRequest(http.MethodPost, path, strings.NewReader(`{}`))

@@ -68,7 +68,8 @@ func newRig(t *testing.T, cfg conn.ServerConfig, origins ...string) *rig {
 
 func unstartedRig(t *testing.T, cfg conn.ServerConfig, origins ...string) *rig {
 	r := &rig{T: t, infos: make(chan dispatch.Info, 64), held: make(chan context.Context, 64), release: make(chan struct{}), ended: make(chan error, 64)}
-	r.sys = actor.NewSystem(actor.Config{Logger: new(zerolog.Nop()), Observe: func(e actor.Event) {
+	// Unlike zerolog.Nop, this logger reads what it is given, so the race detector sees that too.
+	r.sys = actor.NewSystem(actor.Config{Logger: new(zerolog.New(io.Discard)), Observe: func(e actor.Event) {
 		assert.NotContains(t, []actor.EventKind{actor.Crashed, actor.DeadLetter}, e.Kind, "%v", e.Err)
 	}})
 	var err error

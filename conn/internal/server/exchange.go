@@ -63,7 +63,8 @@ func (s *Server) Begin(ctx context.Context, from Caller, request Request) (*Exch
 		refusal = policy.resolveRequest(request, &x.request)
 	}
 	if refusal != nil {
-		x.tell(func(g *gateway) { g.onRefused(from.Addr, refusal) })
+		logged := *refusal // the caller may change its own
+		x.tell(func(g *gateway) { g.onRefused(from.Addr, &logged) })
 		return nil, refusal
 	}
 	return x, nil
