@@ -47,6 +47,7 @@ var (
 		notRunning:                     javarpc.NotRun(dispatch.Unavailable),
 		aborted:                        javarpc.NotRun(dispatch.Unavailable),
 		tooBig:                         javarpc.NotRun(dispatch.TooLarge),
+		unknownService:                 javarpc.NotRun(dispatch.UnknownService),
 		accessDenied:                   {Code: dispatch.Denied, Outcome: dispatch.Failed},
 		timedOut:                       {Code: dispatch.DeadlineExceeded},
 		undecided:                      {Code: dispatch.Internal},
@@ -105,6 +106,8 @@ func exceptionOf(f *codec.Fault) exception {
 		e.class, e.final = notRunning, false
 	case m == javarpc.NotRun(dispatch.TooLarge):
 		e.class = tooBig
+	case m == javarpc.NotRun(dispatch.UnknownService): // it was removed after the connection opened
+		e.class = unknownService
 	}
 	return e
 }
