@@ -203,17 +203,21 @@ func hedged(target dispatch.Target, delay time.Duration) dispatch.Target {
 		if !call.Method.Idempotent || call.Method.Shape != dispatch.Unary || call.OneWay {
 			return next.Do(ctx, call)
 		}
+		var attempts sync.WaitGroup
+		defer attempts.Wait() // or one might read the request after the caller has it back
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel() // ends the slower attempt
 		results := make(chan error, 2)
-		attempt := func(own dispatch.Call) { results <- next.Do(ctx, &own) }
-		go attempt(*call)
+		attempt := func(own dispatch.Call) {
+			attempts.Go(func() { results <- next.Do(ctx, &own) })
+		}
+		attempt(*call)
 		select {
 		case err := <-results:
 			return err
 		case <-time.After(delay):
 		}
-		go attempt(*call)
+		attempt(*call)
 		if err := <-results; err == nil || dispatch.OutcomeOf(err) == dispatch.Failed {
 			return err // the method's own answer
 		}
