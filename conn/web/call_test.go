@@ -25,6 +25,7 @@ func TestAnyMethodTakesJSON(t *testing.T) {
 	r := newRig(t, conn.ServerConfig{})
 	assert.Equal(t, `"Hello Jack"`, r.post("/Shop/sayHello", `"Jack"`).body)
 	assert.Equal(t, `"Hello Jill"`, r.post("/Shop/sayHello", " \"Jill\"\n", "Content-Type", "Application/JSON;charset=UTF-8").body)
+	assert.Equal(t, `"Hello Jo"`, r.post("/Shop/sayHello", "\ufeff\"Jo\"\r\n").body, "as an editor on Windows saves it")
 	assert.Equal(t, `"é"`, r.post("/test.Lab/Echo", `"é"`).body)
 	assert.Equal(t, `{}`, r.post("/Shop/ping", ``).body)
 	assert.Equal(t, `{}`, r.post("/stagecoach.Health/check", `"Shop"`).body)

@@ -67,8 +67,9 @@ func mustFile(text string) protoreflect.FileDescriptor {
 	return file
 }
 
-// ownLimits is for gRPC's own services, whose requests are names.
-var ownLimits = connect.WithHandlerOptions(connect.WithReadMaxBytes(4<<10), connect.WithCompression("gzip", nil, nil))
+// ownLimits is for gRPC's own services, whose requests are names. The limit holds
+// before and after decompression.
+var ownLimits = connect.WithHandlerOptions(connect.WithReadMaxBytes(4<<10), connect.WithCompressMinBytes(compressAbove))
 
 // newHealth returns the handlers of gRPC's health service, by method.
 func newHealth() map[string]http.Handler {

@@ -21,6 +21,8 @@ func TestGRPCsHealthServiceFollowsTheServices(t *testing.T) {
 	const check, late = "/grpc.health.v1.Health/Check", `{"service":"Failing"}`
 	assert.JSONEq(t, `{"status":"SERVING"}`, r.post(check, `{}`).body)
 	assert.Equal(t, http.StatusNotFound, r.post(check, late).StatusCode)
+	assert.JSONEq(t, `{"status":"SERVING"}`, r.post(check, zipped(`{}`), "Content-Encoding", "gzip").body, "a client may compress every call")
+	assert.Equal(t, http.StatusTooManyRequests, r.post(check, zipped(strings.Repeat(" ", 1<<20)+`{}`), "Content-Encoding", "gzip").StatusCode)
 
 	watch, err := r.h2.Post(r.http.URL+"/grpc.health.v1.Health/Watch", "application/connect+json", strings.NewReader(envelopes(late)))
 	require.NoError(t, err)

@@ -47,6 +47,7 @@ func (all mappings) of(sig *dispatch.Signature) (*mapping, *dispatch.Error) {
 
 // encode turns JSON into the method's own encoding.
 func (m *mapping) encode(text []byte, from *body) ([]byte, *dispatch.Error) {
+	text = bytes.TrimPrefix(text, []byte("\ufeff")) // some editors start a file with it
 	if len(bytes.TrimSpace(text)) == 0 && m.takesNothing {
 		text = []byte("{}")
 	}
