@@ -19,8 +19,17 @@ const (
 // and its encoding exist at the same time.
 const hugeReply = 1 << 20
 
+// memoryOf returns what to reserve for a reply of size bytes.
+func memoryOf(size int) int {
+	if size > hugeReply {
+		return 2 * min(size, 1<<29)
+	}
+	return size
+}
+
 // Until a method has replied once, nobody knows how much to reserve. So only a few
-// trial calls run at once, but not for long, since they may be long polls.
+// trial calls run at once, but not for long, since they may be long polls. Nothing
+// tells those from slow calls with large replies, which a shorter trial would all let run.
 const (
 	trialCalls = 16
 	trialTime  = 500 * time.Millisecond
@@ -97,6 +106,7 @@ func (rs *replySizes) learn(j *job, r *result) {
 		m.recent = min(max(len(r.body), m.recent-m.recent/32), 1<<30)
 		m.endTrials()
 	}
+	j.remote.NextReply = max(memoryOf(m.recent), 1)
 	if r.trial {
 		chans.Poll(m.trials)
 	}
@@ -124,12 +134,9 @@ func (j *job) reserve(r *result) *Error {
 	if !j.oneWay() { // the decoded request takes the place of its body, which is counted already
 		decoded = max(decoded-len(j.remote.Body), 0)
 	}
-	if reply > hugeReply {
-		reply = 2 * min(reply, 1<<29)
-	}
 	var err error
 	if reply > smallReply || decoded > smallDecoded {
-		err = j.remote.Reserve(ctx, j.endpoint.service.Path(), reply+decoded)
+		err = j.remote.Reserve(ctx, decoded, memoryOf(reply))
 	}
 	switch {
 	case ctx.Err() != nil && (err != nil || j.expectedReply == unknownSize):

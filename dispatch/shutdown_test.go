@@ -129,11 +129,11 @@ func (r *rig) wire(s *dispatch.Service) *wire {
 
 func (w *wire) Buffer(int) []byte { return nil }
 
-func (w *wire) Reserve(ctx context.Context, _ string, _ int) error {
+func (w *wire) Reserve(ctx context.Context, _ *transport.Request, decoded, reply int) (int, error) {
 	if w.reserve == nil {
-		return nil
+		return decoded + reply, nil
 	}
-	return w.reserve(ctx)
+	return decoded + reply, w.reserve(ctx)
 }
 
 func (w *wire) Complete(requests transport.Requests) {

@@ -25,6 +25,8 @@ type Request struct {
 	Reserved int // by Reserve
 	Reply    []byte
 	Fault    *codec.Fault
+	// NextReply is what the method's next call should reserve for its reply, or 0 for no news.
+	NextReply int
 
 	route     *codec.Route
 	askedLane uint8

@@ -26,9 +26,9 @@ type Outlet interface {
 // Sink is a service's way back to a server's connection.
 type Sink interface {
 	Outlet
-	// Reserve waits until the server's budget has bytes for a service, which is named by
-	// its path. It is for handlers, and they call it through Request.Reserve.
-	Reserve(ctx context.Context, service string, bytes int) error
+	// Reserve waits until the server's budget has room for a decoded request and its
+	// reply, whose estimate may change meanwhile. Handlers call it through Request.Reserve.
+	Reserve(ctx context.Context, r *Request, decoded, reply int) (bytes int, err error)
 	// Complete takes back requests that have ended.
 	Complete(Requests)
 }
@@ -88,8 +88,8 @@ func (s *Session) Notice(writable bool) *Request {
 
 // Reserve waits until there is memory for the decoded request and its reply. The
 // connection frees it when the request completes.
-func (r *Request) Reserve(ctx context.Context, service string, bytes int) error {
-	err := r.Session.Sink.Reserve(ctx, service, bytes)
+func (r *Request) Reserve(ctx context.Context, decoded, reply int) error {
+	bytes, err := r.Session.Sink.Reserve(ctx, r, decoded, reply)
 	if err == nil {
 		r.Reserved = bytes
 	}

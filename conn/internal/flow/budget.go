@@ -37,6 +37,7 @@ type Use struct {
 type Account struct {
 	caller string
 	held   map[Use]int
+	calls  map[method]int // of held, what running calls have reserved
 	closed bool
 }
 
@@ -48,6 +49,10 @@ type Waiter struct {
 	Account *Account
 	Use     Use
 	Bytes   int
+	// Method is set if the lease is for a call that is about to run. Finish must follow.
+	Method string
+	// Reply is the part of Bytes that is an estimate. Finish revises both.
+	Reply int
 	// Granted is called once, when the account holds the bytes.
 	Granted func()
 
@@ -59,12 +64,19 @@ type pair struct {
 	use    Use
 }
 
+// method is one of a service's. With no name, it stands for all of them.
+type method struct {
+	use  Use
+	name string
+}
+
 // Budget shares a server's bytes among callers and services.
 type Budget struct {
 	limit, used int
 	pairs       map[pair]int
 	callers     map[pair]int // the use has only its purpose
 	services    map[Use]int
+	calls       map[method]int    // what running calls have reserved
 	waiting     map[Use][]*Waiter // oldest first
 	full        map[Use]bool      // a waiter lacks room in the service's part, not in its caller's
 }
@@ -73,7 +85,7 @@ type Budget struct {
 func NewBudget(limit int) *Budget {
 	return &Budget{
 		limit: limit, pairs: map[pair]int{}, callers: map[pair]int{}, services: map[Use]int{},
-		waiting: map[Use][]*Waiter{}, full: map[Use]bool{},
+		calls: map[method]int{}, waiting: map[Use][]*Waiter{}, full: map[Use]bool{},
 	}
 }
 
@@ -118,16 +130,33 @@ func (b *Budget) Wait(w *Waiter) {
 func (b *Budget) Withdraw(w *Waiter) {
 	w.withdrawn = true
 	if w.granted {
+		b.addCall(w.Account, method{w.Use, w.Method}, -w.Bytes)
 		b.Give(w.Account, w.Use, w.Bytes)
 	} else {
 		b.serveQueue(w.Use)
 	}
 }
 
+// Finish notes the end of a call that was granted n bytes, which its account still holds.
+// Unless nextReply is 0, the method's calls that wait now expect that much.
+func (b *Budget) Finish(a *Account, use Use, name string, n, nextReply int) {
+	b.addCall(a, method{use, name}, -n)
+	for _, w := range b.waiting[use] {
+		if nextReply > 0 && w.Reply > 0 && w.Method == name {
+			w.Bytes += nextReply - w.Reply
+			w.Reply = nextReply
+		}
+	}
+	b.serveQueue(use)
+}
+
 // Close takes back all that an account holds, and ignores it from now on.
 func (b *Budget) Close(a *Account) {
 	for use, n := range a.held {
 		b.add(a, use, -n)
+	}
+	for m, n := range a.calls {
+		b.addCall(a, m, -n)
 	}
 	a.closed = true
 	b.serve()
@@ -164,6 +193,33 @@ func (b *Budget) add(a *Account, use Use, n int) {
 	}
 }
 
+func (b *Budget) addCall(a *Account, m method, n int) {
+	if m.name == "" || a.closed {
+		return
+	}
+	if a.calls == nil {
+		a.calls = make(map[method]int)
+	}
+	addTo(a.calls, m, n)
+	addTo(b.calls, m, n)
+	addTo(b.calls, method{use: m.use}, n)
+	if len(a.calls) == 0 {
+		a.calls = nil
+	}
+}
+
+// mayPass reports whether w is held up only by running calls of its service's other
+// methods. Those may be long polls, or may be waiting for w, so it gets a small part
+// beside them, and leaves as much free.
+func (b *Budget) mayPass(w *Waiter) bool {
+	others := b.calls[method{use: w.Use}]
+	if w.Method != "" {
+		others -= b.calls[method{w.Use, w.Method}]
+	}
+	own := b.services[w.Use] - others
+	return others > 0 && own <= b.limit/progressShare && own+w.Bytes <= b.Free()-w.Bytes
+}
+
 func addTo[K comparable](sums map[K]int, key K, n int) {
 	sums[key] += n
 	if sums[key] == 0 {
@@ -177,29 +233,43 @@ func (b *Budget) serve() {
 	}
 }
 
+func (b *Budget) grant(w *Waiter) {
+	b.add(w.Account, w.Use, w.Bytes)
+	b.addCall(w.Account, method{w.Use, w.Method}, w.Bytes)
+	w.granted = true
+	w.Granted()
+}
+
 // serveQueue grants what it can. A waiter whose own caller holds too much is passed
-// over; one that lacks room in the service's part holds up those behind it.
+// over; one that lacks room in the service's part holds up those behind it, unless
+// they may pass.
 func (b *Budget) serveQueue(use Use) {
 	var passed *Account
+	var refused *Waiter // spares those like it the look-ups
 	full := false
 	queue := slices.DeleteFunc(b.waiting[use], func(w *Waiter) bool {
+		heldUp := full || w.Account == passed
 		switch {
 		case w.withdrawn || w.Account.closed:
 			return true
-		case full || w.Account == passed:
+		case heldUp && w.Method == refused.Method && w.Bytes >= refused.Bytes:
+			return false
+		case b.mayPass(w):
+			b.grant(w)
+			return true
+		case heldUp:
+			refused = w
 			return false
 		}
 		callerFits, serviceFits := b.fits(w.Account, use, w.Bytes)
 		mayOverdraw := b.services[use] <= b.limit/progressShare && b.Free() > 0
 		switch {
 		case callerFits && serviceFits, mayOverdraw:
-			b.add(w.Account, use, w.Bytes)
-			w.granted = true
-			w.Granted()
+			b.grant(w)
 		case callerFits:
-			full = true
+			full, refused = true, w
 		default:
-			passed = w.Account
+			passed, refused = w.Account, w
 		}
 		return w.granted
 	})

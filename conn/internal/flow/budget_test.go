@@ -120,3 +120,23 @@ func TestBudgetIsNeverExceededAndComesBackWhole(t *testing.T) {
 	}
 	assert.Equal(t, NewBudget(limit), b)
 }
+
+func TestEachMethodGetsAPartBesideRunningCallsAndLeavesRoom(t *testing.T) {
+	for _, size := range []int{100 << 10, 16 << 20} {
+		b, a := NewBudget(limit), NewAccount("a")
+		running := map[string]int{}
+		for m := range 20 {
+			name := fmt.Sprint(m)
+			for range limit / size {
+				b.Wait(&Waiter{Account: a, Use: slow, Bytes: size, Method: name, Granted: func() { running[name]++ }})
+				if len(b.waiting[slow]) > 10*(m+1) {
+					break
+				}
+			}
+		}
+		assert.Positive(t, running["1"])
+		assert.True(t, b.Take(NewAccount("quiet"), idle, quiet/2))
+		b.Close(a)
+		assert.Empty(t, b.calls)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/conn/internal/flow"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
@@ -83,15 +84,37 @@ func (b budget) take(a *flow.Account, use flow.Use, n int, force bool) lease {
 
 // await leases n bytes as soon as there is room. After an error it holds none.
 func (b budget) await(ctx context.Context, a *flow.Account, use flow.Use, n int) error {
-	w := &flow.Waiter{Account: a, Use: use, Bytes: n}
-	_, err := actor.Ask(ctx, b.ref, func(r actor.Reply[struct{}]) budgetMessage {
-		w.Granted = func() { r.Send(struct{}{}) }
+	_, err := b.wait(ctx, &flow.Waiter{Account: a, Use: use, Bytes: n})
+	return err
+}
+
+// reserve is await for a call that is about to run, and returns the bytes that it got.
+func (b budget) reserve(ctx context.Context, a *flow.Account, r *transport.Request, decoded, reply int) (int, error) {
+	use, method := reservedFor(r)
+	return b.wait(ctx, &flow.Waiter{Account: a, Use: use, Bytes: decoded + reply, Method: method, Reply: reply})
+}
+
+// finish follows reserve when the call has ended. The account keeps the bytes.
+func (b budget) finish(a *flow.Account, r *transport.Request) {
+	use, method := reservedFor(r)
+	reserved, nextReply := r.Reserved, r.NextReply
+	b.do(func(state *flow.Budget) { state.Finish(a, use, method, reserved, nextReply) })
+}
+
+func reservedFor(r *transport.Request) (_ flow.Use, method string) {
+	route := r.Endpoint.Route()
+	return useOf(bridge.ServiceOf(r), flow.Replies), route.Protocol + "." + route.Method
+}
+
+func (b budget) wait(ctx context.Context, w *flow.Waiter) (int, error) {
+	granted, err := actor.Ask(ctx, b.ref, func(r actor.Reply[int]) budgetMessage {
+		w.Granted = func() { r.Send(w.Bytes) }
 		return func(state *flow.Budget) { state.Wait(w) }
 	})
 	if err != nil {
 		b.do(func(state *flow.Budget) { state.Withdraw(w) })
 	}
-	return err
+	return granted, err
 }
 
 func (b budget) give(a *flow.Account, use flow.Use, n int) {

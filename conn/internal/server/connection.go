@@ -59,8 +59,8 @@ func (n *connection) newLink() *link {
 func (l *link) Complete(requests transport.Requests) { socket.Tell(l.owner, completed{requests}) }
 
 // Reserve implements transport.Sink.
-func (l *link) Reserve(ctx context.Context, service string, bytes int) error {
-	return l.budget.await(ctx, l.account, flow.Use{Service: service, Purpose: flow.Replies}, bytes)
+func (l *link) Reserve(ctx context.Context, r *transport.Request, decoded, reply int) (int, error) {
+	return l.budget.reserve(ctx, l.account, r, decoded, reply)
 }
 
 func (s *Server) startConnection(raw net.Conn) error {

@@ -152,6 +152,7 @@ func (r *requests) finish(request *transport.Request) {
 	n.account.add(&held.requests, -request.Cost, 0)
 	if request.Reserved > 0 { // the lease now covers the reply, and what is left of it goes back
 		n.account.add(&held.replies, 0, request.Reserved)
+		n.account.budget.finish(n.account.id, request)
 	}
 
 	var f codec.Frame
