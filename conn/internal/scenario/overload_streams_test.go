@@ -198,6 +198,35 @@ func TestUnreadDuplexesHoldUpTheirSendersBeforeTheyFillTheBudget(t *testing.T) {
 	}
 }
 
+func TestUploadsBeyondTheBudgetTakeTurns(t *testing.T) {
+	kitBubble(t, func(k *kit) {
+		const clients, items, budget = 40, 4, 4 << 20
+		k.pool(dispatch.Spec{}, upload.Handle(func(ctx context.Context, in *dispatch.Receiver[[]byte], out *dispatch.Sender[int]) error {
+			for range items {
+				time.Sleep(20 * time.Millisecond)
+				if _, err := in.Recv(ctx); err != nil {
+					return err
+				}
+			}
+			return out.Send(ctx, items)
+		}))
+		server, item := k.serve(conn.ServerConfig{Budget: budget}), make([]byte, 256<<10)
+		kitEach(clients, func(int) {
+			out, in, err := upload.Open(k.Context(), k.client(conn.ClientConfig{}))
+			if !assert.NoError(k, err) {
+				return
+			}
+			for range items {
+				assert.NoError(k, out.Send(k.Context(), item))
+			}
+			_, err = in.Recv(k.Context())
+			assert.NoError(k, err)
+		})
+		time.Sleep(2 * time.Second)
+		require.Zero(k, k.stats(server).BudgetUsed)
+	})
+}
+
 func TestItemsThatSwellTakeTurnsInTheBudget(t *testing.T) {
 	kitBubble(t, func(k *kit) {
 		type wide struct {

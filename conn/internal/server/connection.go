@@ -119,6 +119,8 @@ func (n *connection) Handle(e socket.Event) {
 		n.socket.OnWritten(m)
 	case *socket.Emitted:
 		n.streams.emit(&m.Frame)
+	case streamQuestion:
+		m.reply.Send(n.streams.endpointOf(m.id))
 	case reserved:
 		n.account.add(&n.account.of(m.service).replies, 0, m.bytes)
 	case *socket.Opened:

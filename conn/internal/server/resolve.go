@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"net"
+	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
@@ -11,6 +12,10 @@ import (
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/bridge"
 )
+
+// itemWait is how long a large item may wait for room. The wait must end, since the
+// credit that would let a handler free some may be behind the item.
+const itemWait = 10 * time.Second
 
 // readerPolicy is the server's part of a reader, which owns it.
 type readerPolicy struct {
@@ -21,6 +26,9 @@ type readerPolicy struct {
 
 	route    *codec.Route // the last one, and where it led
 	endpoint bridge.Endpoint
+
+	stream         uint64 // the last one that was opened or had a large item
+	streamEndpoint bridge.Endpoint
 }
 
 // Open implements socket.Policy.
@@ -48,6 +56,9 @@ func (p *readerPolicy) Resolve(f *socket.Inbound) {
 		return
 	}
 	f.Endpoint, f.Granted = p.endpoint, p.endpoint.Signature().Lane
+	if f.Kind == codec.Open {
+		p.stream, p.streamEndpoint = f.ID, f.Endpoint
+	}
 	if cfg := &p.server.cfg; cfg.Authorize != nil || cfg.Lane != nil {
 		p.runHooks(f)
 	}
@@ -98,11 +109,18 @@ func unrepeatable(f *socket.Inbound) *dispatch.Error {
 		"an earlier attempt at %v may have run, and it is neither Idempotent nor AtMostOnce here; declare it alike on both sides", sig)
 }
 
-// Lease implements socket.Policy. An item's service is known only to the connection,
-// so its lease is for none.
+// Lease implements socket.Policy.
 func (p *readerPolicy) Lease(ctx context.Context, f *socket.Inbound, size int, wait bool) *dispatch.Error {
 	if !f.IsRequest() && f.Kind != codec.Item {
 		return dispatch.Errorf(dispatch.TooLarge, dispatch.NotRun, "only a request or an item has a large body")
+	}
+	if f.Kind == codec.Item {
+		f.Endpoint = p.endpointOf(ctx, f.ID)
+	}
+	if f.Kind == codec.Item && wait {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, itemWait)
+		defer cancel()
 	}
 	budget, use, bytes := p.server.budget, useOf(serviceOf(f), flow.Requests), cost(f, size)
 	switch {
@@ -115,6 +133,17 @@ func (p *readerPolicy) Lease(ctx context.Context, f *socket.Inbound, size int, w
 		return overBudget(bytes)
 	}
 	return nil
+}
+
+// endpointOf returns nil for a stream that has ended, or that the connection has yet to see.
+func (p *readerPolicy) endpointOf(ctx context.Context, stream uint64) bridge.Endpoint {
+	if stream != p.stream || p.streamEndpoint == nil {
+		p.stream = stream
+		p.streamEndpoint, _ = actor.Ask(ctx, p.owner, func(r actor.Reply[bridge.Endpoint]) socket.Event {
+			return socket.Event{Message: streamQuestion{stream, r}}
+		})
+	}
+	return p.streamEndpoint
 }
 
 // LeaseToken implements socket.Policy. It waits, since the requests in a token cannot

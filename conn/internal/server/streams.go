@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 
+	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/flow"
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
@@ -20,6 +21,7 @@ type streams struct {
 
 type serverStream struct {
 	request  *transport.Request
+	endpoint bridge.Endpoint
 	unread   int // bytes of items that the handler has yet to take
 	queue    int // and of the queue that they have waited in
 	activity socket.StreamActivity
@@ -45,11 +47,25 @@ func (all *streams) add(f *socket.Inbound, request *transport.Request) {
 	if n.outboxes.unwritable {
 		request.Stream.SetWritable(false)
 	}
-	all.open[f.ID] = &serverStream{request: request, activity: socket.StreamActivity{Last: n.Now, Watch: f.Endpoint.Builtin()}}
+	all.open[f.ID] = &serverStream{request: request, endpoint: f.Endpoint, activity: socket.StreamActivity{Last: n.Now, Watch: f.Endpoint.Builtin()}}
 }
 
-// feed gives a stream a frame from the peer. An item that finds the budget full in
-// spite of the windows ends its stream: to stop reading would stop the credit of all others.
+// streamQuestion asks a connection where a stream leads, so that its reader can lease
+// an item's memory from that service's part of the budget.
+type streamQuestion struct {
+	id    uint64
+	reply actor.Reply[bridge.Endpoint]
+}
+
+func (all *streams) endpointOf(id uint64) bridge.Endpoint {
+	if s := all.open[id]; s != nil {
+		return s.endpoint
+	}
+	return nil
+}
+
+// feed gives a stream a frame from the peer. An item that has got no room in the budget
+// ends its stream.
 func (all *streams) feed(f *socket.Inbound) {
 	s, account := all.open[f.ID], &all.conn.account
 	if s == nil || s.failure != nil {
@@ -60,7 +76,7 @@ func (all *streams) feed(f *socket.Inbound) {
 		return
 	}
 	s.activity.Last = all.conn.Now
-	if f.Leased > 0 { // the reader's lease goes back, and the stream's service is charged in its place
+	if f.Leased > 0 && f.Endpoint == nil { // the stream's service is charged in place of none
 		account.release(&account.of(nil).requests, 0)
 	}
 	held := &account.of(bridge.ServiceOf(s.request)).requests

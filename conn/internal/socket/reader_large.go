@@ -86,11 +86,11 @@ func (r *reader) allocate(f *Inbound, size int) error {
 	return r.deliver(readState{partial: true})
 }
 
-// lease has a send wait for room, since a send is never shed. The frame whose last
-// chunks are behind it gives up its bytes first, or the send could wait for those.
+// lease has a send or an item wait for room, since its sender cannot repeat it. The frame
+// whose last chunks are behind it gives up its bytes first, or it could wait for those.
 func (r *reader) lease(f *Inbound, size int) error {
 	refusal := r.policy.Lease(r.ctx, f, size, false)
-	if refusal == nil || f.Kind != codec.Send {
+	if refusal == nil || f.Kind != codec.Send && f.Kind != codec.Item {
 		f.Refusal = refusal
 		return nil
 	}
