@@ -84,10 +84,10 @@ func (n *connection) advance(to phase) {
 }
 
 // goAway first sends what has been accepted, whatever the window, since there may
-// never be another connection.
+// never be another connection. None may pass an older send that must go again.
 func (n *connection) goAway() {
 	for r := range n.loop.methods.waiting {
-		if r.accepted() {
+		if r.accepted() && !n.loop.recovery.pending() {
 			r.method.window.remove(r)
 			n.transmit(r)
 		}

@@ -136,7 +136,7 @@ func (v *recovery) step() {
 		case c.reporter != nil:
 		case usable:
 			v.inquire(n, c)
-		case n == nil && c.sends.Len() > 0:
+		case n == nil && v.holdsSends():
 			l.dialer.dial()
 		}
 	}

@@ -196,6 +196,68 @@ func TestSendsThatWereNeverWrittenAreReroutedInOrder(t *testing.T) {
 	}
 }
 
+func TestUnwrittenSendsGoAgainWhenTheCallerOfALostCallHasGone(t *testing.T) {
+	kitBubble(t, func(k *kit) {
+		k.serve(conn.ServerConfig{})
+		var stuck atomic.Bool
+		client := k.client(conn.ClientConfig{
+			Attempts: 1,
+			Dialer:   k.wrapping(func(c net.Conn) net.Conn { return &stuckWrites{Conn: c, stuck: &stuck, closed: make(chan struct{})} }),
+		})
+		k.sendEntries(client, 0, 1)
+		synctest.Wait()
+		stuck.Store(true)
+		go func() {
+			_, err := dispatch.NewMethod[[]byte, []byte](kitProtocol, "echo", dispatch.AtMostOnce).Call(k.Context(), client, nil)
+			assert.Equal(k, dispatch.Unknown, dispatch.OutcomeOf(err))
+		}()
+		synctest.Wait()
+		stuck.Store(false)
+		k.sendEntries(client, 1, 5)
+		k.breakConnections(0)
+		time.Sleep(time.Minute)
+		k.inOrder(5)
+	})
+}
+
+func TestSendsKeepTheirOrderIfTheNextConnectionEndsDuringItsInquiry(t *testing.T) {
+	kitBubble(t, func(k *kit) {
+		k.serve(conn.ServerConfig{MaxAge: time.Second})
+		var stuck atomic.Bool
+		client := k.client(conn.ClientConfig{Dialer: k.wrapping(func(c net.Conn) net.Conn {
+			if k.dials.Load() == 2 {
+				return &lateSecondWrite{Conn: c}
+			}
+			return &stuckWrites{Conn: c, stuck: &stuck, closed: make(chan struct{})}
+		})})
+		k.sendEntries(client, 0, 1)
+		synctest.Wait()
+		stuck.Store(true)
+		for i := 1; i < 100; i++ { // the later ones wait in the window
+			k.sendEntries(client, i, i+1)
+			synctest.Wait()
+		}
+		stuck.Store(false)
+		k.breakConnections(0)
+		time.Sleep(time.Minute)
+		k.inOrder(100)
+	})
+}
+
+// lateSecondWrite delays the first write after the hello.
+type lateSecondWrite struct {
+	net.Conn
+	writes int
+}
+
+func (c *lateSecondWrite) Write(p []byte) (int, error) {
+	c.writes++
+	if c.writes == 2 {
+		time.Sleep(1500 * time.Millisecond)
+	}
+	return c.Conn.Write(p)
+}
+
 // stuckWrites is a connection whose writes can be made to wait until it is closed.
 type stuckWrites struct {
 	net.Conn
