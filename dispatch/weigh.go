@@ -54,7 +54,7 @@ func referred(v reflect.Value, visits *int) (bytes int) {
 			return times(v.Len(), whole(entry.Key())+whole(entry.Value()))
 		}
 	case reflect.Struct:
-		for i := range v.NumField() {
+		for i := range v.NumField() { //nolint:modernize // Value.Fields also builds each field's description, for every reply.
 			if field := v.Field(i); field.CanInterface() {
 				bytes = min(bytes+referred(field, visits), most)
 			}

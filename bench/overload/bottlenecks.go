@@ -3,6 +3,7 @@ package overload
 import (
 	"context"
 	"encoding/binary"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -62,7 +63,7 @@ func computeMethods(d time.Duration) map[string]method {
 	quickest := time.Hour
 	for range 20 {
 		began := time.Now()
-		compute(sample)
+		runtime.KeepAlive(compute(sample))
 		quickest = min(quickest, time.Since(began))
 	}
 	steps := int(sample * d / max(quickest, 1))

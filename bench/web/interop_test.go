@@ -130,14 +130,14 @@ func TestGRPCsClientsOfHealthAndOfTheOlderReflection(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, health.HealthCheckResponse_SERVING, state.GetStatus())
 
-	stream, err := reflection.NewServerReflectionClient(cc).ServerReflectionInfo(t.Context()) //nolint:staticcheck // Python's client has no other.
+	stream, err := reflection.NewServerReflectionClient(cc).ServerReflectionInfo(t.Context())
 	require.NoError(t, err)
-	require.NoError(t, stream.Send(&reflection.ServerReflectionRequest{ //nolint:staticcheck // The same.
-		MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: testService.Name},
+	require.NoError(t, stream.Send(&reflection.ServerReflectionRequest{ //nolint:staticcheck // Python's client has no other.
+		MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: testService.Name}, //nolint:staticcheck // The same.
 	}))
 	answer, err := stream.Recv()
 	require.NoError(t, err)
-	assert.Contains(t, answer.String(), "grpc/testing/test.proto", "the linked declaration stands") //nolint:staticcheck // The same.
+	assert.Contains(t, answer.String(), "grpc/testing/test.proto", "the linked declaration stands")
 }
 
 func TestGRPCsClientRetriesARefusalByItsOwnPolicy(t *testing.T) {

@@ -174,17 +174,17 @@ func TestCertificateHooksGetAContextThatEnds(t *testing.T) {
 	for _, side := range []string{"server", "client"} {
 		kitBubble(t, func(k *kit) {
 			ended := make(chan struct{})
-			hang := func(ctx context.Context) (*tls.Certificate, error) {
+			hang := func(ctx context.Context) error {
 				<-ctx.Done()
 				close(ended)
-				return nil, ctx.Err()
+				return ctx.Err()
 			}
 			server, client := loopbackTLS(k.T)
 			if side == "server" {
-				server = &tls.Config{GetCertificate: func(i *tls.ClientHelloInfo) (*tls.Certificate, error) { return hang(i.Context()) }}
+				server = &tls.Config{GetCertificate: func(i *tls.ClientHelloInfo) (*tls.Certificate, error) { return nil, hang(i.Context()) }}
 			} else {
 				server.ClientAuth = tls.RequestClientCert
-				client.GetClientCertificate = func(i *tls.CertificateRequestInfo) (*tls.Certificate, error) { return hang(i.Context()) }
+				client.GetClientCertificate = func(i *tls.CertificateRequestInfo) (*tls.Certificate, error) { return nil, hang(i.Context()) }
 			}
 			k.serve(conn.ServerConfig{TLS: server})
 			_, err := kitEcho.Call(k.Context(), k.client(conn.ClientConfig{TLS: client, Attempts: 1}), nil)

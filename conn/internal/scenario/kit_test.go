@@ -211,8 +211,8 @@ func (k *kit) serveOn(l net.Listener, cfg conn.ServerConfig) *conn.Server {
 	return s
 }
 
-func (k *kit) listen(address string, cfg conn.ServerConfig) *conn.Server {
-	s, err := conn.Listen(k.sys, address, cfg, k.services...)
+func (k *kit) listen(address string) *conn.Server {
+	s, err := conn.Listen(k.sys, address, conn.ServerConfig{}, k.services...)
 	require.NoError(k, err)
 	return s
 }

@@ -27,7 +27,7 @@ func kitSocketPath(t *testing.T) string {
 
 func TestUnixSocketServesAndIsRemoved(t *testing.T) {
 	k, path := kitSockets(t), kitSocketPath(t)
-	server := k.listen("unix:"+path, conn.ServerConfig{})
+	server := k.listen("unix:" + path)
 	for _, address := range []string{"unix:" + path, "unix://" + path, server.Addr().String()} {
 		k.works(k.dial(address, conn.ClientConfig{}), 1<<20)
 	}
@@ -52,7 +52,7 @@ func TestListenTakesOverOnlyASocketThatNobodyServes(t *testing.T) {
 	require.NoError(t, err)
 	killed.SetUnlinkOnClose(false)
 	require.NoError(t, killed.Close())
-	k.listen(path, conn.ServerConfig{})
+	k.listen(path)
 	k.works(k.dial(path, conn.ClientConfig{}), 1)
 }
 
@@ -93,7 +93,7 @@ func TestFiftyCyclesOnPortZeroLeakNoSocket(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a finalizer would hide a leak
 	k, sockets := kitSockets(t), kitOpenSockets()
 	for i := range 50 {
-		server := k.listen("127.0.0.1:0", conn.ServerConfig{})
+		server := k.listen("127.0.0.1:0")
 		client := k.dial(server.Addr().String(), conn.ClientConfig{})
 		k.works(client, i)
 		ends := []func(context.Context) error{server.Shutdown, client.Shutdown, server.Stop, client.Stop}
@@ -190,7 +190,7 @@ func TestMissingOrWrongConfigurationIsRefused(t *testing.T) {
 		return err
 	}
 	const free = "127.0.0.1:0"
-	taken := k.listen(free, conn.ServerConfig{}).Addr().String()
+	taken := k.listen(free).Addr().String()
 	require.ErrorContains(t, listen(taken, conn.ServerConfig{}, k.services...), taken)
 	require.ErrorContains(t, listen(free, conn.ServerConfig{}, nil), "nil")
 	require.ErrorContains(t, listen(free, conn.ServerConfig{}, k.services[0], k.services[0]), "twice")
