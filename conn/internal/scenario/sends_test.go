@@ -223,9 +223,10 @@ func TestUnwrittenSendsGoAgainWhenTheCallerOfALostCallHasGone(t *testing.T) {
 func TestSendsKeepTheirOrderIfTheNextConnectionEndsDuringItsInquiry(t *testing.T) {
 	kitBubble(t, func(k *kit) {
 		k.serve(conn.ServerConfig{MaxAge: time.Second})
+		var connections atomic.Int64
 		var stuck atomic.Bool
 		client := k.client(conn.ClientConfig{Dialer: k.wrapping(func(c net.Conn) net.Conn {
-			if k.dials.Load() == 2 {
+			if connections.Add(1) == 2 {
 				return &lateSecondWrite{Conn: c}
 			}
 			return &stuckWrites{Conn: c, stuck: &stuck, closed: make(chan struct{})}
