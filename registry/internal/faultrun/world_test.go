@@ -134,7 +134,8 @@ func (w *world) addServer(address string, cfg conn.ServerConfig, services ...*pa
 	cfg.Idle, cfg.PeerTimeout = pick(w.dice, 4*time.Millisecond, 30*time.Millisecond, time.Second), w.peerTimeout
 	cfg.MaxAge = pick(w.dice, 20*time.Millisecond, 0)
 	if w.expiring && address != registryAddress {
-		cfg.Authenticate, cfg.Authorize = noteExpiry, checkExpiry
+		tokens := new(expiries)
+		cfg.Authenticate, cfg.Authorize = tokens.note, tokens.check
 	}
 	cfg.Lane = func(info dispatch.Info) dispatch.Lane { return info.Lane }
 	if w.secure {
@@ -154,11 +155,18 @@ func (w *world) addServer(address string, cfg conn.ServerConfig, services ...*pa
 	return server
 }
 
-// A token is the time at which it expires.
-func noteExpiry(_ context.Context, _ dispatch.Peer, token string) (string, error) { return token, nil }
+// expiries has the token of each connection, which is the time at which it expires. All
+// tokens prove the same identity, since order holds only within one.
+type expiries struct{ byAddress sync.Map }
 
-func checkExpiry(info dispatch.Info) error {
-	if expiry, err := time.Parse(time.RFC3339Nano, info.Peer.Identity); err != nil || time.Now().After(expiry) {
+func (e *expiries) note(_ context.Context, peer dispatch.Peer, token string) (string, error) {
+	expiry, err := time.Parse(time.RFC3339Nano, token)
+	e.byAddress.Store(peer.Addr.String(), expiry)
+	return "user", err
+}
+
+func (e *expiries) check(info dispatch.Info) error {
+	if expiry, _ := e.byAddress.Load(info.Peer.Addr.String()); time.Now().After(expiry.(time.Time)) {
 		return fmt.Errorf("%w: the token has expired", dispatch.Unauthenticated)
 	}
 	return nil
