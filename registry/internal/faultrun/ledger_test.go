@@ -125,6 +125,7 @@ type ledger struct {
 	runs       int
 	nameless   int  // dead letters with an empty body
 	anyGone    bool // a part has been ended or restarted
+	byKey      bool // the proxy routes by key
 	owners     map[string]int
 	violations []string
 	tally      tally
@@ -290,7 +291,8 @@ func (l *ledger) auditOrder(gentle, cablesOnly bool) {
 		latest[p] = visit{o, r.place}
 	}
 	for _, o := range l.ops {
-		if o.caller.route == noisy || o.service == pool {
+		mayMove := o.caller.route == byName && o.form == send && (!l.byKey || o.key == "") // behind those sent straight to its new provider
+		if o.caller.route == noisy || o.service == pool || mayMove {
 			continue
 		}
 		for _, r := range o.runs {

@@ -120,6 +120,7 @@ func (w *world) populate() {
 	w.addClient(direct, pick(w.dice, addresses...))
 	w.vandal = w.addClient(noisy, addresses[0])
 	cfg := registry.Config{Client: w.clientConfig(false), Balance: pick(w.dice, registry.LessLoaded, registry.RoundRobin, registry.ByKey)}
+	w.byKey = cfg.Balance == registry.ByKey
 	lookUp := func(p actor.Parent) member { return must(registry.Lookup(p, registryURL+"/"+protocol.Name, cfg)) }
 	if w.java != nil { // the registry itself is on the native wire
 		names := must(registry.Open(w.sys, registryURL, cfg.Client))
