@@ -33,19 +33,14 @@ var (
 )
 
 // startNode serves accounts at address, and returns the address that it got.
-func startNode(ctx context.Context, parent actor.Parent, store cluster.Store, address string) (string, error) {
+func startNode(ctx context.Context, parent actor.Parent, store cluster.Store, address string) string {
 	var bank *dispatch.Service
-	bank, err := cluster.Keyed(parent, cluster.Config{Store: store}, func(in *dispatch.Instance, a *Account) (dispatch.Routes, error) {
+	bank = must(cluster.Keyed(parent, cluster.Config{Store: store}, func(in *dispatch.Instance, a *Account) (dispatch.Routes, error) {
 		return a.routes(in, bank), nil
-	}, Deposit, Transfer, Balance, pay, credit)
-	if err != nil {
-		return "", err
-	}
-	server, err := conn.Listen(parent, address, conn.ServerConfig{}, bank)
-	if err != nil {
-		return "", err
-	}
-	return server.Addr().String(), cluster.Join(ctx, parent, bank, server.Addr().String())
+	}, Deposit, Transfer, Balance, pay, credit))
+	address = must(conn.Listen(parent, address, conn.ServerConfig{}, bank)).Addr().String()
+	check(cluster.Join(ctx, parent, bank, address))
+	return address
 }
 
 func (a *Account) routes(in *dispatch.Instance, bank dispatch.Target) dispatch.Routes {

@@ -7,7 +7,7 @@ import (
 )
 
 func Example() {
-	must(0, play(context.Background(), actor.NewSystem(actor.Config{})))
+	play(context.Background(), actor.NewSystem(actor.Config{}))
 	// Output:
 	// three nodes hold 10000 cents
 	// a node dies
