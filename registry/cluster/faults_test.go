@@ -100,6 +100,7 @@ const (
 	acksAreLost               // half of the commits land, and return an error
 	commitsAreLate            // they return an error, and land up to 2 s later
 	acksAreHeld               // commits of records land, and then hang
+	syncsFail                 // commits can be read, but return an error and are not durable
 )
 
 // faultyStore is one node's way to a store.
@@ -156,7 +157,7 @@ func (s *faultyStore) Commit(ctx context.Context, writes []cluster.Write) error 
 	err := s.Store.Commit(ctx, writes)
 	hasRecord := slices.ContainsFunc(writes, func(w cluster.Write) bool { return strings.Contains(w.Key, "/key/") })
 	switch {
-	case s.has(acksAreLost) && rand.N(2) == 0:
+	case s.has(acksAreLost) && rand.N(2) == 0, s.has(syncsFail) && err == nil:
 		return errStore
 	case s.has(acksAreHeld) && hasRecord:
 		s.set(storeHangs)

@@ -13,7 +13,10 @@ import (
 // storeTimeout bounds one try of an operation of the store.
 const storeTimeout = 5 * time.Second
 
-var errEvicted = errors.New("cluster: the node was evicted")
+var (
+	errEvicted     = errors.New("cluster: the node was evicted")
+	errUnconfirmed = errors.New("it shows a commit that it has not confirmed; check its disk and its synchronous standbys")
+)
 
 // fence is a node's way to the store. Each commit and each read proves that the node's
 // row was still there, and so that no other node had taken its shards. Operations are
@@ -50,9 +53,26 @@ func (f *fence) persist(ctx context.Context, op func(context.Context) error) err
 	}
 }
 
-// commit makes the writes and raises the counter. It returns ErrConflict if another
-// condition fails.
+// commit makes the writes durable and raises the counter. It returns ErrConflict if
+// another condition fails.
+//
+// A store may show a commit that is not durable: bbolt after a failed sync, and PostgreSQL
+// after a cancelled wait for its standby. So one that landed with an error is followed by
+// empty ones, until the store confirms one.
 func (f *fence) commit(ctx context.Context, writes []Write) error {
+	err := f.advance(ctx, writes)
+	for errors.Is(err, errUnconfirmed) {
+		f.trouble(err)
+		err = f.advance(ctx, nil)
+		if err == nil {
+			f.trouble(nil)
+		}
+	}
+	return err
+}
+
+// advance makes one commit. It returns errUnconfirmed if that landed in a try that failed.
+func (f *fence) advance(ctx context.Context, writes []Write) error {
 	next := f.own.row
 	next.Counter++
 	raw := nodeRows.encode(next)
@@ -69,23 +89,22 @@ func (f *fence) commit(ctx context.Context, writes []Write) error {
 	if errors.Is(err, ErrConflict) {
 		err = f.explainConflict(ctx, raw)
 	}
-	if err != nil {
-		return err
+	if err == nil || errors.Is(err, errUnconfirmed) {
+		f.own = stored[nodeRow]{next, raw}
+		f.commits++
+		f.commitTime += time.Since(began)
 	}
-	f.own = stored[nodeRow]{next, raw}
-	f.commits++
-	f.commitTime += time.Since(began)
-	return nil
+	return err
 }
 
-// explainConflict returns nil if the commit conflicted with an earlier try of itself.
+// explainConflict returns errUnconfirmed if the commit conflicted with an earlier try of itself.
 func (f *fence) explainConflict(ctx context.Context, committed []byte) error {
 	values, err := f.get(ctx, []string{f.key})
 	switch {
 	case err != nil:
 		return err
 	case bytes.Equal(values[0], committed):
-		return nil
+		return errUnconfirmed
 	case bytes.Equal(values[0], f.own.raw):
 		return ErrConflict
 	}

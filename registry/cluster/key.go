@@ -71,7 +71,8 @@ func (h *host) openKey(in *dispatch.Instance) (dispatch.Routes, gate.Key, error)
 		return nil, nil, err
 	}
 	k.encoded, err = k.state.encode(nil)
-	k.unsaved = !bytes.Equal(before, k.encoded)
+	holdsNothing := len(k.saved.State) == 0 && k.state.blank() // so that a read of an unknown key stores no record
+	k.unsaved = !holdsNothing && !bytes.Equal(before, k.encoded)
 	return append(dispatch.Routes{}, routes...), k, err // not nil, which would stand for a stray key
 }
 

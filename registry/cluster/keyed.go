@@ -140,32 +140,3 @@ func hostOf(service *dispatch.Service) *host {
 
 // clock never goes back, and is close to the time of day.
 func (h *host) clock() int64 { return h.started.UnixNano() + int64(time.Since(h.started)) }
-
-// state is one key's S, without its type.
-type state interface {
-	init(*dispatch.Instance) (dispatch.Routes, error)
-	encode(buf []byte) ([]byte, error)
-	// decode replaces the value. No bytes stand for the zero value.
-	decode(encoded []byte) error
-}
-
-type typedState[S any] struct {
-	value    S
-	body     codec.Body[S]
-	userInit func(*dispatch.Instance, *S) (dispatch.Routes, error)
-}
-
-func (s *typedState[S]) init(in *dispatch.Instance) (dispatch.Routes, error) {
-	return s.userInit(in, &s.value)
-}
-
-func (s *typedState[S]) encode(buf []byte) ([]byte, error) { return s.body.Append(buf, s.value) }
-
-func (s *typedState[S]) decode(encoded []byte) (err error) {
-	var value S
-	if len(encoded) > 0 {
-		value, err = s.body.Decode(slices.Clone(encoded)) // the value may refer to its input
-	}
-	s.value = value
-	return err
-}

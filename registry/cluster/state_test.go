@@ -38,6 +38,24 @@ func TestAnAnswerWaitsForItsCommitAndOutlastsTheNode(t *testing.T) {
 	})
 }
 
+// bbolt shows a commit whose sync failed, and PostgreSQL one whose standby never answered.
+func TestACommitThatCanBeReadIsNotYetDurable(t *testing.T) {
+	inWorld(t, func(w *world) {
+		n := w.join()
+		w.add(n.service, "jack", 1)
+		n.store.set(syncsFail)
+		writing := async(func() (int, error) { return add.Call(w.Context(), dispatch.Key(n.service, "jack"), entry{ID: 2}) })
+		time.Sleep(10 * time.Second)
+		assert.Empty(w, writing)
+		assert.Contains(w, w.report(n).Trouble, "the store fails")
+
+		n.heal()
+		assert.NoError(w, <-writing)
+		assert.Equal(w, []int{1, 2}, w.read(n.service, "jack").Entries)
+		assert.Empty(w, w.report(n).Trouble)
+	})
+}
+
 func TestCallsShareCommitsAndReadsMakeNone(t *testing.T) {
 	inWorld(t, func(w *world) {
 		n := w.start(1)[0]
@@ -148,6 +166,22 @@ func TestWhatInitSetsIsDurableOnceAnybodyHasSeenIt(t *testing.T) {
 		assert.Equal(w, []int{1}, w.read(n.service, "jack").Entries)
 		w.kill(n)
 		assert.Equal(w, []int{1}, w.read(w.join().service, "jack").Entries)
+	})
+}
+
+func TestAnInitThatOnlyMakesEmptyCollectionsStoresNothing(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.extra = func(_ *node, _ *dispatch.Instance, l *ledger) dispatch.Routes {
+			if l.Entries == nil {
+				l.Entries = make([]int, 0, 8)
+			}
+			return nil
+		}
+		n := w.join()
+		w.read(n.service, "nobody")
+		assert.Empty(w, w.store.under("Ledgers/key/"))
+		w.add(n.service, "jack", 1)
+		assert.Len(w, w.store.under("Ledgers/key/"), 1)
 	})
 }
 

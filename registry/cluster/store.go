@@ -18,7 +18,8 @@ type Store interface {
 	Scan(ctx context.Context, from, to string, limit int) ([]Row, error)
 	// Commit makes all the writes durable, or none. Their keys differ. It returns
 	// ErrConflict if, and only if, a condition does not hold. After any other error
-	// the writes may have been made, or may still be.
+	// the writes may have been made, or may still be. If they can be read, the next
+	// commit that succeeds makes them durable too.
 	Commit(ctx context.Context, writes []Write) error
 }
 

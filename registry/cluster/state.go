@@ -1,0 +1,58 @@
+package cluster
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/dispatch"
+)
+
+// state is one key's S, without its type.
+type state interface {
+	init(*dispatch.Instance) (dispatch.Routes, error)
+	encode(buf []byte) ([]byte, error)
+	// decode replaces the value. No bytes stand for the zero value.
+	decode(encoded []byte) error
+	// blank reports whether the value is zero, but for maps and slices that are empty.
+	blank() bool
+}
+
+type typedState[S any] struct {
+	value    S
+	body     codec.Body[S]
+	userInit func(*dispatch.Instance, *S) (dispatch.Routes, error)
+}
+
+func (s *typedState[S]) init(in *dispatch.Instance) (dispatch.Routes, error) {
+	return s.userInit(in, &s.value)
+}
+
+func (s *typedState[S]) encode(buf []byte) ([]byte, error) { return s.body.Append(buf, s.value) }
+
+func (s *typedState[S]) decode(encoded []byte) (err error) {
+	var value S
+	if len(encoded) > 0 {
+		value, err = s.body.Decode(slices.Clone(encoded)) // the value may refer to its input
+	}
+	s.value = value
+	return err
+}
+
+func (s *typedState[S]) blank() bool { return isBlank(reflect.ValueOf(&s.value).Elem()) }
+
+func isBlank(v reflect.Value) bool {
+	switch v.Kind() {
+	case reflect.Map, reflect.Slice:
+		return v.Len() == 0
+	case reflect.Struct:
+		for _, field := range v.Fields() {
+			if !isBlank(field) {
+				return false
+			}
+		}
+		return true
+	default:
+		return v.IsZero()
+	}
+}
