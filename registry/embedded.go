@@ -58,11 +58,12 @@ func (e embedded) Hold(ctx context.Context, lease Lease, granted func()) error {
 	streamCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	held, err := holdStream.Open(streamCtx, e.target, lease)
-	if err != nil {
+	if err == nil {
+		granted()
+		_, err = held.Recv(ctx)
+	} else if dispatch.OutcomeOf(err) != dispatch.Unknown { // else the lease may have been granted
 		return err
 	}
-	granted()
-	_, err = held.Recv(ctx)
 	if ctx.Err() == nil {
 		return err
 	}

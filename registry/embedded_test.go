@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/stagecoach/stagecoach/actor/actortest"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/conntest"
 	"github.com/stagecoach/stagecoach/dispatch"
@@ -222,5 +223,28 @@ func TestURLsWorkAsPeopleTypeThem(t *testing.T) {
 				assert.Equal(sim, "a:1", must(read.Call(sim.Context(), proxy, 0)))
 			}
 		}
+	})
+}
+
+func TestABindThatGivesUpLeavesNoLeaseThatWasGranted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sys := actortest.NewSystem(t)
+		host, err := registry.Host(sys, registry.HostConfig{})
+		require.NoError(t, err)
+		answerIsLate := dispatch.Intercept(host, func(ctx context.Context, call *dispatch.Call, next dispatch.Target) error {
+			if err := next.Do(ctx, call); err != nil || call.Method.Shape == dispatch.Unary {
+				return err
+			}
+			<-ctx.Done()
+			return dispatch.Errorf(dispatch.Canceled, dispatch.Unknown, "no answer yet")
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err = registry.Bind(ctx, sys, registry.At(answerIsLate), "Stock", "127.0.0.1:1")
+		require.Error(t, err)
+
+		names, err := registry.At(host).List(t.Context())
+		require.NoError(t, err)
+		assert.Empty(t, names)
 	})
 }
