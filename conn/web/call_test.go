@@ -105,6 +105,7 @@ func TestADuplexWorksOverHTTP1AndABadItemEndsIt(t *testing.T) {
 		assert.Contains(t, got.body, `"outcome":"unknown"`)
 	}
 	r.holdsNothing()
+	require.NoError(t, r.sys.Stop(t.Context())) // a handler may outlast its caller's answer
 	close(r.ended)
 	for err := range r.ended {
 		require.Error(t, err, "the handler sees no clean end")
