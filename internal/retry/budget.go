@@ -1,5 +1,7 @@
 package retry
 
+import "github.com/stagecoach/stagecoach/internal/chans"
+
 const (
 	reserve = 100 // retries that need no success
 	price   = 10  // successes that pay for one retry
@@ -15,19 +17,12 @@ type Budget struct {
 func NewBudget() Budget { return Budget{debt: make(chan struct{}, reserve*price)} }
 
 // Earn records a success. It takes no lock while the budget is full.
-func (b Budget) Earn() {
-	select {
-	case <-b.debt:
-	default:
-	}
-}
+func (b Budget) Earn() { chans.Poll(b.debt) }
 
 // Spend pays for one retry, and reports whether the budget allowed it.
 func (b Budget) Spend() bool {
 	for owed := range price {
-		select {
-		case b.debt <- struct{}{}:
-		default:
+		if paid := chans.Offer(b.debt, struct{}{}); !paid {
 			for range owed {
 				b.Earn()
 			}

@@ -35,14 +35,9 @@ func (cell *permitList) take(call *dispatch.Call, size int) *request {
 		return nil
 	}
 	for key := methodKeyOf(call); chans.IsClosed(cell.written); cell = cell.next {
-		if cell.method.key != key {
-			continue
-		}
-		select {
-		case r := <-cell.method.permits:
+		if cell.method.key == key {
+			r, _ := chans.Poll(cell.method.permits)
 			return r
-		default:
-			return nil
 		}
 	}
 	return nil
