@@ -48,6 +48,8 @@ func (c *completions) returned(j *job, r *result) {
 	j.handler.queue.returned++
 	switch {
 	case j.stage == completed: // it has been answered already
+	case j.detached:
+		c.keepAtGate(j)
 	case j.oneWay():
 		if r.err != nil && r.err.Outcome == Failed {
 			c.log.Warn().Stringer("method", j.endpoint.sig).Err(r.err).Msg("a one-way call failed")
@@ -55,9 +57,8 @@ func (c *completions) returned(j *job, r *result) {
 		c.complete(j, r)
 	case r.err == nil && j.route().mode != unary:
 		c.keep(j)
-	case r.err == nil && j.handler.gate != nil: // its answer is at the gate, and no longer depends on its handler
-		j.stage = kept
-		c.kept[j] = func() bool { return true }
+	case r.err == nil && j.handler.gate != nil:
+		c.keepAtGate(j)
 	default:
 		j.dropBody() // if it was never decoded
 		r.err = c.dispatcher.shutdown.explain(r.err)
@@ -142,6 +143,12 @@ func (c *completions) keep(j *job) {
 		}
 		h.kept[j] = struct{}{}
 	}
+}
+
+// keepAtGate holds a job that a gate will answer, whatever becomes of its handler.
+func (c *completions) keepAtGate(j *job) {
+	j.stage = kept
+	c.kept[j] = func() bool { return true }
 }
 
 // release undoes keep.

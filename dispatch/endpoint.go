@@ -24,10 +24,10 @@ func (e *endpoint) AtMostOnce() bool      { return e.sig.AtMostOnce }
 func (e *endpoint) Duplex() bool          { return e.sig.Shape == TwoWay }
 
 func (e *endpoint) Info(f *codec.Frame, peer Peer) Info {
-	return Info{
+	return e.service.described(Info{
 		Method: e.sig, Service: e.service.spec.Name, Key: f.Key, Headers: f.Headers, Peer: peer,
 		Lane: Lane(f.Lane).known(), OneWay: f.Kind == codec.Send, ID: f.ID, Attempt: int(f.Attempt),
-	}
+	})
 }
 
 func (e *endpoint) Check(kind codec.Kind, key string) *Error {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/internal/gate"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 // This file holds what a keyed service does differently when registry/cluster gates
@@ -14,11 +15,20 @@ import (
 type gating struct {
 	target    Target   // takes the calls that are made to the service in this process
 	companion *Service // is offered with it
+	original  func(Info) Info
+}
+
+// described returns info, or that of the original if another node has forwarded the request.
+func (s *Service) described(info Info) Info {
+	if s.gating == nil {
+		return info
+	}
+	return s.gating.original(info)
 }
 
 type openKey = func(*Instance) (Routes, gate.Key, error)
 
-func (internals) GatedKeyed(parent actor.Parent, spec Spec, open openKey, target Target, companion *Service, methods []Declaration) (*Service, Target, error) {
+func (internals) GatedKeyed(parent actor.Parent, spec Spec, open openKey, target Target, companion *Service, original func(Info) Info, methods []Declaration) (*Service, Target, error) {
 	for _, m := range methods {
 		if err := m.Signature().unusable; err != nil {
 			return nil, nil, err
@@ -28,7 +38,7 @@ func (internals) GatedKeyed(parent actor.Parent, spec Spec, open openKey, target
 		routes, in.handler.gate, err = open(in)
 		return routes, err
 	})
-	s.gating = &gating{target, companion}
+	s.gating = &gating{target, companion, original}
 	s, err := s.startWith(parent, spec, routes)
 	return s, ownKeys{s}, err
 }
@@ -93,9 +103,14 @@ func (g *gatedJob) Run(ctx context.Context) gate.Answer {
 	return r.answer()
 }
 
+func (g *gatedJob) Detach() ([]byte, *transport.StreamEnd) {
+	g.detached = true
+	return g.remote.Body, (*job)(g).stream()
+}
+
 func (g *gatedJob) Finish(a gate.Answer) {
 	j := (*job)(g)
-	if j.oneWay() {
+	if j.oneWay() && !j.detached {
 		return
 	}
 	both := new(struct { // in one allocation

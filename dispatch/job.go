@@ -29,6 +29,7 @@ type job struct {
 	handler       *handler
 
 	// The handler sets these before it hands out a way to answer.
+	detached bool // a gate has passed it on, and answers for it
 	followed *followed
 	divert   func(gate.Answer) // takes later answers in the dispatcher's place
 }
@@ -111,7 +112,7 @@ func (j *job) info() Info {
 	} else {
 		info.Headers, info.Peer = j.local.headers, Peer{Local: true}
 	}
-	return info
+	return s.described(info)
 }
 
 func (j *job) letter() Letter {

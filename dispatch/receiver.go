@@ -46,7 +46,7 @@ func (r *Receiver[T]) Recv(ctx context.Context) (v T, err error) {
 		return v, finalError(r.in.End)
 	case !ok:
 		return v, contextError(ctx, Unknown)
-	case r.in.End.Outlet() == nil:
+	case item.Body == nil && r.in.End.Outlet() == nil:
 		v, _ = item.Value.(T)
 		return v, nil
 	}
@@ -93,7 +93,7 @@ func (r *Receiver[T]) reserve(ctx context.Context, body []byte) error {
 // memory can hold a later one. It is optional, and worth it for items of tens of
 // kilobytes, where it spares the garbage collector most of its work.
 func (r *Receiver[T]) Release() {
-	if len(r.last) > reusable {
+	if len(r.last) > reusable && r.in.End.Outlet() != nil {
 		r.in.End.Outlet().Free(r.last)
 	}
 	r.last = nil

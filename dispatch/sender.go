@@ -147,18 +147,17 @@ func reservationError(ctx context.Context, end *transport.StreamEnd, outcome Out
 	return Errorf(Unavailable, outcome, "the stream's server has stopped")
 }
 
-// putLocal copies an item that waits at a gate, since the state that it may refer to goes on changing.
+// putLocal encodes an item that waits at a gate, since the state that it may refer to goes on changing.
 func (s *Sender[T]) putLocal(v T, size int) error {
-	if s.out.End.Hold != nil {
-		body, err := s.body.Append(nil, v)
-		if err == nil {
-			v, err = s.body.Decode(body)
-		}
-		if err != nil {
-			return Errorf(Invalid, NotRun, "a stream's item: %w", err)
-		}
+	if s.out.End.Hold == nil {
+		s.out.Send(transport.Item{Value: v, Size: size})
+		return nil
 	}
-	s.out.Send(transport.Item{Value: v, Size: size})
+	body, err := s.body.Append([]byte{}, v)
+	if err != nil {
+		return Errorf(Invalid, NotRun, "a stream's item: %w", err)
+	}
+	s.out.Send(transport.Item{Body: body, Size: size})
 	return nil
 }
 

@@ -2,7 +2,11 @@
 // each answer back until the changes before it are durable.
 package gate
 
-import "context"
+import (
+	"context"
+
+	"github.com/stagecoach/stagecoach/internal/transport"
+)
 
 // MaxHeldFrames is the most frames of one stream that can wait at a gate: its first
 // window, and those that say that it is open.
@@ -25,6 +29,10 @@ type Call interface {
 	// Run runs the interceptors and the handler. For a deferred call, an answer
 	// without an error says nothing.
 	Run(ctx context.Context) Answer
+	// Detach takes the place of Run for a request from a connection that is to run
+	// elsewhere. The request, even a send, stays in flight until Finish. stream is nil
+	// unless the request opens one.
+	Detach() (request []byte, stream *transport.StreamEnd)
 	// Finish gives the caller its answer, from any goroutine. Only the first counts.
 	Finish(Answer)
 }

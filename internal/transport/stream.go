@@ -10,8 +10,8 @@ import (
 
 // Item is one item of a stream.
 type Item struct {
-	Body  []byte // over a connection
-	Value any    // in process
+	Body  []byte // over a connection, or through a gate
+	Value any    // in process, if Body is nil
 	Size  int    // what it counts for in the window
 }
 

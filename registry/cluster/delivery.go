@@ -25,6 +25,7 @@ type delivery struct {
 	*router
 	call    *dispatch.Call
 	headers map[string]string // for every attempt
+	origin  origin            // of a forwarded call
 	ticket  ticket            // of an AtMostOnce call
 
 	last       *dispatch.Error
@@ -35,8 +36,8 @@ type delivery struct {
 }
 
 // deliver makes attempts until one succeeds, or another would be unsafe or in vain.
-func (r *router) deliver(ctx context.Context, call *dispatch.Call, v *view) (err error) {
-	d := delivery{router: r, call: call, headers: call.Headers}
+func (r *router) deliver(ctx context.Context, call *dispatch.Call, from origin, v *view) (err error) {
+	d := delivery{router: r, call: call, headers: call.Headers, origin: from}
 	if call.Method.AtMostOnce && call.Method.Shape == dispatch.Unary {
 		d.ticket, err = r.takeTicket(ctx, call.Key)
 		if err != nil {
@@ -71,6 +72,10 @@ func (r *router) deliver(ctx context.Context, call *dispatch.Call, v *view) (err
 			return d.doubt.Apply(d.last)
 		}
 
+		if from != nil && v.cutOff { // its caller may know another node, and this one's server may be draining
+			return d.doubt.Apply(dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "this node of %s is out of its cluster, and reaches no other", r.name))
+		}
+
 		select {
 		case <-changed:
 		case <-time.After(pause):
@@ -88,8 +93,11 @@ func (r *router) deliver(ctx context.Context, call *dispatch.Call, v *view) (err
 
 func (d *delivery) attempt(ctx context.Context, v *view, p *place) (succeeded bool) {
 	d.call.Service, d.call.Headers = v.service, p.headers
-	if len(d.headers) > 0 {
+	if len(d.headers) > 0 || d.origin != nil {
 		d.call.Headers = withHeader(d.headers, epochHeader, p.headers[epochHeader])
+	}
+	if d.origin != nil {
+		d.call.Headers[originHeader] = v.secret.seal(d.call.Key, d.origin)
 	}
 	if d.doubtEpoch > 0 {
 		d.call.Headers[repeatHeader] = fmt.Sprint(d.ticket.since.Epoch, d.ticket.since.Clock)

@@ -27,6 +27,10 @@
 //	node.go batch.go fence.go       group commit, and the gate for answers
 //	ownership.go table.go lease.go  evicting, placing shards, and handing them over
 //
+// For a caller that knows only one node:
+//
+//	forward.go origin.go            passing its calls on to their owners; who made them
+//
 // At a caller:
 //
 //	lookup.go router.go delivery.go the target, and the attempts of one call

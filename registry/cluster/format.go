@@ -19,7 +19,7 @@ type metaRow struct {
 	Format int    `cbor:"format"`
 	Hash   string `cbor:"hash"`
 	Shards int    `cbor:"shards"`
-	// ID is random. It tells callers that the store was replaced, and its epochs began again.
+	// ID is random, and is the secret of the nodes.
 	ID string `cbor:"id"`
 }
 

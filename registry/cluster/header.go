@@ -21,10 +21,13 @@ const (
 	chainHeader = "cluster-chain"
 	// reminderHeader is the id of the reminder that makes the call. It counts only in process.
 	reminderHeader = "cluster-reminder"
+	// originHeader marks a forwarded call, and says who made it; see origin.
+	originHeader = "cluster-origin"
 )
 
-// attempt is what those headers say. A call that came by another target has none.
+// attempt is what those headers say. A plain call has none.
 type attempt struct {
+	plain    bool // it comes from a caller that knows nothing of shards
 	epoch    uint64
 	call     callID
 	repeat   bool
@@ -35,9 +38,11 @@ type attempt struct {
 }
 
 func attemptOf(info *dispatch.Info) (a attempt, err error) {
+	a.plain = info.Peer.Addr != nil
 	for name, value := range info.Headers {
 		switch name {
 		case epochHeader:
+			a.plain = false
 			a.epoch, err = strconv.ParseUint(value, 10, 64)
 		case callHeader:
 			a.call, err = parseCallID(value)
@@ -50,6 +55,8 @@ func attemptOf(info *dispatch.Info) (a attempt, err error) {
 			if info.Peer.Addr == nil {
 				a.reminder, err = strconv.ParseUint(value, 10, 64)
 			}
+		case originHeader: // host.original has removed it if it is genuine
+			return a, dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "the header %s is not from a node of this node's cluster", name)
 		}
 		if err != nil {
 			return a, dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "the header %s: %w", name, err)

@@ -37,13 +37,7 @@ type key struct {
 
 // moved refuses a call that the key's owner may take, if the caller tries again.
 func (k *key) moved() error {
-	where := "is moving"
-	if v, err := k.host.router.view(context.Background()); err == nil {
-		if p := v.places[shardOf(k.name)]; p.Address != "" && (v.node == nil || p.Owner != v.node.id) {
-			where = "is on the node at " + p.Address
-		}
-	}
-	return dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "the key %s; cluster.Lookup follows it", where)
+	return dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "the key %q has moved, or is moving", k.name)
 }
 
 // openKey is the init of each key's actor.
@@ -82,15 +76,15 @@ func (k *key) end() {
 	k.in.End()
 }
 
-// strayKey is the actor of a key that its node does not own. It refuses the calls that
-// are waiting, and ends.
+// strayKey is the actor of a key that its node does not own. It passes on or refuses
+// the calls that are waiting, and ends.
 type strayKey struct {
 	*key
 	ending bool
 }
 
 // Serve implements gate.Key.
-func (s *strayKey) Serve(context.Context, gate.Call) error {
+func (s *strayKey) Serve(ctx context.Context, held gate.Call) error {
 	if !s.ending {
 		s.ending = true
 		s.in.After(0, func(context.Context) error {
@@ -98,14 +92,14 @@ func (s *strayKey) Serve(context.Context, gate.Call) error {
 			return nil
 		})
 	}
-	return s.moved()
+	return s.key.Serve(ctx, held)
 }
 
 // load leaves the key without a lease if the node does not own it.
 func (k *key) load() error {
 	h := k.host
 	v, err := h.router.view(context.Background())
-	if err != nil || v.node == nil {
+	if err != nil || v.node == nil || v.places[shardOf(k.name)].Owner != v.node.id {
 		return nil //nolint:nilerr // Without a router there is no node.
 	}
 	result := make(chan loaded, 1)
@@ -140,12 +134,13 @@ func (k *key) load() error {
 func (k *key) Serve(ctx context.Context, held gate.Call) error {
 	info := dispatch.InfoOf(ctx)
 	a, err := attemptOf(&info)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case a.epoch != 0 && a.epoch != k.lease.epoch:
-		return k.moved()
-	case !k.lease.enter(a.fromKey):
+	}
+	switch admitted := k.admit(a); {
+	case !admitted && a.plain:
+		return k.host.forward(ctx, info, held)
+	case !admitted:
 		return k.moved()
 	}
 	c := &call{held: held, attempt: a, running: true}
@@ -162,6 +157,17 @@ func (k *key) Serve(ctx context.Context, held gate.Call) error {
 	defer func() { k.endTurn(c, answer) }()
 	answer = held.Run(&c.turn)
 	return nil
+}
+
+// admit reports whether an attempt may run here, and if so counts it as running.
+func (k *key) admit(a attempt) bool {
+	switch {
+	case k.lease == nil, a.epoch != 0 && a.epoch != k.lease.epoch:
+		return false
+	case a.plain && k.host.router.hasSends(k.name): // its caller's earlier sends may be among them
+		return false
+	}
+	return k.lease.enter(a.fromKey)
 }
 
 var errCrashed = &dispatch.Error{Code: dispatch.Internal, Outcome: dispatch.Failed, Message: "the handler crashed; its log has the cause"}

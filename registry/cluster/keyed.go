@@ -69,6 +69,7 @@ type host struct {
 	router       *router
 	local        dispatch.Target // the keys of this node
 	joined       chan struct{}   // holds a token while the service has a member
+	forwarding   chan struct{}   // a token for each call that is being forwarded
 }
 
 func newHost(cfg Config, methods []dispatch.Declaration) (*host, error) {
@@ -87,7 +88,7 @@ func newHost(cfg Config, methods []dispatch.Declaration) (*host, error) {
 	h := &host{
 		name: name, instance: cfg.Spec.Name, layout: layout(name + "/"), store: cfg.Store, version: cfg.Version,
 		drainTimeout: drainTimeoutOf(cfg.Spec.StopTimeout), methods: make(map[string]*dispatch.Signature),
-		started: time.Now(), joined: make(chan struct{}, 1),
+		started: time.Now(), joined: make(chan struct{}, 1), forwarding: make(chan struct{}, maxForwarded),
 	}
 	for _, m := range methods {
 		if sig := m.Signature(); sig.Shape == dispatch.Unary {
@@ -123,7 +124,8 @@ func (h *host) start(parent actor.Parent, cfg Config, methods []dispatch.Declara
 		return nil, err
 	}
 	actor.Attach(maps.Handle, nil) // a snapshot would take a held watch for a stuck handler
-	service, h.local, err = bridge.GatedKeyed(parent, cfg.Spec, bridge.Gate{Open: h.openKey, Target: h.router, Companion: maps}, methods)
+	gate := bridge.Gate{Open: h.openKey, Target: h.router, Companion: maps, Original: h.original}
+	service, h.local, err = bridge.GatedKeyed(parent, cfg.Spec, gate, methods)
 	if err != nil {
 		return nil, err
 	}

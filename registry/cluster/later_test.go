@@ -67,21 +67,23 @@ func (w *world) offerStreams() {
 	}
 }
 
-// bothWays runs a test with a key on the first of two nodes, from that node and over a wire.
-func bothWays(t *testing.T, test func(w *world, nodes []*node, key dispatch.Target)) {
-	for from, name := range []string{"in process", "over a wire"} {
+// everyWay runs a test with a key on the first of two nodes, from that node, from the
+// other, and from a plain client of the other.
+func everyWay(t *testing.T, test func(w *world, nodes []*node, key dispatch.Target)) {
+	for from, name := range []string{"in process", "over a wire", "forwarded"} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				w.offerStreams()
 				nodes := w.start(2)
-				test(w, nodes, dispatch.Key(nodes[from].service, w.keyAt(nodes[0], "")))
+				targets := []dispatch.Target{nodes[0].service, nodes[1].service, w.plain(nodes[1])}
+				test(w, nodes, dispatch.Key(targets[from], w.keyAt(nodes[0], "")))
 			})
 		})
 	}
 }
 
 func TestAStreamsItemsWaitForTheCommitOfTheirTurn(t *testing.T) {
-	bothWays(t, func(w *world, nodes []*node, key dispatch.Target) {
+	everyWay(t, func(w *world, nodes []*node, key dispatch.Target) {
 		items, err := follow.Open(w.Context(), key, struct{}{})
 		require.NoError(w, err)
 		nodes[0].store.set(storeHangs)
@@ -106,7 +108,7 @@ func TestAStreamsItemsWaitForTheCommitOfTheirTurn(t *testing.T) {
 }
 
 func TestAStreamNeverShowsAChangeThatWasUndone(t *testing.T) {
-	bothWays(t, func(w *world, _ []*node, key dispatch.Target) {
+	everyWay(t, func(w *world, _ []*node, key dispatch.Target) {
 		items, err := follow.Open(w.Context(), key, struct{}{})
 		require.NoError(w, err)
 		_, err = publish.Call(w.Context(), key, -1)
@@ -117,7 +119,7 @@ func TestAStreamNeverShowsAChangeThatWasUndone(t *testing.T) {
 }
 
 func TestAStreamEndsWhenItsKeyMoves(t *testing.T) {
-	bothWays(t, func(w *world, nodes []*node, key dispatch.Target) {
+	everyWay(t, func(w *world, nodes []*node, key dispatch.Target) {
 		items, err := follow.Open(w.Context(), key, struct{}{})
 		require.NoError(w, err)
 		time.Sleep(2 * time.Minute) // a key with a stream is not idle
@@ -135,7 +137,7 @@ func TestAStreamEndsWhenItsKeyMoves(t *testing.T) {
 }
 
 func TestItemsFromAnotherGoroutineAllPassTheGateInOrder(t *testing.T) {
-	bothWays(t, func(w *world, _ []*node, key dispatch.Target) {
+	everyWay(t, func(w *world, _ []*node, key dispatch.Target) {
 		const total = 5000
 		out, in, err := echo.Open(w.Context(), key)
 		require.NoError(w, err)
@@ -156,7 +158,7 @@ func TestItemsFromAnotherGoroutineAllPassTheGateInOrder(t *testing.T) {
 }
 
 func TestALaterAnswerCommitsWithItsTurnAndItsReceipt(t *testing.T) {
-	bothWays(t, func(w *world, nodes []*node, key dispatch.Target) {
+	everyWay(t, func(w *world, nodes []*node, key dispatch.Target) {
 		time.AfterFunc(500*time.Millisecond, func() { nodes[0].store.set(acksAreHeld) })
 		began := time.Now()
 		n, err := addLater.Call(w.Context(), key, 7)

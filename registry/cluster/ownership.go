@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
@@ -28,7 +29,7 @@ func (n *node) register() error {
 	if err := n.findPredecessors(); err != nil {
 		return err
 	}
-	n.host.router.tell(func(r *routing) { r.hearNode(n, shardMap{}) }) // before a peer can name it as an owner
+	n.announce(nil) // before a peer can name it as an owner
 	if err := n.fence.create(n.ctx, nodeRow{Address: n.member.address, Counter: 1, Version: n.host.version}); err != nil {
 		n.fence.trouble(err)
 		return err
@@ -211,10 +212,20 @@ func (n *node) adjust() {
 			n.draining = append(n.draining, l)
 		}
 	}
-	news := shardMap{Store: n.table.meta.ID, Service: n.host.instance, Routes: n.table.routes()}
-	n.host.router.tell(func(r *routing) { r.hearNode(n, news) })
+	n.announce(n.table.routes())
 	report := n.report()
 	n.member.tell(func(m *member) { m.hearNode(report, gained) })
+}
+
+// announce returns once the router's view has the node and the routes.
+func (n *node) announce(routes []route) {
+	secret := secret(n.table.meta.ID)
+	news := shardMap{Store: secret.publicID(), Service: n.host.instance, Routes: routes}
+	// Without a router there is nobody to tell.
+	_, _ = ask(n.ctx, n.host.router, func(r *routing, reply actor.Reply[struct{}]) {
+		r.hearNode(n, secret, news)
+		reply.Send(struct{}{})
+	})
 }
 
 // handOver gives the shards that have drained to their heirs.

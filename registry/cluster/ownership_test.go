@@ -24,8 +24,6 @@ func TestShardsSpreadAndEveryNodeReachesEveryKey(t *testing.T) {
 		for i := range 90 {
 			assert.Equal(w, i/30+1, w.add(nodes[(i+i/30)%3].service, fmt.Sprint(i%30), i))
 		}
-		_, err := count.Call(w.Context(), dispatch.Key(w.direct(nodes[0]), w.keyAt(nodes[1], "")), struct{}{})
-		assert.ErrorContains(w, err, "is on the node at "+nodes[1].address)
 		total := 0
 		for _, n := range nodes {
 			report := w.report(n)

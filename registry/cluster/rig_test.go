@@ -166,11 +166,19 @@ func (w *world) lookup(nodes ...*node) (*cluster.Proxy, *links) {
 	return proxy, l
 }
 
-// direct returns a client of one node, which knows nothing of shards.
-func (w *world) direct(n *node) dispatch.Target {
+// plain returns a client of one node, which knows nothing of shards and repeats nothing.
+func (w *world) plain(n *node) *conn.Client {
 	client, err := conn.Dial(newSystem(w), n.address, conn.ClientConfig{Dialer: w.network.Dial, FailFast: true})
 	require.NoError(w, err)
 	return client
+}
+
+// direct returns a client whose calls the node runs in any epoch, or else refuses.
+func (w *world) direct(n *node) dispatch.Target {
+	return dispatch.Intercept(w.plain(n), func(ctx context.Context, call *dispatch.Call, next dispatch.Target) error {
+		call.SetHeader("cluster-epoch", "0")
+		return next.Do(ctx, call)
+	})
 }
 
 // keyAt returns a key that the node owns.

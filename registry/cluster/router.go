@@ -96,6 +96,10 @@ func (r *router) Do(ctx context.Context, call *dispatch.Call) error {
 			return err
 		}
 	}
+	return r.deliverAfterSends(ctx, call, nil)
+}
+
+func (r *router) deliverAfterSends(ctx context.Context, call *dispatch.Call, from origin) error {
 	v, err := r.view(ctx)
 	if err == nil && v.sending {
 		err = r.awaitSends(ctx, call.Key)
@@ -103,7 +107,7 @@ func (r *router) Do(ctx context.Context, call *dispatch.Call) error {
 	if err != nil {
 		return err
 	}
-	return r.deliver(ctx, call, v)
+	return r.deliver(ctx, call, from, v)
 }
 
 // extendChain marks a call from a key, and refuses one that would wait for itself.

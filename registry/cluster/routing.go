@@ -18,8 +18,10 @@ type view struct {
 	store   string // the id of the store whose epochs these are
 	service string // its Spec.Name
 	places  *[shards]place
-	node    *node // this process's, if it has joined
-	sending bool  // sends are queued, so calls must look for those of their key
+	node    *node  // this process's, if it has joined
+	secret  secret // empty until a node of this process has read the store
+	cutOff  bool   // this process's node has ended, and no other answers
+	sending bool   // sends are queued, so calls must look for those of their key
 	// trouble is why no node could be asked. If lasting is set, waiting will not mend it.
 	trouble *dispatch.Error
 	lasting bool
@@ -37,14 +39,15 @@ type place struct {
 // others, and keeps a client for each owner.
 type routing struct {
 	*router
-	c       *actor.Context[func(*routing)]
-	current *view
-	peers   map[string]*peer // by node id
-	seed    dispatch.Target  // any node that the source knows; nil for a node's router
-	seeding bool
-	calls   numbering
-	sends   sendQueues
-	closing bool
+	c        *actor.Context[func(*routing)]
+	current  *view
+	peers    map[string]*peer // by node id
+	seed     dispatch.Target  // any node that the source knows; nil for a node's router
+	seeding  bool
+	calls    numbering
+	sends    sendQueues
+	closing  bool
+	lostNode bool // a node of this process has ended
 }
 
 func startRouting(c *actor.Context[func(*routing)], r *router, seed func(actor.Parent) (dispatch.Target, error)) (_ actor.Receive[func(*routing)], err error) {
@@ -106,9 +109,9 @@ func (s *routing) publish(change func(*view)) {
 	s.current = &next
 }
 
-func (s *routing) hearNode(n *node, news shardMap) {
+func (s *routing) hearNode(n *node, secret secret, news shardMap) {
 	if s.current.node != n {
-		s.publish(func(v *view) { v.node = n })
+		s.publish(func(v *view) { v.node, v.secret, v.cutOff = n, secret, false })
 	}
 	s.merge(news)
 }
@@ -117,6 +120,8 @@ func (s *routing) loseNode(n *node) {
 	if s.current.node == n {
 		s.publish(func(v *view) { v.node = nil })
 	}
+	s.lostNode = true
+	s.checkTouch()
 }
 
 // hearPeer takes another router's map, which may have news for this process's node.

@@ -11,13 +11,16 @@ import (
 	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
-// maxQueuedSends bounds a router's sends. Beyond it, senders wait.
+// maxQueuedSends bounds the sends from a router's own process. Beyond it, senders wait.
+// Those that it forwards stay in their server's budget.
 const maxQueuedSends = 4096
 
 // queuedSend is a send, or else a waiter for the sends before it.
 type queuedSend struct {
 	call    *dispatch.Call
 	request []byte
+	origin  origin                // of one that is forwarded
+	end     func(*routing, error) // takes its result
 	reached func()
 }
 
@@ -36,7 +39,21 @@ func (r *router) send(ctx context.Context, call *dispatch.Call) error {
 		return contextError(ctx, dispatch.NotRun)
 	}
 	send := queuedSend{call: &dispatch.Call{Method: call.Method, Key: call.Key, Headers: call.Headers, Lane: call.Lane}, request: request}
-	_, err = ask(context.WithoutCancel(ctx), r, func(s *routing, reply actor.Reply[struct{}]) {
+	send.end = func(s *routing, err error) {
+		if err != nil && dispatch.OutcomeOf(err) != dispatch.Failed {
+			s.c.DeadLetters(err, send.letter())
+		}
+		<-r.queued
+	}
+	err = r.enqueue(send)
+	if err != nil {
+		<-r.queued
+	}
+	return err
+}
+
+func (r *router) enqueue(send queuedSend) error {
+	_, err := ask(context.Background(), r, func(s *routing, reply actor.Reply[struct{}]) {
 		if s.closing {
 			reply.Fail(actor.ErrStopped)
 			return
@@ -44,10 +61,19 @@ func (r *router) send(ctx context.Context, call *dispatch.Call) error {
 		s.sends.add(send)
 		reply.Send(struct{}{})
 	})
-	if err != nil {
-		<-r.queued
-	}
 	return err
+}
+
+// hasSends reports whether sends are queued for key.
+func (r *router) hasSends(key string) bool {
+	v, err := r.view(context.Background())
+	if err != nil || !v.sending {
+		return false
+	}
+	queued, _ := ask(context.Background(), r, func(s *routing, reply actor.Reply[bool]) {
+		reply.Send(len(s.sends.byKey[key]) > 0)
+	})
+	return queued
 }
 
 // awaitSends waits for the sends that are now queued for key, or for every key if it is empty.
@@ -117,10 +143,8 @@ func (q *sendQueues) carry(send queuedSend) {
 	}, func(_ context.Context, _ struct{}, err error) error {
 		if dispatch.OutcomeOf(err) == dispatch.Failed {
 			q.c.Log().Warn().Stringer("method", send.call.Method).Err(err).Msg("a one-way call failed")
-		} else if err != nil {
-			q.c.DeadLetters(err, send.letter())
 		}
-		<-r.queued
+		send.end(q.routing, err)
 		q.advance(send.call.Key)
 		return q.checkClosed()
 	})
@@ -146,9 +170,12 @@ func (q *sendQueues) advance(key string) {
 // abandon reports the sends that are left when the actor ends.
 func (q *sendQueues) abandon() {
 	for _, queue := range q.byKey {
-		for _, send := range slices.DeleteFunc(queue, func(s queuedSend) bool { return s.call == nil }) {
-			q.c.DeadLetters(q.stopped(), send.letter())
-			<-q.queued
+		for i, send := range slices.DeleteFunc(queue, func(s queuedSend) bool { return s.call == nil }) {
+			err := q.stopped()
+			if i == 0 { // it was on its way
+				err.Outcome = dispatch.Unknown
+			}
+			send.end(q.routing, err)
 		}
 	}
 }
@@ -164,7 +191,7 @@ func (r *router) deliverSend(ctx context.Context, send queuedSend) error {
 		if err != nil {
 			return err
 		}
-		return r.deliver(ctx, call, v)
+		return r.deliver(ctx, call, send.origin, v)
 	})
 	for {
 		err := callEncoded(ctx, target, send.call, send.request)

@@ -194,9 +194,12 @@ func (s *routing) inTouch() bool {
 	return false
 }
 
-// checkTouch turns to the source when no known node answers.
+// checkTouch acts on whether any known node answers. If none does, a Proxy turns to its source.
 func (s *routing) checkTouch() {
 	s.checkAlone()
+	if cutOff := s.lostNode && s.current.node == nil && !s.inTouch(); cutOff != s.current.cutOff {
+		s.publish(func(v *view) { v.cutOff = cutOff })
+	}
 	if s.seed != nil && !s.seeding && !s.inTouch() {
 		s.askSeed(0)
 	}
