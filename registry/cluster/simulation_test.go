@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -32,6 +33,7 @@ type simulation struct {
 	slots   [3]atomic.Pointer[slot]
 	callers []*links
 	history *history
+	owners  owners
 }
 
 type slot struct {
@@ -44,10 +46,13 @@ type fault func(s *simulation, i int)
 var allFaults = []fault{
 	(*simulation).crash, (*simulation).restart, (*simulation).freeze, (*simulation).depose, (*simulation).cutOneWay,
 	(*simulation).holdAcks, (*simulation).stopStore, (*simulation).loseAcks, (*simulation).delayCommits,
+	(*simulation).partition, (*simulation).stallStore,
 }
 
 func (s *simulation) fill(i int) {
-	n := s.join()
+	n := s.prepare()
+	n.store.Store = witnessed{n.store.Store, &s.owners, n.address}
+	require.NoError(s, cluster.Join(s.Context(), n.sys, n.service, n.address))
 	s.slots[i].Store(&slot{n, s.direct(n)})
 }
 
@@ -97,6 +102,21 @@ func (s *simulation) cutOneWay(i int) {
 	caller.set(address, linkWorks)
 }
 
+// partition parts a node from its peers, while the store and all callers still reach it.
+func (s *simulation) partition(i int) {
+	n := s.slots[i].Load()
+	set := func(fault linkFault) {
+		n.links.set("", fault)
+		for j := range s.slots {
+			s.slots[j].Load().links.set(n.address, fault)
+		}
+	}
+	set(requestsLost + linkFault(s.random.IntN(3)))
+	time.Sleep(time.Second)
+	s.pause()
+	set(linkWorks)
+}
+
 // holdAcks lets a commit land whose node never hears of it.
 func (s *simulation) holdAcks(i int) {
 	s.slots[i].Load().store.set(acksAreHeld)
@@ -115,10 +135,14 @@ func (s *simulation) troubleStore(i int, fault storeFault) {
 	n.heal()
 }
 
-func (s *simulation) stopStore(int) {
+func (s *simulation) stopStore(int)  { s.troubleAllStores(storeFails, 0) }
+func (s *simulation) stallStore(int) { s.troubleAllStores(storeHangs, 3*time.Second) } // at times beyond a commit's time-out
+
+func (s *simulation) troubleAllStores(fault storeFault, atLeast time.Duration) {
 	for i := range s.slots {
-		s.slots[i].Load().store.set(storeFails)
+		s.slots[i].Load().store.set(fault)
 	}
+	time.Sleep(atLeast)
 	s.pause()
 	for i := range s.slots {
 		s.slots[i].Load().heal()
@@ -151,6 +175,7 @@ func simulate(w *world, seed uint64, faults []fault) error {
 		play(false, func() dispatch.Target { return proxy })
 		play(false, func() dispatch.Target { return s.slots[i].Load().service })
 		play(true, func() dispatch.Target { return s.slots[i].Load().direct })
+		play(false, func() dispatch.Target { return s.slots[i].Load().direct })
 	}
 
 	for _, f := range s.random.Perm(len(faults)) {
@@ -163,9 +188,10 @@ func simulate(w *world, seed uint64, faults []fault) error {
 	time.Sleep(3 * time.Second) // for late commits
 	w.Log(h.outcomes())
 	require.Greater(w, h.outcomes()[dispatch.Succeeded], 100)
-	return h.check(s.slots[0].Load().service)
+	return errors.Join(h.check(s.slots[0].Load().service), s.owners.check())
 }
 
+// The fault run calls this test by its name, once for each seed.
 func TestHistoriesAreLinearizableThroughFaults(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -180,20 +206,23 @@ func TestTheSimulationNoticesAMissingSafeguard(t *testing.T) {
 	for name, c := range map[string]struct {
 		wrap  func(cluster.Store) cluster.Store
 		fault fault
+		says  string // how a line of the problem starts
 	}{
-		"the read check": {func(s cluster.Store) cluster.Store { return &withoutReadCheck{Store: s} }, (*simulation).depose},
-		"the fence":      {func(s cluster.Store) cluster.Store { return withoutFence{s} }, (*simulation).delayCommits},
-		"the receipts":   {func(s cluster.Store) cluster.Store { return withoutReceipts{s} }, (*simulation).holdAcks},
+		"the read check":          {func(s cluster.Store) cluster.Store { return &withoutReadCheck{Store: s} }, (*simulation).depose, "key "},
+		"the fence":               {func(s cluster.Store) cluster.Store { return withoutFence{s} }, (*simulation).delayCommits, "key "},
+		"the fence, at the store": {func(s cluster.Store) cluster.Store { return withoutFence{s} }, (*simulation).delayCommits, "two owners"},
+		"the receipts":            {func(s cluster.Store) cluster.Store { return withoutReceipts{s} }, (*simulation).holdAcks, "key "},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var problem error
-			for seed := uint64(1); problem == nil && seed <= 200; seed++ {
+			noticed := func() bool { return strings.Contains(fmt.Sprint("\n", problem), "\n"+c.says) }
+			for seed := uint64(1); !noticed() && seed <= 200; seed++ {
 				inWorld(t, func(w *world) {
 					w.wrap = c.wrap
 					problem = simulate(w, seed, slices.Repeat([]fault{c.fault}, 3))
 				})
 			}
-			require.Error(t, problem)
+			require.True(t, noticed(), "%v", problem)
 			t.Log(problem)
 		})
 	}
