@@ -2,6 +2,7 @@ package faultrun
 
 import (
 	"context"
+	"encoding/hex"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -16,13 +17,15 @@ const (
 	local    route = "local"
 	direct   route = "direct"
 	byName   route = "by name"
-	noisy    route = "noisy"     // direct, over cables that corrupt bytes
+	noisy    route = "noisy" // direct, over cables that corrupt bytes
+	overHTTP route = "HTTP"
 	passedOn route = "passed on" // by a handler, to its own service
 )
 
 const (
 	chunked = 300 << 10 // a body that travels in more than one frame
 	patient = 400 * time.Millisecond
+	endless = 30 * time.Second // for an op that only its cancellation is to end
 )
 
 // caller is one goroutine that does one op after another.
@@ -32,6 +35,7 @@ type caller struct {
 	route  route
 	dice   *dice
 	target func(service string) dispatch.Target
+	web    *webClient // in place of target
 }
 
 func (c *caller) work(ctx context.Context) {
@@ -88,41 +92,45 @@ func (c *caller) plan() *op {
 	return o
 }
 
+// narrow turns an op into one that the caller can make.
+func (c *caller) narrow(o *op) {
+	switch {
+	case c.java != nil:
+		c.narrowToJava(o)
+	case c.web != nil:
+		c.narrowToHTTP(o)
+	}
+}
+
 func (c *caller) perform(o *op) {
-	o.target = c.target(o.service)
+	exchange := c.exchangeOverHTTP
+	if c.web == nil {
+		exchange, o.target = c.exchange, c.target(o.service)
+	}
 	c.enter(o)
 	ctx, cancel := context.WithTimeout(dispatch.WithLane(context.Background(), o.lane), o.timeout)
 	defer cancel()
 	if o.size == 0 {
-		ctx = dispatch.WithHeader(ctx, "ticket", string(o.ticket()))
+		ctx = dispatch.WithHeader(ctx, "ticket", hex.EncodeToString(o.ticket()))
 	}
 	if o.cancelAfter >= 0 {
 		c.tasks.Go(func() { nap(ctx, o.cancelAfter); cancel() })
 	}
-	to := o.target
-	if c.java == nil {
-		to = dispatch.Named(to, o.service)
-	}
-	if o.key != "" {
-		to = dispatch.Key(to, o.key)
-	}
 	start := time.Now()
-	err := c.exchange(ctx, o, to)
+	err := exchange(ctx, o)
 	c.with(func() { o.ended, o.err = true, err })
 	if late := time.Since(start) - o.timeout; late > 300*time.Millisecond && !c.sockets {
 		c.violated("it ended %v after its deadline: %v", late, o)
 	}
 }
 
-func (c *caller) exchange(ctx context.Context, o *op, to dispatch.Target) error {
-	req := o.body(request, o.size)
-	read := func(in *dispatch.Receiver[[]byte]) error {
-		return c.consume(ctx, o, in, func([]byte) error {
-			if o.conduct == dawdles && o.items < 10 {
-				nap(ctx, o.pause)
-			}
-			return nil
-		})
+func (c *caller) exchange(ctx context.Context, o *op) error {
+	to, req := o.target, o.body(request, o.size)
+	if c.java == nil {
+		to = dispatch.Named(to, o.service)
+	}
+	if o.key != "" {
+		to = dispatch.Key(to, o.key)
 	}
 	switch o.form {
 	case send:
@@ -132,22 +140,35 @@ func (c *caller) exchange(ctx context.Context, o *op, to dispatch.Target) error 
 		if err != nil {
 			return err
 		}
-		return read(in)
+		return c.read(ctx, o, in)
 	case duplex:
 		out, in, err := echo.Open(ctx, to)
 		if err != nil {
 			return err
 		}
-		c.tasks.Go(func() {
-			if produce(ctx, o, out) == nil { // else the receiver has the reason
-				out.Close(nil)
-			}
-		})
-		return read(in)
+		c.startWriting(ctx, o, out)
+		return c.read(ctx, o, in)
 	}
 	res, err := o.method.Call(ctx, to, req)
 	c.expect(err != nil || o.matches(res, response, o.reply), o, "its response is not its own")
 	return err
+}
+
+func (c *caller) startWriting(ctx context.Context, o *op, out sender) {
+	c.tasks.Go(func() {
+		if produce(ctx, o, out) == nil { // else the receiver has the reason
+			out.Close(nil)
+		}
+	})
+}
+
+func (c *caller) read(ctx context.Context, o *op, in receiver) error {
+	return c.consume(ctx, o, in, func([]byte) error {
+		if o.conduct == dawdles && o.items < 10 {
+			nap(ctx, o.pause)
+		}
+		return nil
+	})
 }
 
 // getsThrough reports whether a plain call to each service works.

@@ -9,7 +9,7 @@ import (
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
-// member is a service, a server, a client, a binding, a proxy or the system.
+// member is a service, a server, a client, a binding, a proxy, an HTTP server or the system.
 type member interface {
 	Stop(context.Context) error
 	Shutdown(context.Context) error
@@ -73,7 +73,7 @@ func (w *world) storm() {
 			if w.net.medium == unix && d.oneIn(2) { // few runs can do this, so those do it often
 				p = pick(d, w.names.server, w.nodes[0].server, w.nodes[1].server)
 			}
-			if p.kind == "server" && w.net.medium != unix { // one on a listener of ours cannot restart
+			if p.kind == "server" && w.net.medium != unix || p.kind == "HTTP server" { // one on a listener of ours cannot restart
 				continue
 			}
 			w.with(func() { w.anyGone = true })

@@ -77,7 +77,7 @@ func (o *op) String() string {
 }
 
 func (o *op) repeatable() bool {
-	return (o.form == call || o.form == send) && o.method.Signature().Idempotent
+	return (o.form == call || o.form == send) && o.caller.route != overHTTP && o.method.Signature().Idempotent
 }
 
 // A ticket names an op. Its checksum keeps a corrupted one from naming another.
@@ -204,8 +204,8 @@ func (l *ledger) audit(gentle, cablesOnly bool) {
 		}
 		l.tally[fmt.Sprint(o.form, " ", dispatch.OutcomeOf(o.err))]++
 		l.tally[fmt.Sprint(o.lane, " lane")]++
-		if o.caller.route == passedOn {
-			l.tally[fmt.Sprint("passed on, ", dispatch.OutcomeOf(o.err))]++
+		if o.caller.route == passedOn || o.caller.route == overHTTP {
+			l.tally[fmt.Sprint(o.caller.route, ", ", dispatch.OutcomeOf(o.err))]++
 		}
 		l.tally["dead letters"] += o.letters
 		l.tally["sends in doubt"] += o.doubts
@@ -243,6 +243,8 @@ func (l *ledger) auditOutcome(o *op, gentle bool) string {
 		return "it has an error that is not its own"
 	case gentle && o.err != nil && strings.Contains(o.err.Error(), "was lost"):
 		return "it lost a sound connection"
+	case gentle && o.caller.route == overHTTP && o.form == call && o.service == pool && outcome == dispatch.Unknown && errors.Is(o.err, dispatch.Unavailable):
+		return "a graceful close left it in doubt" // in the other services, an actor that ends may do that
 	}
 	return ""
 }
@@ -292,7 +294,7 @@ func (l *ledger) auditOrder(gentle, cablesOnly bool) {
 	}
 	for _, o := range l.ops {
 		mayMove := o.caller.route == byName && o.form == send && (!l.byKey || o.key == "") // behind those sent straight to its new provider
-		if o.caller.route == noisy || o.service == pool || mayMove {
+		if o.caller.route == noisy || o.caller.route == overHTTP || o.service == pool || mayMove {
 			continue
 		}
 		for _, r := range o.runs {

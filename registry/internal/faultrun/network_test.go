@@ -66,21 +66,27 @@ func newNetwork(t *testing.T, over medium, d *dice) *network {
 		n.memory = conntest.NewNetwork(t)
 	case unix:
 		n.dir = must(os.MkdirTemp("", "run")) //nolint:usetesting // TempDir's path can be too long for a socket.
-		t.Cleanup(func() { os.RemoveAll(n.dir) })
 	}
 	return n
 }
 
 func (n *network) newFile() string { return filepath.Join(n.dir, fmt.Sprint(n.files.Add(1))) }
 
-func (n *network) serve(parent actor.Parent, address string, cfg conn.ServerConfig, services []*dispatch.Service) (s *conn.Server) {
+func (n *network) listen() net.Listener {
 	switch n.medium {
 	case memory:
-		s = must(conn.Serve(parent, n.memory.Listen("127.0.0.1:0"), cfg, services...))
+		return n.memory.Listen("127.0.0.1:0")
 	case tcp:
-		s = must(conn.Serve(parent, must(net.Listen("tcp", "127.0.0.1:0")), cfg, services...))
-	case unix:
+		return must(net.Listen("tcp", "127.0.0.1:0"))
+	}
+	return must(net.Listen("unix", n.newFile()))
+}
+
+func (n *network) serve(parent actor.Parent, address string, cfg conn.ServerConfig, services []*dispatch.Service) (s *conn.Server) {
+	if n.medium == unix {
 		s = must(conn.Listen(parent, "unix:"+n.newFile(), cfg, services...))
+	} else {
+		s = must(conn.Serve(parent, n.listen(), cfg, services...))
 	}
 	n.point(address, s.Addr().String())
 	return s
@@ -150,7 +156,7 @@ func (n *network) cutFrom(client net.Addr) {
 }
 
 // release closes the sockets whose own close was swallowed, and returns how many
-// others their clients have left open.
+// others their clients have left open. It also removes the files of Unix sockets.
 func (n *network) release() (left int) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -159,5 +165,6 @@ func (n *network) release() (left int) {
 			left++
 		}
 	}
+	os.RemoveAll(n.dir)
 	return left
 }

@@ -12,6 +12,9 @@ import (
 
 // checkRecovery runs once the faults and the work are over.
 func (w *world) checkRecovery() {
+	if w.site != nil {
+		w.site.expireHalfOpen()
+	}
 	w.expectBound(w.nodes[0].address, w.nodes[1].address)
 	if w.dice.oneIn(2) { // callers by name must then make do with the other
 		w.end("a binding", w.nodes[0].binding.get(), w.dice.oneIn(2))
@@ -23,6 +26,9 @@ func (w *world) checkRecovery() {
 		}
 	}
 	w.end("the noisy client", w.vandal.get(), false) // it may believe in calls that it never made
+	if w.site != nil {
+		w.site.expectIdle()
+	}
 	for _, n := range w.nodes {
 		var held string
 		if !eventually(func() bool { held = n.holdings(); return held == "" }) {

@@ -2,6 +2,7 @@ package faultrun
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -81,11 +82,14 @@ type handlers struct {
 
 func (h *handlers) routes() dispatch.Routes {
 	if h.java != nil && !h.isKeyed {
-		return h.javaRoutes()
+		return h.protoRoutes()
 	}
 	routes := dispatch.Routes{
 		plain.Handle(h.now), idempotent.Handle(h.now), once.Handle(h.now),
 		later.HandleLater(h.later), laterOnce.HandleLater(h.later),
+	}
+	if h.kind == webKind && !h.isKeyed {
+		routes = append(routes, h.protoRoutes()...)
 	}
 	if h.isActor {
 		return append(routes, feed.HandleLater(h.feed), echo.HandleLater(h.echo))
@@ -97,7 +101,7 @@ func (h *handlers) routes() dispatch.Routes {
 func (h *handlers) begin(ctx context.Context, req []byte) (*op, error) {
 	info, ticket := dispatch.InfoOf(ctx), req
 	if len(req) == 0 {
-		ticket = []byte(info.Headers["ticket"])
+		ticket, _ = hex.DecodeString(info.Headers["ticket"]) // a corrupted one names no op
 	}
 	o := h.find(ticket)
 	if o == nil {
@@ -110,7 +114,7 @@ func (h *handlers) begin(ctx context.Context, req []byte) (*op, error) {
 	h.expect(o.matches(req, request, o.size), o, "its request changed on the way")
 	h.expect(info.Service == o.service && info.Key == o.key, o, "it reached the wrong actor")
 	h.expect(info.Lane == o.lane, o, "it ran in the wrong lane")
-	if deadline, ok := ctx.Deadline(); o.form != send && h.format != hadoopFormat {
+	if deadline, ok := ctx.Deadline(); o.form != send && h.kind != hadoopKind {
 		left := time.Until(deadline)
 		h.expect(ok && (left <= o.timeout || h.sockets), o, "its deadline did not reach the handler")
 		h.expect(left >= 0 || h.sockets, o, "it started after its deadline")
@@ -155,6 +159,7 @@ func (h *handlers) act(ctx context.Context, o *op) error {
 	case hangs:
 		<-ctx.Done()
 		prompt := h.java == nil && h.gentle && !h.sockets && h.budget == roomy && o.cancelAfter >= 0 && o.timeout == patient
+		prompt = prompt || o.timeout == endless
 		h.expect(!prompt || errors.Is(ctx.Err(), context.Canceled), o, "its cancellation did not reach the handler")
 		return ctx.Err()
 	}
@@ -223,7 +228,19 @@ func (h *handlers) flow(ctx context.Context, req []byte, out *dispatch.Sender[[]
 	return nil
 }
 
-func produce(ctx context.Context, o *op, out *dispatch.Sender[[]byte]) error {
+// sender and receiver are the ends of a stream, native or over HTTP.
+type (
+	sender interface {
+		Send(context.Context, []byte) error
+		Close(error)
+	}
+	receiver interface {
+		Recv(context.Context) ([]byte, error)
+		Release()
+	}
+)
+
+func produce(ctx context.Context, o *op, out sender) error {
 	for i := range o.items {
 		if err := out.Send(ctx, o.body(i, o.reply)); err != nil {
 			return err
@@ -234,7 +251,7 @@ func produce(ctx context.Context, o *op, out *dispatch.Sender[[]byte]) error {
 
 // consume reads a stream to its end. It releases two items in three, and looks at
 // the others again last.
-func (w *world) consume(ctx context.Context, o *op, in *dispatch.Receiver[[]byte], each func([]byte) error) error {
+func (w *world) consume(ctx context.Context, o *op, in receiver, each func([]byte) error) error {
 	kept := map[int][]byte{}
 	defer func() {
 		for i, item := range kept {

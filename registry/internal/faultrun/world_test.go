@@ -28,8 +28,8 @@ const (
 type world struct {
 	ledger
 	t       *testing.T
-	format  format
-	java    *javaSetup // nil on the native format
+	kind    kind
+	java    *javaSetup // nil unless the wire is one of Java's
 	seed    uint64
 	dice    *dice
 	sockets bool // real ones, on real time
@@ -48,6 +48,7 @@ type world struct {
 	nodes   []*node
 	parts   []*part // those that faults may end
 	vandal  *part
+	site    *site // nil unless there are callers over HTTP
 	callers []*caller
 	tasks   sync.WaitGroup
 }
@@ -60,16 +61,16 @@ type node struct {
 	binding  *part
 }
 
-func newWorld(t *testing.T, f format, seed uint64, over medium, total tally) *world {
+func newWorld(t *testing.T, k kind, seed uint64, over medium, total tally) *world {
 	d := newDice(seed, 0)
 	w := &world{
-		t: t, format: f, seed: seed, dice: d, sockets: over != memory, gentle: d.oneIn(3), secure: d.oneIn(4),
+		t: t, kind: k, seed: seed, dice: d, sockets: over != memory, gentle: d.oneIn(3), secure: d.oneIn(4),
 		budget: pick(d, 64<<10, 1<<20, 2<<20, roomy), peerTimeout: pick(d, 50*time.Millisecond, 250*time.Millisecond),
 		net: newNetwork(t, over, newDice(seed, 1)),
 	}
-	w.cablesOnly, w.expiring = !w.gentle && d.oneIn(3), !w.gentle && d.oneIn(4)
-	if f != nativeFormat {
-		w.java, w.expiring = newJavaSetup(f, d), false
+	w.cablesOnly, w.expiring = !w.gentle && d.oneIn(3), !w.gentle && d.oneIn(4) && k == nativeKind
+	if k == hadoopKind || k == hbaseKind {
+		w.java = newJavaSetup(k, d)
 	}
 	w.owners, w.tally = map[string]int{}, total
 	if w.sockets && w.gentle { // a busy machine must not pass for a dead peer
@@ -115,7 +116,7 @@ func (w *world) populate() {
 		w.nodes, addresses = append(w.nodes, n), append(addresses, address)
 	}
 
-	w.addCallers(local, func(service string) dispatch.Target { return w.nodes[0].services[service].get().(dispatch.Target) })
+	w.addCallers(caller{route: local, target: func(service string) dispatch.Target { return w.nodes[0].services[service].target(service) }})
 	w.addClient(direct, addresses[0])
 	w.addClient(direct, pick(w.dice, addresses...))
 	w.vandal = w.addClient(noisy, addresses[0])
@@ -128,7 +129,10 @@ func (w *world) populate() {
 		lookUp = func(p actor.Parent) member { return must(registry.LookupIn(p, names, protocol.Name, cfg)) }
 	}
 	proxy := w.add("proxy", false, lookUp)
-	w.addCallers(byName, proxy.target)
+	w.addCallers(caller{route: byName, target: proxy.target})
+	if w.kind == webKind {
+		w.addWeb(w.nodes[0])
+	}
 }
 
 func (w *world) addServer(address string, cfg conn.ServerConfig, services ...*part) *part {
@@ -208,14 +212,16 @@ func (w *world) addClient(r route, address string) *part {
 		cfg.Wire = w.java.wire
 	}
 	client := w.add("client", false, func(p actor.Parent) member { return must(conn.Dial(p, address, cfg)) })
-	w.addCallers(r, client.target)
+	w.addCallers(caller{route: r, target: client.target})
 	return client
 }
 
-func (w *world) addCallers(r route, target func(string) dispatch.Target) {
+// addCallers adds a few that are like c.
+func (w *world) addCallers(c caller) {
 	for range pick(w.dice, 1, 2, 6) {
 		n := len(w.callers)
-		w.callers = append(w.callers, &caller{w, fmt.Sprint(r, " caller ", n), r, newDice(w.seed, uint64(100+n)), target})
+		c.world, c.name, c.dice = w, fmt.Sprint(c.route, " caller ", n), newDice(w.seed, uint64(100+n))
+		w.callers = append(w.callers, new(c))
 	}
 }
 
@@ -235,6 +241,9 @@ func (w *world) run() {
 	w.end("the system", w.sys, w.gentle || w.dice.oneIn(2))
 	stopWork()
 	callers.Wait()
+	if w.site != nil {
+		w.site.close()
+	}
 	w.tasks.Wait()
 	assert.Zero(w.t, w.net.release(), "sockets that clients left open")
 
