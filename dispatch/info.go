@@ -11,6 +11,8 @@ import (
 type Peer struct {
 	// Addr is nil for a caller in the same process.
 	Addr net.Addr
+	// ServerAddr is the server's end of the same connection.
+	ServerAddr net.Addr
 	// Local is true in process, over loopback and over a Unix socket.
 	Local bool
 	// Identity is who the peer has proved to be, or empty.

@@ -61,6 +61,9 @@ func (w Wire) Check() error { return w.security().Check() }
 // Confidential implements conn.Wire.
 func (w Wire) Confidential() bool { return w.security().Confidential() }
 
+// AdmitsAnonymous implements conn.Wire.
+func (w Wire) AdmitsAnonymous() bool { return w.security().AdmitsSimple() }
+
 // Matches implements conn.Wire.
 func (Wire) Matches(first []byte) bool {
 	return string(first) == magic || string(first) == askRegistry[:4] || string(first) == askSecurity[:4]

@@ -25,6 +25,9 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/stagecoach/stagecoach/conn"
+	"github.com/stagecoach/stagecoach/conn/hadoop"
+	"github.com/stagecoach/stagecoach/conn/hbase"
+	"github.com/stagecoach/stagecoach/conn/sasl"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
@@ -141,6 +144,57 @@ func TestAClientCertificateGivesTheIdentity(t *testing.T) {
 	r.refused(r.post("/Shop/ping", ""), http.StatusUnauthorized, "client certificate")
 	r = newRig(t, conn.ServerConfig{TLS: &tls.Config{Certificates: mutual.Certificates}})
 	r.refused(r.post("/Shop/ping", ""), http.StatusForbidden, "requires TLS")
+}
+
+// login is never asked to prove anything, since no Java client connects.
+type login struct{ sasl.Kerberos }
+
+func TestAServerThatDemandsKerberosTakesNoAnonymousCaller(t *testing.T) {
+	secure := sasl.Config{Kerberos: login{}}
+	cfg := conn.ServerConfig{Wires: []conn.Wire{hadoop.Wire{Security: secure}, hbase.Wire{Security: secure}}}
+	r := newRig(t, cfg)
+	r.refused(r.post("/Shop/ping", ""), http.StatusUnauthorized, "only callers who prove who they are")
+
+	cfg.Authenticate = func(_ context.Context, peer dispatch.Peer, token string) (string, error) {
+		if token == "secret" {
+			return "ann", nil
+		}
+		return peer.Identity, nil
+	}
+	r = newRig(t, cfg)
+	r.refused(r.post("/Shop/ping", ""), http.StatusUnauthorized, "only callers who prove who they are")
+	assert.Equal(t, http.StatusOK, r.post("/Shop/ping", "", "Authorization", "Bearer secret").StatusCode)
+
+	secure.AllowSimple = true
+	r = newRig(t, conn.ServerConfig{Wires: []conn.Wire{hadoop.Wire{Security: secure}}})
+	assert.Equal(t, http.StatusOK, r.post("/Shop/ping", "").StatusCode)
+}
+
+func TestAServerWhoseTLSHooksMayDemandACertificateTakesNoUncheckedCaller(t *testing.T) {
+	own, refusal := make([]tls.Certificate, 1), errors.New("no certificate")
+	for _, config := range []*tls.Config{
+		{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+			return &tls.Config{ClientAuth: tls.RequireAndVerifyClientCert}, nil
+		}},
+		{Certificates: own, ClientAuth: tls.RequestClientCert, VerifyConnection: func(tls.ConnectionState) error { return refusal }},
+		{Certificates: own, ClientAuth: tls.RequestClientCert, VerifyPeerCertificate: func([][]byte, [][]*x509.Certificate) error { return refusal }},
+	} {
+		r := unstartedRig(t, conn.ServerConfig{TLS: config})
+		r.http.StartTLS()
+		r.refused(r.post("/Shop/ping", ""), http.StatusUnauthorized, "client certificate")
+
+		anyone := func(context.Context, dispatch.Peer, string) (string, error) { return "", nil }
+		r = unstartedRig(t, conn.ServerConfig{TLS: config, Authenticate: anyone})
+		r.http.StartTLS()
+		assert.Equal(t, http.StatusOK, r.post("/Shop/ping", "").StatusCode)
+	}
+}
+
+// Some proxies add no header, so a caller on loopback may be anyone.
+func TestTheSnapshotNeedsAnIdentity(t *testing.T) {
+	r := newRig(t, conn.ServerConfig{Authenticate: func(_ context.Context, _ dispatch.Peer, token string) (string, error) { return token, nil }})
+	r.refused(r.post("/stagecoach.Snapshot/look", "{}"), http.StatusForbidden, "needs an identity")
+	assert.Equal(t, http.StatusOK, r.post("/stagecoach.Snapshot/look", "{}", "Authorization", "Bearer ann").StatusCode)
 }
 
 func TestOnlyPagesOfTheSameOrAListedOriginMayCall(t *testing.T) {

@@ -58,7 +58,7 @@ func TestACallerThatLeavesAtAnyStageLeavesNothingBehind(t *testing.T) {
 	} {
 		for version, client := range map[string]*http.Client{"HTTP/1.1": r.http.Client(), "HTTP/2": r.h2} {
 			if stage.path == "/Idle/Duplex" && client != r.h2 {
-				continue // the end of the connection is behind items that nobody reads
+				continue // that takes a minute; see stall_test.go
 			}
 			t.Run(stage.name+" "+version, func(t *testing.T) {
 				before, endedBefore := begun.Load(), ended.Load()

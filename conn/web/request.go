@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/conn/internal/proxied"
 	"github.com/stagecoach/stagecoach/conn/internal/server"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
@@ -42,22 +43,24 @@ func routeOf(r *http.Request) codec.Route {
 
 // callerOf says who sent r.
 func callerOf(r *http.Request) server.Caller {
-	caller := server.Caller{Addr: remoteAddr(r), Name: r.RemoteAddr, TLS: r.TLS}
-	caller.Proxied = slices.ContainsFunc(proxyHeaders, func(name string) bool { return r.Header[name] != nil })
+	local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
+	caller := server.Caller{
+		Addr: remoteAddr(r.RemoteAddr, local), ServerAddr: local, Name: r.RemoteAddr, TLS: r.TLS,
+		Proxied: proxied.Request(r), Unwatched: r.ProtoMajor < 2,
+	}
 	if scheme, token, _ := strings.Cut(header(r, "Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		caller.Token = strings.TrimSpace(token)
 	}
 	return caller
 }
 
-var proxyHeaders = []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip"}
-
-func remoteAddr(r *http.Request) net.Addr {
-	if addr, err := netip.ParseAddrPort(r.RemoteAddr); err == nil {
+// remoteAddr reads a caller's address. local is the other end of its connection, or nil.
+func remoteAddr(remote string, local net.Addr) net.Addr {
+	if addr, err := netip.ParseAddrPort(remote); err == nil {
 		return net.TCPAddrFromAddrPort(addr)
 	}
-	addr := otherAddr{address: r.RemoteAddr}
-	if local, ok := r.Context().Value(http.LocalAddrContextKey).(net.Addr); ok {
+	addr := otherAddr{address: remote}
+	if local != nil {
 		addr.network = local.Network()
 	}
 	return addr

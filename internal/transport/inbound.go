@@ -62,8 +62,9 @@ func (in *Inbound) starve() {
 }
 
 func (in *Inbound) took(it Item) {
+	in.End.noteMoved() // a slow reader gives credit rarely
 	if local, ok := in.End.far.(*localEnd); ok {
-		local.end.noteMoved() // a slow reader gives credit rarely
+		local.end.noteMoved()
 	}
 	if due := in.window.take(it.Size); due {
 		in.credit()

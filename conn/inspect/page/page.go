@@ -17,6 +17,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/conn/inspect"
+	"github.com/stagecoach/stagecoach/conn/internal/proxied"
 )
 
 //go:embed assets
@@ -28,7 +29,8 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; connect
 type Config struct {
 	// Allow says who may see the page. By default that is a client with a verified
 	// certificate, or one on loopback that also names the server by a loopback
-	// address or as localhost, which keeps out other sites' scripts.
+	// address or as localhost, which keeps out other sites' scripts. A request with
+	// a header such as X-Forwarded-For does not count as being on loopback.
 	Allow func(*http.Request) bool
 }
 
@@ -45,7 +47,7 @@ func Handler(member actor.Parent, cfg Config) http.Handler {
 		_, file := path.Split(r.URL.Path)
 		switch {
 		case !cfg.Allow(r):
-			http.Error(w, "This page answers only on loopback; set page.Config.Allow to change that.", http.StatusForbidden)
+			http.Error(w, "This page answers only on loopback, and not through a proxy; set page.Config.Allow to change that.", http.StatusForbidden)
 		case r.Method != http.MethodGet && r.Method != http.MethodHead:
 			w.Header().Set("Allow", "GET, HEAD")
 			http.Error(w, "This page is read-only.", http.StatusMethodNotAllowed)
@@ -73,7 +75,7 @@ func trusted(r *http.Request) bool {
 	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
 		return true
 	}
-	return loopback(r.RemoteAddr) && loopback(r.Host)
+	return loopback(r.RemoteAddr) && loopback(r.Host) && !proxied.Request(r)
 }
 
 func loopback(hostPort string) bool {

@@ -2,26 +2,16 @@ package server
 
 import (
 	"context"
-	"crypto/tls"
 	"math/rand/v2"
-	"net"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/conn/inspect"
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/bridge"
 )
-
-// Caller is who sends a request by another way than the server's listener.
-type Caller struct {
-	Addr    net.Addr
-	Name    string // Addr as text
-	TLS     *tls.ConnectionState
-	Proxied bool // Addr is that of a proxy, so it says nothing of where the caller is
-	Token   string
-}
 
 // Request is what a Caller asks for.
 type Request struct {
@@ -36,10 +26,11 @@ type Request struct {
 // what a reader and a responder would, and the gateway the rest.
 type Exchange struct {
 	// Fixed by Begin.
-	gateway gatewayRef
-	name    string // the Caller's
-	peer    dispatch.Peer
-	request socket.Inbound // without its body
+	gateway   gatewayRef
+	name      string // the Caller's
+	unwatched bool   // the Caller is Unwatched, and has set no deadline
+	peer      dispatch.Peer
+	request   socket.Inbound // without its body
 
 	settled bool  // the gateway has forgotten it; its goroutine owns this
 	state   visit // the gateway's, until that has ended
@@ -55,7 +46,8 @@ func (s *Server) Begin(ctx context.Context, from Caller, request Request) (*Exch
 	case !ok:
 		return nil, bridge.WithOutcome(errShuttingDown(), dispatch.NotRun)
 	}
-	x := &Exchange{gateway: offer.gateway, name: from.Name}
+	_, limited := ctx.Deadline()
+	x := &Exchange{gateway: offer.gateway, name: from.Name, unwatched: from.Unwatched && !limited}
 	policy := readerPolicy{handshake: &handshake{server: s, table: offer.table}}
 	refusal := policy.accept(ctx, from)
 	if refusal == nil {
@@ -70,37 +62,6 @@ func (s *Server) Begin(ctx context.Context, from Caller, request Request) (*Exch
 	return x, nil
 }
 
-// accept does for a Caller what run does for a socket.
-func (h *handshake) accept(ctx context.Context, from Caller) *dispatch.Error {
-	cfg, local := &h.server.cfg, socket.IsLocal(from.Addr)
-	h.peer = dispatch.Peer{Addr: from.Addr, Local: local && !from.Proxied, TLS: from.TLS}
-	if from.TLS != nil {
-		h.peer.Identity = certificateIdentity(from.TLS)
-	}
-	switch {
-	case cfg.TLS != nil && !certified(cfg.TLS.ClientAuth, from.TLS):
-		return dispatch.Errorf(dispatch.Unauthenticated, dispatch.NotRun, "this server requires a client certificate, which its HTTP server must verify")
-	case from.TLS == nil && !cfg.Plaintext && (cfg.TLS != nil || !local):
-		return dispatch.Errorf(dispatch.Denied, dispatch.NotRun, "this server requires TLS; serve HTTPS, or set ServerConfig.Plaintext if the network is trusted")
-	case cfg.Authenticate == nil:
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, cfg.PeerTimeout)
-	defer cancel()
-	return h.authenticate(ctx, codec.Hello{Token: from.Token})
-}
-
-// certified reports that a connection has the client certificate which policy requires, if any.
-func certified(policy tls.ClientAuthType, state *tls.ConnectionState) bool {
-	switch policy {
-	case tls.RequireAndVerifyClientCert:
-		return state != nil && len(state.VerifiedChains) > 0
-	case tls.RequireAnyClientCert:
-		return state != nil && len(state.PeerCertificates) > 0
-	}
-	return true
-}
-
 // resolveRequest makes f the frame that a client with the server's own declaration
 // would send, and has Resolve look at it.
 func (p *readerPolicy) resolveRequest(request Request, f *socket.Inbound) *dispatch.Error {
@@ -112,6 +73,9 @@ func (p *readerPolicy) resolveRequest(request Request, f *socket.Inbound) *dispa
 		return err
 	}
 	sig := p.endpoint.Signature()
+	if sig == inspect.Look.Signature() && p.peer.Identity == "" { // a proxy can make anyone look local
+		return dispatch.Errorf(dispatch.Denied, dispatch.NotRun, "over HTTP the snapshot needs an identity; authenticate, or use the server's own port")
+	}
 	f.Frame = codec.Frame{Kind: codec.Call, ID: rand.Uint64(), Lane: uint8(sig.Lane), Route: route, Key: request.Key, Headers: request.Headers}
 	if sig.Shape != dispatch.Unary {
 		f.Kind = codec.Open

@@ -147,6 +147,9 @@ func (g *gateway) Flush() error {
 // sweep gives back what visitors hold and do not need.
 func (g *gateway) sweep() {
 	for _, v := range g.visitors {
+		for _, visit := range v.visits {
+			visit.endIfStill(g.Now)
+		}
 		v.conn.account.trim()
 		g.dropIfVacant(v)
 	}
@@ -176,7 +179,7 @@ func (g *gateway) visitOf(x *Exchange) *visit {
 		if g.visitors[key] == nil {
 			g.visitors[key] = newVisitor(g, key, x.peer)
 		}
-		x.state = visit{visitor: g.visitors[key], request: &x.request, room: transport.FirstWindow}
+		x.state = visit{visitor: g.visitors[key], request: &x.request, unwatched: x.unwatched, room: transport.FirstWindow}
 		x.state.visitor.visits[x.request.ID] = &x.state
 	}
 	g.touch(x.state.visitor)

@@ -67,7 +67,7 @@ func linger(raw net.Conn) {
 func (h *handshake) negotiate(ctx context.Context, in *socket.Input) (err error) {
 	s, c := h.server, &h.conn
 	c.Stream = c.Raw
-	h.peer = dispatch.Peer{Addr: c.Raw.RemoteAddr(), Local: socket.IsLocal(c.Raw.RemoteAddr())}
+	h.peer = dispatch.Peer{Addr: c.Raw.RemoteAddr(), ServerAddr: c.Raw.LocalAddr(), Local: socket.IsLocal(c.Raw.RemoteAddr())}
 	if s.cfg.TLS != nil {
 		c.Stream, err = h.startTLS(ctx, c.Raw)
 		if err != nil {

@@ -9,7 +9,7 @@
 //	receipts.go archive.go      what a client learns of its sends, after a break too
 //	idle.go close.go            resting and closing
 //	gateway.go visit.go         the actor for requests that have no socket
-//	exchange.go                 such a request, as package web sees it
+//	exchange.go caller.go       such a request, as package web sees it; who may send one
 //	stats.go                    what it says about itself
 package server
 

@@ -14,6 +14,9 @@ import (
 // smallReply is the size up to which a reply is taken for written once its exchange has it.
 const smallReply = 8 << 10
 
+// stillTimeouts is for how many times PeerTimeout an unwatched duplex may stand still.
+const stillTimeouts = 12
+
 // visit is an Exchange as the gateway sees it. To the connection it acts as a client
 // would: it keeps to a stream's window, and gives credit for the items that it passes on.
 type visit struct {
@@ -21,6 +24,9 @@ type visit struct {
 	request  *socket.Inbound
 	reserved int // for a body that has yet to arrive
 	started  bool
+
+	unwatched  bool      // as in the Exchange
+	stillSince time.Time // of an unwatched duplex; zero while it moves
 
 	// From the service.
 	accepted  bool   // the stream is open
@@ -101,6 +107,28 @@ func (v *visit) answerSender() {
 	if v.pending.ended || v.room.Items > 0 && v.room.Bytes > 0 {
 		v.sender.Send(output{ended: v.pending.ended})
 		v.sender = answer{}
+	}
+}
+
+// endIfStill ends an unwatched duplex that has long been neither read nor written,
+// since its handler would otherwise wait for ever for a caller who has left.
+func (v *visit) endIfStill(now time.Time) {
+	if !v.unwatched {
+		return
+	}
+	n := v.visitor.conn
+	stream, limit := n.streams.open[v.request.ID], stillTimeouts*n.server.cfg.PeerTimeout
+	if stream == nil || v.sender == (answer{}) || v.taker == (answer{}) { // a read or a write is under way
+		v.stillSince = time.Time{}
+		return
+	}
+	moved := stream.request.Stream.Moved()
+	if moved || v.stillSince.IsZero() {
+		v.stillSince = now
+	}
+	if now.Sub(v.stillSince) >= limit {
+		stream.fail(dispatch.Errorf(dispatch.DeadlineExceeded, dispatch.Unknown,
+			"the handler has neither received nor sent for %v, while items wait for it; to wait longer, set a deadline or use HTTP/2", limit))
 	}
 }
 

@@ -17,6 +17,7 @@ type native struct{}
 
 func (native) Check() error              { return nil }
 func (native) Confidential() bool        { return false }
+func (native) AdmitsAnonymous() bool     { return true }
 func (native) Matches(first []byte) bool { return string(first) == codec.Magic }
 
 func (native) Accept(rw *Handshake, _ *bridge.Table, admit func(codec.Hello) codec.Hello) (Session, error) {

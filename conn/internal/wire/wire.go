@@ -19,6 +19,8 @@ type Wire interface {
 	Check() error
 	// Confidential reports that the format encrypts every connection, or refuses it.
 	Confidential() bool
+	// AdmitsAnonymous reports that a server of the format takes peers who prove nothing to it.
+	AdmitsAnonymous() bool
 	// Matches reports whether a connection's first 4 bytes are of this format.
 	Matches(first []byte) bool
 	// Accept is the server's side of the handshake. It gives the client's hello to
