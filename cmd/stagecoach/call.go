@@ -42,7 +42,7 @@ func defineCall(s *session, flags *flag.FlagSet) work {
 
 		switch {
 		case m.Shape == dispatch.TwoWay:
-			return s.converse(ctx, m, append(operands, "-")[2])
+			return s.converse(ctx, m, operandOr(operands, 2, "-"))
 		case m.Shape == dispatch.Streamed:
 			items, err := dispatch.NewStream[[]byte, []byte](m.protocol, m.Name, m.options...).Open(ctx, m.target, request)
 			if err != nil {

@@ -30,6 +30,15 @@ func sectionsOf(tables ...table) (sections []section) {
 	return sections
 }
 
+// linesOf puts a blank line after each section.
+func linesOf(sections []section) (lines []string) {
+	for _, section := range sections {
+		lines = append(lines, section.lines()...)
+		lines = append(lines, "")
+	}
+	return lines
+}
+
 func dashboard(title string, before, now inspect.Snapshot) []section {
 	heading := fmt.Sprintf("%s at %s: %s", title, now.Time.Local().Format(time.TimeOnly), verdict(now))
 	if !before.Time.IsZero() && !before.Started.Equal(now.Started) {
@@ -47,8 +56,11 @@ func dashboard(title string, before, now inspect.Snapshot) []section {
 
 func verdict(s inspect.Snapshot) string {
 	word := "healthy"
-	if len(s.Problems) > 0 {
+	switch {
+	case len(s.Problems) > 0:
 		word = units.Plural(len(s.Problems), "problem")
+	case s.Started.IsZero():
+		word = "the server is too old to give a verdict"
 	}
 	return fmt.Sprintf("%s; %d actors, %d stuck, %d dead letters", word, s.Members, s.Stuck, s.DeadLetters)
 }

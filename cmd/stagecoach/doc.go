@@ -10,6 +10,5 @@
 //	registry.go                    the commands registry and names
 //	method.go input.go             finding a method by reflection, and reading its body
 //	output.go screen.go            printing a peer's text safely; top's terminal
-//	dashboard.go histogram.go      top's tables; load's latencies
-//	internal/body                  JSON to and from a method's codec
+//	dashboard.go                   the tables of top and tree
 package main

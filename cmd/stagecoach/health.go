@@ -14,7 +14,7 @@ func defineHealth(s *session, flags *flag.FlagSet) work {
 		if err != nil {
 			return err
 		}
-		if _, err := ask(ctx, s, inspect.Check, target, append(operands, "")[1]); err != nil {
+		if _, err := ask(ctx, s, inspect.Check, target, operandOr(operands, 1, "")); err != nil {
 			return err
 		}
 		if s.json {

@@ -97,7 +97,7 @@ func (s *session) readRequest(m *method, operand []string) ([]byte, error) {
 	if len(operand) == 0 && !jsonbody.Empty(m.Request) {
 		return nil, usagef("%v needs a body of type %s", m, jsonbody.Name(m.Request))
 	}
-	in, err := s.openInput(append(operand, "{}")[0], m.request)
+	in, err := s.openInput(operandOr(operand, 0, "{}"), m.request)
 	if err != nil {
 		return nil, err
 	}

@@ -34,9 +34,11 @@ type bar struct {
 	Calls int
 }
 
+// sample is the result of a call, or else marks the end of one caller's calls.
 type sample struct {
 	took time.Duration
 	err  error
+	last bool
 }
 
 func defineLoad(s *session, flags *flag.FlagSet) work {
@@ -84,15 +86,15 @@ func defineLoad(s *session, flags *flag.FlagSet) work {
 
 // measure starts calls until ctx ends or there have been enough, and waits for all.
 func (s *session) measure(ctx context.Context, calls, callers int, call func() error) (r loadReport, first error) {
-	samples, finished, start := make(chan sample, 4096), make(chan struct{}), time.Now()
+	samples, start := make(chan sample, 4096), time.Now()
 	for i := range callers {
 		go func() {
 			for n := i; n < calls && ctx.Err() == nil; n += callers {
 				sent := time.Now()
 				err := call()
-				samples <- sample{time.Since(sent), err}
+				samples <- sample{took: time.Since(sent), err: err}
 			}
-			finished <- struct{}{}
+			samples <- sample{last: true}
 		}()
 	}
 
@@ -100,13 +102,15 @@ func (s *session) measure(ctx context.Context, calls, callers int, call func() e
 	r.Errors = make(map[string]int)
 	progress := time.NewTicker(time.Second)
 	defer progress.Stop()
-	for running := callers; running > 0 || len(samples) > 0; {
+	for running := callers; running > 0; {
 		select {
-		case <-finished:
-			running--
 		case <-progress.C:
 			status(s.stderr, fmt.Sprintf("%d of %d calls, %d failed, %.0f a second", r.Calls, calls, r.Failed, float64(r.Calls)/time.Since(start).Seconds()))
 		case x := <-samples:
+			if x.last {
+				running--
+				continue
+			}
 			r.Calls++
 			if x.err == nil {
 				latency.Add(x.took)

@@ -76,12 +76,18 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return 0
 	}
 	fmt.Fprintln(stderr, "stagecoach:", clean(inFlags.Replace(err.Error())))
-	if _, ok := errors.AsType[usageError](err); ok {
+	return exitStatus(err)
+}
+
+func exitStatus(err error) int {
+	_, misused := errors.AsType[usageError](err)
+	failure, fromCall := errors.AsType[*dispatch.Error](err)
+	switch {
+	case misused:
 		return exitUsage
-	}
-	if e, ok := errors.AsType[*dispatch.Error](err); ok && e.Outcome == dispatch.NotRun {
+	case fromCall && failure.Outcome == dispatch.NotRun:
 		return exitNotRun
-	} else if ok && e.Outcome == dispatch.Unknown {
+	case fromCall && failure.Outcome == dispatch.Unknown:
 		return exitUnknown
 	}
 	return exitFailed
@@ -131,6 +137,14 @@ func (s *session) execute(ctx context.Context, args []string) error {
 	s.sys = actor.NewSystem(actor.Config{Logger: &log})
 	defer s.sys.Stop(context.WithoutCancel(ctx)) //nolint:errcheck // The command has its result.
 	return do(ctx, operands)
+}
+
+// operandOr returns an operand that may have been left out.
+func operandOr(operands []string, index int, absent string) string {
+	if index < len(operands) {
+		return operands[index]
+	}
+	return absent
 }
 
 func overview(w io.Writer) {

@@ -46,8 +46,9 @@ func follow(ctx context.Context, now inspect.Snapshot, look looker, show func(be
 		if err := show(before, now, err); err != nil || n == updates {
 			return err
 		}
-		chans.Sleep(ctx, max(interval, min(50*before.Took, 50*now.Took, 30*time.Second))) // a large system is asked less often
-		if err == nil {                                                                   // else before stays, so that a restart shows once the server is back
+		// A large system is asked less often.
+		chans.Sleep(ctx, max(interval, min(50*before.Took, 50*now.Took, 30*time.Second)))
+		if err == nil { // else before stays, so that a restart shows once the server is back
 			before = now
 		}
 		now, err = look(ctx)
@@ -62,11 +63,7 @@ func (s *session) printUpdate(title string, before, now inspect.Snapshot, err er
 	case s.json:
 		return s.printJSON(now)
 	}
-	var lines []string
-	for _, section := range dashboard(title, before, now) {
-		lines = append(append(lines, section.lines()...), "")
-	}
-	return s.printLines(lines)
+	return s.printLines(linesOf(dashboard(title, before, now)))
 }
 
 // lateAfter is how long top shows the last verdict while it waits for the next.

@@ -24,13 +24,7 @@ func showing(t *testing.T, s inspect.Snapshot) (address string) {
 	return must(conn.Listen(sys, "127.0.0.1:0", conn.ServerConfig{}, service)).Addr().String()
 }
 
-func text(sections []section) string {
-	var lines []string
-	for _, section := range sections {
-		lines = append(lines, section.lines()...)
-	}
-	return strings.Join(lines, "\n")
-}
+func text(sections []section) string { return strings.Join(linesOf(sections), "\n") }
 
 func TestTopAndTreeGiveTheSnapshotsVerdict(t *testing.T) {
 	current := showing(t, inspect.Snapshot{
@@ -38,14 +32,14 @@ func TestTopAndTreeGiveTheSnapshotsVerdict(t *testing.T) {
 		Problems: []inspect.Problem{{Kind: "Failing", Path: "/bank", Reason: "no disk"}},
 		Crashes:  []inspect.Crash{{Path: "/bank/handler#", Time: time.Now(), Text: "panic: nil map", Count: 2}},
 	})
-	firstRelease := showing(t, inspect.Snapshot{Members: 1, Actors: []inspect.Actor{{Path: "/mailer", Depth: 1, State: "running", Busy: time.Minute}}})
+	firstRelease := showing(t, inspect.Snapshot{Members: 1, Stuck: 1})
 	healthy := serve(t).addr
 	for _, command := range [][]string{{"top", "-n", "1"}, {"tree", "-quick"}} {
 		out := cli(t, "", append(command, current)...).out
 		assert.Contains(t, out, "1 problem;")
 		assert.Regexp(t, `FAILING +/bank +no disk`, out)
 		assert.Regexp(t, `\d\d:\d\d:\d\d +/bank/handler +2 +panic: nil map`, out)
-		assert.Regexp(t, `STUCK +/mailer +1m0s on one message`, cli(t, "", append(command, firstRelease)...).out)
+		assert.Contains(t, cli(t, "", append(command, firstRelease)...).out, "too old to give a verdict; 1 actors, 1 stuck")
 		assert.Contains(t, cli(t, "", append(command, healthy)...).out, "healthy;")
 	}
 }
@@ -82,14 +76,14 @@ func TestTopWithdrawsItsVerdictWhileTheServerIsSilent(t *testing.T) {
 			screens = append(screens, text(sections))
 			return nil
 		}}
-		assert.NoError(t, live.show(inspect.Snapshot{}, inspect.Snapshot{Members: 1}, nil))
+		assert.NoError(t, live.show(inspect.Snapshot{}, inspect.Snapshot{Started: time.Now(), Members: 1}, nil))
 		_, _ = live.warnWhile(func(context.Context) (inspect.Snapshot, error) {
 			time.Sleep(2 * time.Second)
 			return inspect.Snapshot{}, nil
 		})(t.Context())
 		require.Len(t, screens, 2)
 		assert.Contains(t, screens[0], "healthy")
-		assert.Equal(t, ": NO ANSWER; the figures below are 2s old\nstill waiting", screens[1])
+		assert.Equal(t, ": NO ANSWER; the figures below are 2s old\nstill waiting\n", screens[1])
 	})
 }
 

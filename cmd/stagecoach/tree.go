@@ -30,8 +30,10 @@ func defineTree(s *session, flags *flag.FlagSet) work {
 			return err
 		}
 		snapshot, err := look(ctx)
-		if err == nil && !*quick && chans.Sleep(ctx, inspect.StuckAfter) {
-			snapshot, err = look(ctx)
+		if err == nil && !*quick {
+			if slept := chans.Sleep(ctx, inspect.StuckAfter); slept {
+				snapshot, err = look(ctx)
+			}
 		}
 		switch {
 		case err != nil:
@@ -40,9 +42,7 @@ func defineTree(s *session, flags *flag.FlagSet) work {
 			return s.printJSON(snapshot)
 		}
 		lines := append(drawTree(snapshot.Actors), "")
-		for _, section := range sectionsOf(crashes(snapshot), problems(snapshot)) {
-			lines = append(append(lines, section.lines()...), "")
-		}
+		lines = append(lines, linesOf(sectionsOf(crashes(snapshot), problems(snapshot)))...)
 		return s.printLines(append(lines, verdict(snapshot)))
 	}
 }
@@ -52,14 +52,11 @@ type looker func(context.Context) (inspect.Snapshot, error)
 
 func (s *session) newLooker(address string, q inspect.Query) (looker, error) {
 	target, err := s.connect(address)
+	if err != nil {
+		return nil, err
+	}
 	target = dispatch.Key(target, "look") // behind a registry, the same provider each time
-	return func(ctx context.Context) (inspect.Snapshot, error) {
-		snapshot, err := ask(ctx, s, inspect.Look, target, q)
-		if err == nil && snapshot.Started.IsZero() { // a server of the first release gives no verdict
-			snapshot.Problems = inspect.Diagnose(snapshot)
-		}
-		return snapshot, err
-	}, err
+	return func(ctx context.Context) (inspect.Snapshot, error) { return ask(ctx, s, inspect.Look, target, q) }, nil
 }
 
 func drawTree(actors []inspect.Actor) []string {

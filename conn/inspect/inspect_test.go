@@ -86,8 +86,9 @@ func TestOnlyAnActorThatStaysOnOneMessageIsStuck(t *testing.T) {
 			require.NoError(t, steady.Send(ctx, 900*time.Millisecond))
 		}
 		synctest.Wait()
+		later := time.After(3 * time.Second)
 		take(t, sys, inspect.Query{})
-		time.Sleep(3 * time.Second)
+		<-later
 
 		s, actors := take(t, sys, inspect.Query{})
 		assert.Equal(t, 2, s.Stuck)
@@ -131,7 +132,7 @@ func TestSnapshotShowsAStuckHandlerAndItsFullQueue(t *testing.T) {
 		assert.Equal(t, inspect.Lane{Name: "normal", Queued: 2, Capacity: 2}, got.Lanes[0])
 		assert.Equal(t, []int{1, 1, 1}, []int{got.Handlers, got.Busy, got.Stuck})
 		assert.Equal(t, "Work.nap", handler.Method)
-		assert.Equal(t, 2*time.Second, handler.Busy)
+		assert.Equal(t, 2250*time.Millisecond, handler.Busy, "a full queue gets a second look")
 
 		time.Sleep(time.Minute)
 		s, _ = take(t, sys, inspect.Query{})

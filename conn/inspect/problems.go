@@ -31,22 +31,23 @@ const (
 	lateReminder                 = 10 * time.Second
 )
 
-// Diagnose finds the problems that a snapshot shows, with one line for each kind of
-// trouble in a service. Take has done so already, before it cut the lists to the
-// query, so this is for the snapshot of a server that sends no Problems.
-func Diagnose(s Snapshot) []Problem {
-	var d diagnosis
-	d.snapshot(s)
-	return d.ranked()
-}
+func (p Problem) full() bool { return p.Kind == "Full" }
 
+// diagnosis is the problems found so far, with one for each kind of trouble in a service.
 type diagnosis []Problem
 
-func (d *diagnosis) snapshot(s Snapshot) {
-	if s.Members == 0 {
-		d.add("Ended", "/", "the system has ended: %s", cmp.Or(s.EndedBy, "it was stopped"))
-		return
+// confirmFull drops what is full now and was not in an earlier diagnosis.
+func (d *diagnosis) confirmFull(earlier diagnosis) {
+	wasFull := make(map[string]bool)
+	for _, p := range earlier {
+		if p.full() {
+			wasFull[unnumbered(p.Path)] = true
+		}
 	}
+	*d = slices.DeleteFunc(*d, func(p Problem) bool { return p.full() && !wasFull[unnumbered(p.Path)] })
+}
+
+func (d *diagnosis) snapshot(s Snapshot) {
 	d.actors(s)
 	for _, service := range s.Services {
 		d.service(service)
@@ -54,6 +55,7 @@ func (d *diagnosis) snapshot(s Snapshot) {
 	for _, server := range s.Servers {
 		d.server(server)
 	}
+	d.clients(s.Clients)
 	for _, cluster := range s.Clusters {
 		d.cluster(cluster)
 	}
@@ -232,6 +234,17 @@ func (d *diagnosis) server(s Server) {
 	offered += s.RecentDenied
 	if denied := share(s.RecentDenied, offered); s.RecentDenied >= hopelessCalls && denied >= hopelessShare {
 		d.add("Refusing", s.Path, "it denied %.0f%% of the last %s, for want of a credential or of permission", 100*denied, units.Plural(int(offered), "request"))
+	}
+}
+
+// clients gives one line to each server that cannot be reached.
+func (d *diagnosis) clients(clients []Client) {
+	seen := make(map[string]bool)
+	for _, c := range clients {
+		if c.Trouble != "" && !seen[c.Addr] {
+			seen[c.Addr] = true
+			d.add("Down", c.Path, "%.500s", c.Trouble)
+		}
 	}
 }
 

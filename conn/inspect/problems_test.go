@@ -209,6 +209,52 @@ func TestAStreamThatLastsUntilItsCallersDeadlineIsNoProblem(t *testing.T) {
 	})
 }
 
+func TestAClientThatCannotConnectIsAProblem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sys, network := actortest.NewSystem(t), conntest.NewNetwork(t)
+		must(conn.Serve(sys, network.Listen("127.0.0.1:1"), conn.ServerConfig{}, napper(sys, dispatch.Spec{})))
+		cfg := conn.ClientConfig{Dialer: network.Dial}
+		client, another := must(conn.Dial(sys, "127.0.0.1:1", cfg)), must(conn.Dial(sys, "127.0.0.1:1", cfg))
+		fail := func(c *conn.Client) {
+			_, err := nap.Call(t.Context(), c, 0)
+			require.ErrorIs(t, err, dispatch.Unavailable)
+		}
+		network.Cut()
+		assert.Empty(t, problemsOf(t, sys), "nobody has needed the server")
+		fail(client)
+		fail(another)
+		assert.Regexp(t, `^\[{Down /client 127.0.0.1:1#\d+ cannot connect to 127.0.0.1:1: [^{]+}]$`, fmt.Sprint(problemsOf(t, sys)))
+		time.Sleep(dispatch.RecentSpan + time.Second)
+		assert.Empty(t, problemsOf(t, sys), "the server may be back")
+
+		fail(client)
+		network.Heal()
+		time.Sleep(time.Second)
+		assert.Len(t, problemsOf(t, sys), 1)
+		must(nap.Call(t.Context(), client, 0))
+		assert.Empty(t, problemsOf(t, sys))
+	})
+}
+
+func TestAQueueIsAProblemOnlyIfItStaysFull(t *testing.T) {
+	for each, want := range map[time.Duration]int{10 * time.Millisecond: 0, 500 * time.Millisecond: 2} {
+		synctest.Test(t, func(t *testing.T) {
+			sys := actortest.NewSystem(t)
+			mailer, service := sleeper(sys, "mailer"), napper(sys, dispatch.Spec{Name: "slow", Queue: 4})
+			for range 5 {
+				require.NoError(t, mailer.Send(t.Context(), each))
+				go nap.Call(t.Context(), service, each) //nolint:errcheck // It only fills the queue.
+				synctest.Wait()
+			}
+			problems := problemsOf(t, sys)
+			assert.Len(t, problems, want)
+			for _, p := range problems {
+				assert.Equal(t, "Full", p.Kind)
+			}
+		})
+	}
+}
+
 func TestOnlyTheUsersOwnFullMailboxesAreProblems(t *testing.T) {
 	s := inspect.Snapshot{
 		Members: 1, Services: []inspect.Service{{Path: "/bank"}}, Clusters: []inspect.Cluster{{Path: "/node"}},

@@ -32,7 +32,6 @@ type Snapshot struct {
 	// system has no Problems, and one that has ended has no Members.
 	Members, Stuck int
 	Problems       []Problem `json:",omitempty"`
-	EndedBy        string    `json:",omitempty"` // the error that ended the system
 	DeadLetters    uint64
 	Crashes        []Crash `json:",omitempty"` // newest first
 	// Actors lists each member before its children, and those in start order.
@@ -145,4 +144,6 @@ type Client struct {
 	InFlight   int    // calls, sends and streams
 	Waiting    int    // for a connection, or for room in a window
 	Unwritten  int    // bytes of requests
+	// Trouble says why its last dial failed, if that was recent or it is dialling again.
+	Trouble string `json:",omitempty"`
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
 const (
@@ -17,34 +18,67 @@ const (
 	// reportTimeout bounds the wait for one service, server, client or cluster. They
 	// run no user code, but one that began to stop after the survey may never answer.
 	reportTimeout = time.Second
-	maxCrashText  = 4000
+	// fullFor is the time between the two looks that must both find something full.
+	fullFor      = 250 * time.Millisecond
+	maxCrashText = 4000
 )
 
 // Take describes the system that member is in. It waits for no actor that runs
 // user code, and leaves out a service or client that is restarting or has stopped
-// taking messages. It fails only if ctx ends.
+// taking messages. If it finds something full, it looks again a quarter of a second
+// later, since a burst that passes is no problem. It fails only if ctx ends.
 func Take(ctx context.Context, member actor.Parent, q Query) (Snapshot, error) {
-	if q.Limit <= 0 {
-		q.Limit = defaultLimit
-	}
-	c := collector{Snapshot: Snapshot{Time: time.Now()}, work: make(map[string]dispatch.Work)}
-	tree := actor.Survey(member)
-	for i := range tree.Actors {
-		if info := &tree.Actors[i]; info.Attached != nil {
-			c.ask(ctx, info)
-		}
+	c := collect(ctx, member)
+	if first := c.found; slices.ContainsFunc(first, Problem.full) {
+		chans.Sleep(ctx, fullFor)
+		c = collect(ctx, member)
+		c.found.confirmFull(first)
 	}
 	if err := ctx.Err(); err != nil {
 		return Snapshot{}, err
 	}
+	return c.finish(q), nil
+}
+
+// collector builds one Snapshot.
+type collector struct {
+	Snapshot
+	members   []actor.Info
+	work      map[string]dispatch.Work // by the handler's path
+	crashesOf map[string]Crash         // by the path of a service, or the unnumbered path of a key
+	found     diagnosis
+}
+
+// collect gathers the figures and the problems of the whole system.
+func collect(ctx context.Context, member actor.Parent) *collector {
+	c := &collector{Snapshot: Snapshot{Time: time.Now()}, work: make(map[string]dispatch.Work)}
+	tree := actor.Survey(member)
+	c.members = tree.Actors
 	c.Started, c.Members, c.DeadLetters = tree.Started, len(tree.Actors), tree.DeadLetters
-	if tree.Err != nil {
-		c.EndedBy = errorText(tree.Err)
+	for i := range c.members {
+		if info := &c.members[i]; info.Attached != nil {
+			c.ask(ctx, info)
+		}
 	}
 	c.addCrashes(tree.Crashes)
-	c.diagnose(tree.Actors)
+	switch {
+	case c.Members > 0:
+		c.diagnose()
+	case tree.Err != nil:
+		c.found.add("Ended", "/", "the system has ended: %s", errorText(tree.Err))
+	default:
+		c.found.add("Ended", "/", "the system has ended: it was stopped")
+	}
+	return c
+}
 
-	c.Actors = c.prune(tree.Actors, q)
+// finish cuts the lists to the query.
+func (c *collector) finish(q Query) Snapshot {
+	if q.Limit <= 0 {
+		q.Limit = defaultLimit
+	}
+	c.Problems = c.found.ranked()
+	c.Actors = c.prune(c.members, q)
 	c.Crashes = c.Crashes[:min(len(c.Crashes), q.Limit)]
 	c.Services = greatest(c.Services, q.Limit, Service.load)
 	c.Servers = greatest(c.Servers, q.Limit, func(s Server) int { return s.InFlight })
@@ -53,15 +87,7 @@ func Take(ctx context.Context, member actor.Parent, q Query) (Snapshot, error) {
 		c.Servers[i].Connections = busiest(c.Servers[i].Connections, q.Limit)
 	}
 	c.Took = time.Since(c.Time)
-	return c.Snapshot, nil
-}
-
-// collector builds one Snapshot.
-type collector struct {
-	Snapshot
-	work      map[string]dispatch.Work // by the handler's path
-	crashesOf map[string]Crash         // by the path of a service, or the unnumbered path of a key
-	found     diagnosis
+	return c.Snapshot
 }
 
 // ask adds what a member stands for. Servers, clients and clusters attach a
@@ -146,8 +172,8 @@ func (c *collector) addCrashes(crashes []actor.Crash) {
 func errorText(err error) string { return fmt.Sprintf("%.*v", maxCrashText, err) }
 
 // diagnose looks at the whole system, so that no query can hide a problem.
-func (c *collector) diagnose(members []actor.Info) {
-	whole := c.Snapshot
+func (c *collector) diagnose() {
+	whole, members := c.Snapshot, c.members
 	ended := make(map[string]string) // the address of a server that offers it, by a service's path
 	for _, server := range c.Servers {
 		for _, path := range server.Services {
@@ -168,7 +194,6 @@ func (c *collector) diagnose(members []actor.Info) {
 		c.found.add("Down", path, "the service has ended, and the server at %s still offers it", addr)
 	}
 	c.found.snapshot(whole)
-	c.Problems = c.found.ranked()
 }
 
 // load is greatest for a service in trouble.

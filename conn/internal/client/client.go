@@ -117,5 +117,9 @@ func (l *loop) report() inspect.Client {
 		r.InFlight += w.InFlight()
 		r.Waiting += w.Len()
 	}
+	// A client without work does not dial, so an old failure says nothing of the server.
+	if d := &l.dialer; d.failures > 0 && (l.current != nil || l.Now.Sub(d.next) < dispatch.RecentSpan) {
+		r.Trouble = d.err.Message
+	}
 	return r
 }
