@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"net"
 	"slices"
 	"time"
 
@@ -29,6 +30,8 @@ func (internals) Encode(c *Call, buffer func(int) []byte) ([]byte, *Error) { ret
 func (internals) Decode(c *Call, body []byte) *Error                       { return c.decode(body) }
 func (internals) Stream(c *Call) *transport.StreamEnd                      { return c.stream }
 func (internals) StreamError(end *transport.StreamEnd) error               { return streamError(end) }
+
+func (internals) OnSent(c *Call) *func(net.Addr) { return &c.onSent }
 
 func (internals) FromHandlerOf(ctx context.Context, p Protocol) bool {
 	t, ok := ctx.Value(turnKey{}).(turn)

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"net"
 	"time"
 
 	"github.com/stagecoach/stagecoach/internal/transport"
@@ -33,6 +34,7 @@ type Call struct {
 	body         []byte
 	stream       *transport.StreamEnd
 	payload      payload
+	onSent       func(server net.Addr)
 }
 
 // payload is the one place where a call's Go types are erased.

@@ -38,7 +38,7 @@ func TestSpansHaveTheAttributesOfTheConventions(t *testing.T) {
 	assert.Equal(t, codes.Error, client.Status().Code)
 	assert.Equal(t, map[attribute.Key]any{
 		"rpc.system.name": "stagecoach", "rpc.method": "Shop/fail", "rpc.response.status_code": "INVALID", "error.type": "INVALID",
-		"server.address": "127.0.0.1", "server.port": port,
+		"server.address": "127.0.0.1", "server.port": port, "network.peer.address": "127.0.0.1", "network.peer.port": port,
 	}, attributesOf(client))
 
 	server := attributesOf(spans[trace.SpanKindServer])
@@ -47,6 +47,7 @@ func TestSpansHaveTheAttributesOfTheConventions(t *testing.T) {
 	delete(server, "network.peer.port")
 	assert.Equal(t, map[attribute.Key]any{
 		"rpc.system.name": "stagecoach", "rpc.method": "Shop/fail", "rpc.response.status_code": "INVALID", "network.peer.address": "127.0.0.1",
+		"server.address": "127.0.0.1", "server.port": port,
 	}, server)
 }
 
@@ -81,6 +82,7 @@ func TestAClientSpanLastsUntilItsStreamEnds(t *testing.T) {
 				span := w.await(t, 1)[trace.SpanKindClient]
 				assert.Equal(t, 2*time.Second, span.EndTime().Sub(span.StartTime()))
 				assert.Equal(t, status, attributesOf(span)["rpc.response.status_code"])
+				assert.Equal(t, remote, attributesOf(span)["network.peer.address"] != nil)
 				assert.Equal(t, status != "OK", span.Status().Code == codes.Error)
 			})
 		}

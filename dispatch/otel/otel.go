@@ -84,6 +84,9 @@ func (t *Telemetry) Target(next dispatch.Target) dispatch.Target {
 			kind = trace.SpanKindProducer
 		}
 		ctx, m := t.begin(ctx, call.Method, kind, time.Now(), server)
+		if m.span.IsRecording() {
+			bridge.OnSent(call, m.setPeer)
+		}
 		headers := propagation.MapCarrier{}
 		t.propagator.Inject(ctx, headers)
 		for name, value := range headers {
@@ -110,8 +113,9 @@ func (t *Telemetry) Intercept(ctx context.Context, info dispatch.Info, next func
 		kind = trace.SpanKindConsumer
 	}
 	ctx, m := t.begin(t.propagator.Extract(ctx, propagation.MapCarrier(info.Headers)), info.Method, kind, info.Received, nil)
-	if info.Peer.Addr != nil && m.span.IsRecording() {
-		m.span.SetAttributes(addressOf(info.Peer.Addr.String(), semconv.NetworkPeerAddressKey, semconv.NetworkPeerPortKey)...)
+	if m.span.IsRecording() {
+		m.setPeer(info.Peer.Addr)
+		m.setAddress(info.Peer.ServerAddr, semconv.ServerAddressKey, semconv.ServerPortKey)
 	}
 	return dispatch.Follow(ctx, next, m.endAtServer)
 }
@@ -130,6 +134,17 @@ func (t *Telemetry) begin(ctx context.Context, sig *dispatch.Signature, kind tra
 	labels = append(labels, server...)
 	ctx, span := t.tracer.Start(ctx, method.Value.AsString(), trace.WithSpanKind(kind), trace.WithTimestamp(start), trace.WithAttributes(labels...))
 	return ctx, &measurement{t, span, start, labels}
+}
+
+func (m *measurement) setPeer(addr net.Addr) {
+	m.setAddress(addr, semconv.NetworkPeerAddressKey, semconv.NetworkPeerPortKey)
+}
+
+// setAddress leaves the metrics alone, where each address would add a series.
+func (m *measurement) setAddress(addr net.Addr, hostKey, portKey attribute.Key) {
+	if addr != nil {
+		m.span.SetAttributes(addressOf(addr.String(), hostKey, portKey)...)
+	}
 }
 
 func (m *measurement) endAtClient(err error) { m.end(m.client, err, err != nil) }

@@ -4,6 +4,7 @@ package bridge
 
 import (
 	"context"
+	"net"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -27,6 +28,7 @@ var internals = transport.Dispatch.(interface {
 	Letter(*dispatch.Call) dispatch.Letter
 	Stream(*dispatch.Call) *transport.StreamEnd
 	StreamError(*transport.StreamEnd) error
+	OnSent(*dispatch.Call) *func(net.Addr)
 
 	Endpoints(*dispatch.Service) ([]transport.Endpoint, error)
 	Submit(*dispatch.Service, transport.Requests)

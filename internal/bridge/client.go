@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"net"
 
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
@@ -39,6 +40,17 @@ func Decode(call *dispatch.Call, body []byte) *dispatch.Error { return internals
 // service that has the protocol, in any version.
 func FromHandlerOf(ctx context.Context, p dispatch.Protocol) bool {
 	return internals.FromHandlerOf(ctx, p)
+}
+
+// OnSent has a client tell f the server's address, after each attempt of the call that
+// went out on a connection. Copies of the call may do so at once.
+func OnSent(call *dispatch.Call, f func(server net.Addr)) { *internals.OnSent(call) = f }
+
+// Sent is the client's side of OnSent.
+func Sent(call *dispatch.Call, on net.Conn) {
+	if f := *internals.OnSent(call); f != nil && on != nil {
+		f(on.RemoteAddr())
+	}
 }
 
 // Letter describes a send as a dead letter.

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"net"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -30,6 +31,8 @@ type request struct {
 	renewed  bool        // it has been repeated with a fresh credential
 	passedOn bool        // it is a send that may be on its way to its sender's own service
 	lost     *lostCall   // its last attempt, if the server may yet say that it is missing
+
+	lastConn net.Conn // that an attempt went out on, or nil
 
 	method *methodState
 	place  place
@@ -167,6 +170,7 @@ func (c *Client) call(ctx context.Context, call *dispatch.Call) *dispatch.Error 
 func (c *Client) persist(ctx context.Context, r *request) ([]byte, *dispatch.Error) {
 	for failures := 0; ; {
 		result := c.attempt(ctx, r)
+		bridge.Sent(r.call, r.lastConn)
 		if result.err == nil {
 			return result.body, nil
 		}

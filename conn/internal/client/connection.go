@@ -84,6 +84,7 @@ func (n *connection) transmit(r *request) {
 		n.unheard = n.active
 	}
 	r.place = place{sentOn: n, size: len(r.body)}
+	r.lastConn = n.socket.Raw
 	r.method.window.Occupy(len(r.body))
 	if r.stream != nil {
 		r.stream.Attach(n.outlet, r.id)
