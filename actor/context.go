@@ -135,16 +135,20 @@ func (c *Context[M]) await() (e envelope[M], ok bool) {
 	return envelope[M]{tag: interruption}, true
 }
 
-// Stash sets the message in hand aside until Unstash. The stash holds as many
-// messages as the mailbox; beyond that Stash returns ErrFull. What it holds when
-// the actor crashes or ends becomes dead letters.
+// Stash sets the message in hand aside until Unstash. The stash holds 16,384
+// messages, or Spec.Mailbox if that is set; beyond that Stash returns ErrFull. What
+// it holds when the actor crashes or ends becomes dead letters.
 func (c *Context[M]) Stash(m M) error {
 	if c.stash == nil {
 		c.stash = new(stash[M])
 		c.Defer(c.discardStash)
 	}
-	if len(c.stash.held)+len(c.stash.released) >= cap(c.box) {
-		return fmt.Errorf("%w: the stash of %s holds %d messages; raise Spec.Mailbox", ErrFull, c.node.path, cap(c.box))
+	limit := defaultStash
+	if c.node.sizedMailbox {
+		limit = cap(c.box)
+	}
+	if len(c.stash.held)+len(c.stash.released) >= limit {
+		return fmt.Errorf("%w: the stash of %s holds %d messages; set Spec.Mailbox to more", ErrFull, c.node.path, limit)
 	}
 	c.stash.held = append(c.stash.held, envelope[M]{m, c.current})
 	return nil

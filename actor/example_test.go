@@ -84,31 +84,36 @@ func ExampleLoop() {
 	// Output: hello
 }
 
+type Greet struct {
+	Name  string
+	Reply actor.Reply[string]
+}
+
 // The actor sets its messages aside until slow work has given it what it needs.
 func ExampleGo() {
 	ctx := context.Background()
 	sys := actor.NewSystem(actor.Config{})
 	load := func(context.Context) (string, error) { return "Hello", nil }
-	greeter, err := actor.Spawn(sys, actor.Spec{}, func(c *actor.Context[string]) (actor.Receive[string], error) {
+	greeter, err := actor.Spawn(sys, actor.Spec{}, func(c *actor.Context[Greet]) (actor.Receive[Greet], error) {
 		greeting := ""
 		actor.Go(c.Scope, load, func(_ context.Context, loaded string, err error) error {
 			greeting = loaded
 			c.Unstash()
 			return err
 		})
-		return func(_ context.Context, name string) error {
-			if greeting == "" {
-				return c.Stash(name)
+		return func(_ context.Context, m Greet) error {
+			if greeting != "" {
+				m.Reply.Send(greeting + " " + m.Name)
+			} else if err := c.Stash(m); err != nil {
+				m.Reply.Fail(err) // the stash is full
 			}
-			fmt.Println(greeting, name)
-			return actor.Done
+			return nil
 		}, nil
 	})
 	check(err)
-	check(greeter.Send(ctx, "Jack"))
-	<-greeter.Done()
+	fmt.Println(actor.Ask(ctx, greeter, func(r actor.Reply[string]) Greet { return Greet{"Jack", r} }))
 	check(sys.Shutdown(ctx))
-	// Output: Hello Jack
+	// Output: Hello Jack <nil>
 }
 
 func ExampleScope_Watch() {

@@ -48,6 +48,7 @@ type node struct {
 	init         initFunc
 	hibernating  chan *incarnation // holds one that has no goroutine, for whoever wakes it
 	ownLoop      bool              // it was made by Loop
+	sizedMailbox bool              // Spec.Mailbox was set
 	exactMailbox bool              // probes may not borrow a slot, so the actor waits on its commands too
 
 	closing chan struct{} // closed when the mailbox takes no more

@@ -101,6 +101,21 @@ func TestStashIsBoundedReplaysFirstAndIsAccountedFor(t *testing.T) {
 	})
 }
 
+func TestTheDefaultStashHoldsABurst(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		a := fx.named(fx.sys, "a")
+		fx.send(a, with(func(c self) {
+			held := 0
+			for c.Stash(with(func(self) {})) == nil {
+				held++
+			}
+			fx.trace.add(fmt.Sprint(held))
+			c.Unstash()
+		}))
+		fx.expectTrace("+a 16384")
+	})
+}
+
 func TestGoWorksOffTheTurnAndEndsAtACrash(t *testing.T) {
 	withFixture(t, func(fx *fixture) {
 		a := fx.named(fx.sys, "a")

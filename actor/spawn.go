@@ -58,7 +58,8 @@ func spawn[M any](parent Parent, spec Spec, ownLoop bool, init initFunc) (Ref[M]
 	}
 	box := make(mailbox[M], n.spec.Mailbox)
 	n.box, n.init, n.ownLoop = box, init, ownLoop
-	n.exactMailbox = !ownLoop && spec.Mailbox != 0
+	n.sizedMailbox = spec.Mailbox != 0
+	n.exactMailbox = n.sizedMailbox && !ownLoop
 	n.hibernating = make(chan *incarnation, 2)
 	if err := n.joinTree(parent); err != nil {
 		return Ref[M]{}, err

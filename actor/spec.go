@@ -8,6 +8,7 @@ import (
 
 const (
 	defaultMailbox     = 60 // with the allocator's header, 64 slots would spill into the next size
+	defaultStash       = 1 << 14
 	maxMailbox         = 1 << 24
 	defaultStopTimeout = 5 * time.Second
 	defaultDrainLimit  = 30 * time.Second
@@ -18,9 +19,9 @@ type Spec struct {
 	// Name is unique among siblings and ends the actor's path. A name that is
 	// empty or ends in "#" gets a number, which makes it unique.
 	Name string
-	// Mailbox is how many messages may wait, and how many the stash holds.
-	// The default is 60. Its memory is spent whether it is used or not. If it is
-	// left at zero, the system may borrow a slot to see whether the actor is idle.
+	// Mailbox is how many messages may wait, and how many the stash holds. By default
+	// those are 60 and 16,384. A mailbox's memory is spent whether it is used or not. If
+	// this is left at zero, the system may borrow a slot to see whether the actor is idle.
 	Mailbox int
 	// Restart says which endings lead to a restart.
 	Restart Restart
