@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/registry/cluster"
 )
@@ -29,16 +30,18 @@ var (
 // simulation is three nodes and their callers, with one fault after another.
 type simulation struct {
 	*world
-	random  *rand.Rand
-	slots   [3]atomic.Pointer[slot]
-	callers []*links
-	history *history
-	owners  owners
+	random     *rand.Rand
+	slots      [3]atomic.Pointer[slot]
+	callers    []*links
+	plainLinks *links // one of callers
+	history    *history
+	owners     owners
 }
 
 type slot struct {
 	*node
 	direct dispatch.Target
+	plain  dispatch.Target // a client that knows nothing of shards, and repeats calls as by default
 }
 
 type fault func(s *simulation, i int)
@@ -46,14 +49,16 @@ type fault func(s *simulation, i int)
 var allFaults = []fault{
 	(*simulation).crash, (*simulation).restart, (*simulation).freeze, (*simulation).depose, (*simulation).cutOneWay,
 	(*simulation).holdAcks, (*simulation).stopStore, (*simulation).loseAcks, (*simulation).delayCommits,
-	(*simulation).partition, (*simulation).stallStore,
+	(*simulation).partition, (*simulation).stallStore, (*simulation).breakConnections,
 }
 
 func (s *simulation) fill(i int) {
 	n := s.prepare()
 	n.store.Store = witnessed{n.store.Store, &s.owners, n.address}
 	require.NoError(s, cluster.Join(s.Context(), n.sys, n.service, n.address))
-	s.slots[i].Store(&slot{n, s.direct(n)})
+	plain, err := conn.Dial(newSystem(s), n.address, conn.ClientConfig{Dialer: s.plainLinks.dial})
+	require.NoError(s, err)
+	s.slots[i].Store(&slot{n, s.direct(n), plain})
 }
 
 func (s *simulation) pause() { time.Sleep(time.Duration(s.random.IntN(2500)) * time.Millisecond) }
@@ -117,6 +122,17 @@ func (s *simulation) partition(i int) {
 	set(linkWorks)
 }
 
+// breakConnections again and again cuts those of a node to its peers, or those of plain callers,
+// so that calls are repeated on either side of a node that forwards them.
+func (s *simulation) breakConnections(i int) {
+	for range 40 {
+		l := []*links{s.plainLinks, s.slots[i].Load().links}[s.random.IntN(2)]
+		l.set("", refused)
+		l.set("", linkWorks)
+		time.Sleep(time.Duration(s.random.IntN(50_000)) * time.Microsecond)
+	}
+}
+
 // holdAcks lets a commit land whose node never hears of it.
 func (s *simulation) holdAcks(i int) {
 	s.slots[i].Load().store.set(acksAreHeld)
@@ -152,7 +168,8 @@ func (s *simulation) troubleAllStores(fault storeFault, atLeast time.Duration) {
 // simulate returns what was wrong with the history. The seed fixes the faults and each
 // caller's choices, and the scheduler the rest.
 func simulate(w *world, seed uint64, faults []fault) error {
-	s := &simulation{world: w, random: rand.New(rand.NewPCG(seed, 0))}
+	s := &simulation{world: w, random: rand.New(rand.NewPCG(seed, 0)), plainLinks: &links{next: w.network.Dial}}
+	s.callers = []*links{s.plainLinks}
 	for i := range s.slots {
 		s.fill(i)
 	}
@@ -175,7 +192,7 @@ func simulate(w *world, seed uint64, faults []fault) error {
 		play(false, func() dispatch.Target { return proxy })
 		play(false, func() dispatch.Target { return s.slots[i].Load().service })
 		play(true, func() dispatch.Target { return s.slots[i].Load().direct })
-		play(false, func() dispatch.Target { return s.slots[i].Load().direct })
+		play(false, func() dispatch.Target { return s.slots[i].Load().plain })
 	}
 
 	for _, f := range s.random.Perm(len(faults)) {
@@ -188,7 +205,7 @@ func simulate(w *world, seed uint64, faults []fault) error {
 	time.Sleep(3 * time.Second) // for late commits
 	w.Log(h.outcomes())
 	require.Greater(w, h.outcomes()[dispatch.Succeeded], 100)
-	return errors.Join(h.check(s.slots[0].Load().service), s.owners.check())
+	return errors.Join(h.check(s.plain(s.slots[0].Load().node)), s.owners.check())
 }
 
 // The fault run calls this test by its name, once for each seed.
