@@ -11,6 +11,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/actor/actortest"
+	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
 const backlog = 128
@@ -152,7 +153,8 @@ func (b *switchboard) connect(address string) (*socket, error) {
 		return nil, errRefused
 	}
 	near, far := newPair(b.weather, b.freeAddr(), l.addr)
-	if l.pending <- far; l.closed.raised() {
+	l.pending <- far
+	if l.closed.raised() {
 		l.Close() // it may have missed this one
 	}
 	return near, nil
@@ -176,12 +178,9 @@ func (l *listener) Accept() (net.Conn, error) {
 }
 
 func (l *listener) Close() error {
-	for l.closed.raise(); ; {
-		select {
-		case s := <-l.pending:
-			s.Close()
-		default:
-			return nil
-		}
+	l.closed.raise()
+	for s, ok := chans.Poll(l.pending); ok; s, ok = chans.Poll(l.pending) {
+		s.Close()
 	}
+	return nil
 }

@@ -8,6 +8,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
 // Each direction of a connection buffers 256 writes or 1 MiB, whichever is less.
@@ -27,14 +29,7 @@ func newSignal() signal {
 	return signal{ctx.Done(), cancel}
 }
 
-func (s signal) raised() bool {
-	select {
-	case <-s.done:
-		return true
-	default:
-		return false
-	}
-}
+func (s signal) raised() bool { return chans.IsClosed(s.done) }
 
 // flow is one direction of a connection.
 type flow struct {
@@ -136,7 +131,8 @@ func (s *socket) CloseWrite() error {
 }
 
 func (s *socket) Close() error {
-	if s.closed.raise(); !s.silent.raised() {
+	s.closed.raise()
+	if !s.silent.raised() {
 		s.in.abandoned.raise()
 	}
 	return s.CloseWrite()
@@ -168,9 +164,8 @@ func (d *deadline) set(t time.Time) {
 }
 
 func (d *deadline) passed() bool {
-	select {
-	case d.at = <-d.next:
-	default:
+	if at, ok := chans.Poll(d.next); ok {
+		d.at = at
 	}
 	return !d.at.IsZero() && !time.Now().Before(d.at)
 }

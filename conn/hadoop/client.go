@@ -23,11 +23,9 @@ func (*clientSession) Check(f *codec.Frame) *dispatch.Error {
 	if c := f.Route.Codec; c != javarpc.Protobuf && c != writableCodec {
 		return javarpc.Refuse("Hadoop IPC cannot carry %s bodies; give the protocol %s protobuf.Codec or writable.Codec", c, f.Route.Protocol)
 	}
-	if len(f.Headers) > 0 {
-		for name := range f.Headers {
-			if !slices.Contains(allowedHeaders, name) {
-				return javarpc.Refuse("Hadoop IPC cannot carry the header %.100q; it has only hadoop.CallerContext and its signature", name)
-			}
+	for name := range f.Headers {
+		if !slices.Contains(allowedHeaders, name) {
+			return javarpc.Refuse("Hadoop IPC cannot carry the header %.100q; it has only hadoop.CallerContext and its signature", name)
 		}
 	}
 	return javarpc.CheckCall("Hadoop IPC", f)

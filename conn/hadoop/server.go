@@ -122,7 +122,8 @@ func (s *serverSession) writableRoute(data []byte) (*codec.Route, []byte, error)
 	in.Bytes(int(uint16(in.Int16())))
 	in.Int64()
 	name := data[:len(data)-len(in.Buf)]
-	if in.Int32(); errors.Is(in.Err, io.ErrUnexpectedEOF) { // Java ignores this hash of the methods too
+	in.Int32() // a hash of the methods, which Java ignores too
+	if errors.Is(in.Err, io.ErrUnexpectedEOF) {
 		return nil, nil, codec.ErrShort
 	}
 	r := s.writables[string(name)]

@@ -53,7 +53,8 @@ func (Signature) JavaClass() string { return ipc + "ProtocolSignature" }
 // Write implements writable.Value.
 func (s Signature) Write(o *writable.Output) {
 	o.Int64(s.Version)
-	if o.Bool(s.Methods != nil); s.Methods != nil {
+	o.Bool(s.Methods != nil)
+	if s.Methods != nil {
 		o.Int32(int32(len(s.Methods)))
 		for _, m := range s.Methods {
 			o.Int32(m)

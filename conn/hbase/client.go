@@ -48,10 +48,8 @@ func (clientSession) Append(buf []byte, f *codec.Frame) (out, body []byte) {
 	if f.Timeout > 0 { // rounded up, since 0 is without limit
 		buf = javarpc.AppendInt(buf, 7, uint64(min((f.Timeout-1)/time.Millisecond+1, math.MaxInt32)))
 	}
-	if len(f.Headers) > 0 {
-		for name, value := range f.Headers {
-			buf = javarpc.AppendBytes(buf, 8, javarpc.AppendBytes(javarpc.AppendBytes(nil, 1, name), 2, value))
-		}
+	for name, value := range f.Headers {
+		buf = javarpc.AppendBytes(buf, 8, javarpc.AppendBytes(javarpc.AppendBytes(nil, 1, name), 2, value))
 	}
 	return endFrame(buf, start, 5, f)
 }

@@ -98,7 +98,8 @@ func (s *serverSession) Decode(data []byte, size int, f *codec.Frame) (int, erro
 	}
 
 	f.Kind, f.Route, f.Headers = codec.Call, s.route(method), s.headers
-	if delete(attributes, CellCodecHeader); len(attributes) > 0 {
+	delete(attributes, CellCodecHeader)
+	if len(attributes) > 0 {
 		f.Headers = make(map[string]string)
 		maps.Copy(f.Headers, attributes)
 		maps.Copy(f.Headers, s.headers)

@@ -23,7 +23,8 @@ func (o *Output) object(v reflect.Value, c *class) {
 		return
 	}
 	start := len(o.Buf)
-	switch o.UTF8(c.name); {
+	o.UTF8(c.name)
+	switch {
 	case c.isValue:
 		o.Bytes(o.Buf[start:]) // the class again: it is the one declared
 		if !v.CanAddr() {
@@ -76,7 +77,8 @@ func (o *Output) null(class string) {
 func (o *Output) packed(v reflect.Value, element *class) {
 	o.UTF8(packedClass)
 	o.UTF8(element.name)
-	if o.Int32(int32(v.Len())); v.Type().Elem().Kind() == reflect.Uint8 {
+	o.Int32(int32(v.Len()))
+	if v.Type().Elem().Kind() == reflect.Uint8 {
 		o.Bytes(v.Bytes())
 		return
 	}
@@ -114,7 +116,8 @@ func (in *Input) object(v reflect.Value, c *class) {
 	declared := in.name()
 	if null := in.null(declared); null != "" {
 		nullable := v.Kind() == reflect.Pointer || v.Kind() == reflect.Slice || c.subclasses != nil
-		if in.expect([]byte(null), c.name); !nullable {
+		in.expect([]byte(null), c.name)
+		if !nullable {
 			in.Fail(fmt.Errorf("got null for a %v; declare a pointer", v.Type()))
 		}
 		return

@@ -79,10 +79,8 @@ func Refuse(format string, args ...any) *dispatch.Error {
 // CheckCall refuses what neither format has.
 func CheckCall(format string, f *codec.Frame) *dispatch.Error {
 	size := len(f.Route.Protocol) + len(f.Route.Method)
-	if len(f.Headers) > 0 {
-		for name, value := range f.Headers {
-			size += len(name) + len(value) + 16
-		}
+	for name, value := range f.Headers {
+		size += len(name) + len(value) + 16
 	}
 	switch {
 	case f.Kind == codec.Send:

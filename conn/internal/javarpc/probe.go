@@ -2,23 +2,17 @@ package javarpc
 
 import (
 	"context"
-	"reflect"
 
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/stagecoach/stagecoach/codec/protobuf"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
 // Probe calls a method that protocol does not have, with an empty protobuf message.
 // Every Java server can read that, and answers it with an exception.
 func Probe(ctx context.Context, server dispatch.Target, protocol string) error {
-	p := dispatch.Protocol{Name: protocol, Version: 1, Codec: emptyMessage{}}
-	_, err := dispatch.NewMethod[struct{}, struct{}](p, "stagecoachProbe").Call(ctx, server, struct{}{})
+	p := dispatch.Protocol{Name: protocol, Version: 1, Codec: protobuf.Codec}
+	_, err := dispatch.NewMethod[*emptypb.Empty, *emptypb.Empty](p, "stagecoachProbe").Call(ctx, server, new(emptypb.Empty))
 	return err
 }
-
-// emptyMessage is the codec of a protobuf message that has no fields.
-type emptyMessage struct{}
-
-func (emptyMessage) Name() string                             { return Protobuf }
-func (emptyMessage) Check(reflect.Type) error                 { return nil }
-func (emptyMessage) Append(buf []byte, _ any) ([]byte, error) { return buf, nil }
-func (emptyMessage) Decode([]byte, any) error                 { return nil }
