@@ -63,6 +63,8 @@ type ServerConfig struct {
 	// MaxAge is how long a connection takes new requests, give or take a tenth. The
 	// client then dials again, which fails no call, checks its credential anew and
 	// lets a balancer pick a new backend. The default is 30 min; negative is no limit.
+	// On the Hadoop and HBase wires, the server instead checks a connection's
+	// credentials again at this interval, and closes it if they fail.
 	MaxAge time.Duration
 	// PeerTimeout is how long a peer may take over the handshake, or stay silent
 	// while it has work in flight. One that reads nothing is closed after twice as

@@ -41,7 +41,7 @@ func (w Wire) Accept(h *wire.Handshake, offered *bridge.Table, admit func(codec.
 	if err != nil {
 		return nil, refuse(h, contextID, exception{fatalRequest, serverException, err.Error()})
 	}
-	theirs, err := w.security().Identify(h.Peer, proof, user)
+	theirs, err := w.security().Identify(h, proof, user)
 	if err != nil {
 		return nil, refuse(h, contextID, exception{fatalUnauthorized, authorizationException, err.Error()})
 	}

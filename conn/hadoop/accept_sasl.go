@@ -47,7 +47,9 @@ func acceptAuth(h *wire.Handshake, s javarpc.Security, auth byte) (none javarpc.
 		reply, proof.Result, err = mechanisms[chosen].Step(h.Context, m.token)
 		switch {
 		case err != nil:
-			return none, refuse(h, saslID, exception{fatalUnauthorized, proof.ClassOf(err, string(ErrRetriable)), javarpc.Reason(err)})
+			class, text := proof.Refusal(err, string(ErrRetriable))
+			_ = refuse(h, saslID, exception{fatalUnauthorized, class, text})
+			return none, javarpc.Unproved("%.2000s", err) // the log may get more than the peer
 		case proof.Result != nil:
 			return proof, sendSASL(h, saslMessage{state: saslSuccess, token: reply})
 		}

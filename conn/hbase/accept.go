@@ -37,7 +37,7 @@ func (w Wire) Accept(h *wire.Handshake, offered *bridge.Table, admit func(codec.
 	case err != nil:
 		return nil, refuse(h, fatalConnection, err.Error())
 	}
-	theirs, err := w.security().Identify(h.Peer, proof, header.user)
+	theirs, err := w.security().Identify(h, proof, header.user)
 	if err != nil {
 		return nil, refuse(h, accessDenied, err.Error())
 	}
@@ -132,7 +132,9 @@ func acceptSASL(h *wire.Handshake, m mechanism.Mechanism, proof javarpc.Proof) (
 		}
 		token, proof.Result, err = m.Step(h.Context, token)
 		if err != nil {
-			return proof, refuseSASL(h, proof.ClassOf(err, notRunning), javarpc.Reason(err))
+			class, text := proof.Refusal(err, notRunning)
+			_ = refuseSASL(h, class, text)
+			return proof, javarpc.Unproved("%.2000s", err) // the log may get more than the peer
 		}
 		if token == nil {
 			continue

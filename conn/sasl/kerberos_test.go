@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -144,6 +146,20 @@ func TestKerberosBetweenOurPeers(t *testing.T) {
 		_, err = f.say(t.Context(), lasting, "hello")
 		assert.NoError(t, err)
 	})
+}
+
+func TestOnlyTheServersLogNamesAKeytabThatItCannotRead(t *testing.T) {
+	r, log := newRealm(t), new(record)
+	r.sys = actor.NewSystem(actor.Config{Logger: new(zerolog.New(log))})
+	defer func() { require.NoError(t, r.sys.Stop(t.Context())) }()
+	address, path := r.serve(t, r.server(t)), r.Keytab("echo")
+	require.NoError(t, os.Remove(path))
+	for i, f := range formats {
+		_, err := f.say(t.Context(), r.dial(t, address, f.wire(r.client(t, "alice", 0), "")), "hello")
+		assertRefused(t, err, dispatch.Unavailable, "its log says why")
+		assert.NotContains(t, err.Error(), filepath.Base(path))
+		assert.Eventually(t, func() bool { return strings.Count(log.String(), filepath.Base(path)) > i }, time.Minute, 5*time.Millisecond)
+	}
 }
 
 func TestJava(t *testing.T) {

@@ -65,7 +65,8 @@ type Kerberos interface {
 // SecurityContext is one side of one connection, as in GSS-API. Once it is
 // established, one goroutine may call Wrap while another calls Unwrap.
 type SecurityContext interface {
-	// Step takes the peer's token, and returns the one to send, if any.
+	// Step takes the peer's token, and returns the one to send, if any. A client is told
+	// the text of a server's error, unless that wraps dispatch.Unavailable.
 	Step(ctx context.Context, token []byte) (reply []byte, established bool, err error)
 	// Peer returns the principal that the other side has proved.
 	Peer() string

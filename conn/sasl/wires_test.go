@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
+	"errors"
 	"net"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -180,6 +182,55 @@ func TestAuthenticateSeesTheProvedUser(t *testing.T) {
 		}})
 		r.exercise(t, r.dialAsAlice(sasl.Privacy), "ALICE")
 	})
+}
+
+func TestABusyConnectionEndsByMaxAgeOnlyIfItsCredentialsNoLongerPass(t *testing.T) {
+	for _, change := range []string{"token expired", "password changed", "user barred", "user renamed", "hook panics"} {
+		t.Run(change, func(t *testing.T) {
+			onBothWires(t, func(t *testing.T, r *rig) {
+				var changed atomic.Bool
+				now := func(what string) bool { return changed.Load() && change == what }
+				r.serve(sasl.Config{Password: func(ctx context.Context, identifier []byte) (string, []byte, error) {
+					switch {
+					case now("token expired"):
+						return "", nil, errors.New("the token has expired")
+					case now("password changed"):
+						return "alice", []byte("other"), nil
+					}
+					return passwords(ctx, identifier)
+				}}, conn.ServerConfig{Authenticate: func(_ context.Context, p dispatch.Peer, _ string) (string, error) {
+					switch {
+					case now("user barred"):
+						return "", errors.New("barred")
+					case now("user renamed"):
+						return "bob", nil
+					case now("hook panics"):
+						panic("a fault in the hook")
+					}
+					return "user " + p.Identity, nil
+				}})
+				var dials atomic.Int32
+				r.socket = func(c net.Conn) net.Conn { dials.Add(1); return c }
+				peer := r.dialAsAlice(sasl.Privacy)
+				callFor := func(minutes int) (user string, err error) {
+					for range 2 * minutes {
+						time.Sleep(30 * time.Second) // too short for either side to call it idle
+						user, err = r.say(t.Context(), peer, "whoami")
+					}
+					return user, err
+				}
+
+				user, err := callFor(70)
+				require.NoError(t, err)
+				assert.Equal(t, "user alice", user)
+				assert.EqualValues(t, 1, dials.Load())
+
+				changed.Store(true)
+				user, _ = callFor(35)
+				assert.NotEqual(t, "user alice", user)
+			})
+		})
+	}
 }
 
 func TestADamagedTokenEndsTheConnectionWithItsCause(t *testing.T) {

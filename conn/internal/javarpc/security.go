@@ -2,19 +2,21 @@ package javarpc
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/internal/mechanism"
+	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/conn/sasl"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
-// InvalidToken and SaslFailure are the classes of a refused token and a refused ticket.
+// These are the classes of a refused token and a refused ticket.
 const (
-	InvalidToken = "org.apache.hadoop.security.token.SecretManager$InvalidToken"
-	SaslFailure  = "javax.security.sasl.SaslException"
+	invalidToken = "org.apache.hadoop.security.token.SecretManager$InvalidToken"
+	saslFailure  = "javax.security.sasl.SaslException"
 )
 
 // Security makes the decisions of a sasl.Config that are the same on both wires.
@@ -52,45 +54,44 @@ type Proof struct {
 }
 
 // Identify returns the hello of a client that has named itself user after its proof.
-// The name of another user is a request to act for that one.
-func (s Security) Identify(peer dispatch.Peer, p Proof, user string) (codec.Hello, error) {
+// The name of another user is a request to act for that one. It sets h.Recheck.
+func (s Security) Identify(h *wire.Handshake, p Proof, user string) (codec.Hello, error) {
 	switch {
 	case p.Result == nil:
 		return codec.Hello{Claim: user}, nil
 	case user == "" || user == p.User:
+		h.Recheck = p.Recheck
 		return codec.Hello{Identity: p.User}, nil
 	case p.ByToken:
 		return codec.Hello{}, fmt.Errorf("the token is that of %s, and cannot act for %.100q", p.User, user)
 	}
+	peer := h.Peer
 	peer.Identity = p.User
-	if s.MayActFor == nil || !s.MayActFor(peer, user) {
-		return codec.Hello{}, fmt.Errorf("%s may not act for %.100q", p.User, user)
+	h.Recheck = func(context.Context) error {
+		if s.MayActFor == nil || !s.MayActFor(peer, user) {
+			return fmt.Errorf("%s may not act for %.100q", peer.Identity, user)
+		}
+		return nil
 	}
-	return codec.Hello{Identity: user, RealUser: p.User}, nil
+	return codec.Hello{Identity: user, RealUser: p.User}, h.Recheck(h.Context)
 }
 
-// ClassOf returns the class of a server's refusal of a proof. An error of the hook
-// for passwords keeps its kind, and one that is Unavailable gets the class busy.
-func (p Proof) ClassOf(err error, busy string) string {
+// Refusal returns the class and the text with which a server refuses a proof. An error
+// of the hook for passwords keeps its kind, and one that is Unavailable gets the class busy.
+func (p Proof) Refusal(err error, busy string) (class, text string) {
+	text = fmt.Sprintf("%.2000s", err.Error())
 	declared, isDeclared := errors.AsType[dispatch.Declared](err)
-	switch {
+	switch passing := errors.Is(err, dispatch.Unavailable); {
 	case isDeclared:
-		return declared.ErrorKind()
-	case errors.Is(err, dispatch.Unavailable):
-		return busy
+		return declared.ErrorKind(), Text(declared.ErrorKind(), text)
+	case passing && p.ByToken:
+		return busy, text
+	case passing: // the trouble is with the server's own login, whose files are not the peer's business
+		return busy, "the server cannot check Kerberos tickets now; its log says why"
 	case p.ByToken:
-		return InvalidToken
+		return invalidToken, text
 	}
-	return SaslFailure
-}
-
-// Reason returns the text of such a refusal, without the class that goes before it.
-func Reason(err error) string {
-	text := err.Error()
-	if declared, ok := errors.AsType[dispatch.Declared](err); ok {
-		text = Text(declared.ErrorKind(), text)
-	}
-	return fmt.Sprintf("%.2000s", text)
+	return saslFailure, text
 }
 
 // Passing reports whether a server's refusal of a hello may not last, so that the

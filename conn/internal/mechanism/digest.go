@@ -130,9 +130,6 @@ func (c *digestClient) respond(challenge directives) (response []byte, err error
 	return response, err
 }
 
-// Passwords is sasl.Config.Password.
-type Passwords func(ctx context.Context, identifier []byte) (user string, password []byte, err error)
-
 type digestServer struct {
 	digest
 	passwords Passwords
@@ -155,7 +152,7 @@ func (s *digestServer) Step(ctx context.Context, token []byte) ([]byte, *Result,
 	if err := s.readChoices(response); err != nil {
 		return nil, nil, err
 	}
-	user, err := s.verify(ctx, response)
+	t, err := s.verify(ctx, response)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -163,7 +160,7 @@ func (s *digestServer) Step(ctx context.Context, token []byte) ([]byte, *Result,
 	if err != nil {
 		return nil, nil, err
 	}
-	r.User = user
+	r.User, r.Recheck = t.user, t.recheck
 	return []byte("rspauth=" + s.proof("")), r, nil
 }
 
@@ -192,21 +189,18 @@ func (s *digestServer) readChoices(response directives) error {
 	return checkChoice(s.ours, s.level)
 }
 
-func (s *digestServer) verify(ctx context.Context, response directives) (user string, err error) {
+func (s *digestServer) verify(ctx context.Context, response directives) (knownToken, error) {
 	identifier, err := base64.StdEncoding.DecodeString(response["username"])
 	if err != nil {
-		return "", errors.New("the token's identifier is not in base64")
+		return knownToken{}, errors.New("the token's identifier is not in base64")
 	}
-	user, password, err := s.passwords(ctx, identifier)
+	t, err := s.passwords.lookUp(ctx, identifier)
 	if err != nil {
-		return "", err
+		return t, err
 	}
-	if user == "" || len(password) == 0 { // as from a map that lacks the token
-		return "", errors.New("the server does not know this token")
-	}
-	s.deriveKey(response["username"], realm, password)
+	s.deriveKey(response["username"], realm, t.Password)
 	if !s.proves("AUTHENTICATE", response["response"]) {
-		return "", errors.New("the token's password is wrong")
+		return t, errors.New("the token's password is wrong")
 	}
-	return user, nil
+	return t, nil
 }

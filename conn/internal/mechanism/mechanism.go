@@ -36,7 +36,9 @@ type Mechanism interface {
 // Result is what an exchange has established.
 type Result struct {
 	// User is who the client has proved to be. Only a server has it.
-	User       string
+	User string
+	// Recheck says why the client's token is no longer good. Only a server of tokens has it.
+	Recheck    func(context.Context) error
 	Protection sasl.Protection
 	// Layer protects all that follows. It is nil at sasl.Authentication.
 	Layer Layer

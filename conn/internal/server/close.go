@@ -3,7 +3,6 @@ package server
 import (
 	"errors"
 	"io"
-	"math/rand/v2"
 	"net"
 	"slices"
 	"syscall"
@@ -96,15 +95,6 @@ func (c *closer) step() {
 			return
 		}
 		c.advance(next)
-	}
-}
-
-func (c *closer) limitAge() {
-	switch n, age := c.conn, c.conn.server.cfg.MaxAge; {
-	case c.draining:
-		c.advance(goingAway)
-	case age > 0 && n.socket.Has(wire.GoAways):
-		n.After(age-age/10+rand.N(age/5+1), func() { c.advance(goingAway) })
 	}
 }
 

@@ -35,6 +35,7 @@ type handshake struct {
 	table  *bridge.Table // as of the last request
 	// account is nil until the peer is accepted.
 	account *flow.Account
+	proof   *proof // nil if the format has GoAways
 }
 
 func (h *handshake) run(ctx context.Context, in *socket.Input) error {
@@ -88,7 +89,14 @@ func (h *handshake) negotiate(ctx context.Context, in *socket.Input) (err error)
 	if h.table == nil {
 		return net.ErrClosed
 	}
-	c.Session, err = s.cfg.Wires[i].Accept(opening, h.table, func(theirs codec.Hello) codec.Hello { return h.answer(ctx, theirs) })
+	proved := h.peer.Identity
+	c.Session, err = s.cfg.Wires[i].Accept(opening, h.table, func(theirs codec.Hello) codec.Hello {
+		proved = cmp.Or(theirs.Identity, proved)
+		return h.answer(ctx, theirs)
+	})
+	if err == nil && c.Session.Features()&wire.GoAways == 0 {
+		h.proof = &proof{proved, opening.Recheck}
+	}
 	return err
 }
 

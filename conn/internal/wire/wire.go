@@ -41,6 +41,9 @@ type Handshake struct {
 	Peer    dispatch.Peer   // at a server
 	// Wrap puts all later bytes of the connection through a codec. Call it at most once.
 	Wrap func(wrap.Codec)
+	// Recheck is for Accept to set, in a format without GoAways. It says why what the
+	// peer has proved no longer holds, or returns nil.
+	Recheck func(context.Context) error
 }
 
 // Session is a Wire on one connection. The reader calls Decode, the responder

@@ -15,6 +15,8 @@ import (
 	"github.com/jcmturner/gokrb5/v8/iana/msgtype"
 	"github.com/jcmturner/gokrb5/v8/messages"
 	"github.com/jcmturner/gokrb5/v8/types"
+
+	"github.com/stagecoach/stagecoach/dispatch"
 )
 
 // anonymous is the name in a ticket that a KDC may give to anybody (RFC 8062).
@@ -73,8 +75,8 @@ func (a *acceptor) decrypt(t *messages.Ticket) error {
 		return fmt.Errorf("the ticket is for %.200q, and this server is %v", service, own)
 	}
 	keys, err := a.login.keys()
-	if err != nil {
-		return err
+	if err != nil { // the file may be in the middle of a rotation
+		return fmt.Errorf("%w: %w", dispatch.Unavailable, err)
 	}
 	for _, k := range keys {
 		if k.KeyType == t.EncPart.EType && t.Decrypt(k.EncryptionKey) == nil {
