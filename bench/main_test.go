@@ -24,6 +24,7 @@ func TestEveryEntryFillsItsColumns(t *testing.T) {
 			require.NoError(t, harness.Run(t.Context(), o, func(r harness.Result) {
 				for _, row := range r.Rows {
 					rows++
+					require.Empty(t, row.Error, "%s, %s", r.Workload, row.Peer)
 					for _, column := range r.Columns {
 						assert.Contains(t, row.Median, column.Key, "%s, %s", r.Workload, row.Peer)
 					}

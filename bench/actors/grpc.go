@@ -11,9 +11,7 @@ import (
 	"github.com/stagecoach/stagecoach/bench/harness"
 )
 
-var grpcStreams = streamLibrary{name: echo.GRPC, serve: serveGRPCFeed, dial: dialGRPCFeed}
-
-func serveGRPCFeed(items *feed) (string, error) {
+func serveGRPCFeed(items *feed) (harness.Endpoint, error) {
 	send := func(_ any, stream grpc.ServerStream) error {
 		var request []byte
 		if err := stream.RecvMsg(&request); err != nil {
@@ -30,7 +28,7 @@ func serveGRPCFeed(items *feed) (string, error) {
 		ServiceName: "Feed",
 		Streams:     []grpc.StreamDesc{{StreamName: "Feed", Handler: send, ServerStreams: true}},
 	}, nil)
-	return echo.Listen(server.Serve)
+	return harness.Listen(server.Serve)
 }
 
 func dialGRPCFeed(e harness.Endpoint) (openStream, error) {

@@ -6,69 +6,67 @@ import (
 	"time"
 
 	"github.com/stagecoach/stagecoach/bench/harness"
+	"github.com/stagecoach/stagecoach/dispatch"
 )
 
-// keyedLibrary has one counter for each key, which stops when it has been idle.
-type keyedLibrary struct {
-	name  string
-	start func(idle time.Duration) (ask func(ctx context.Context, key string) (int, error), err error)
-}
-
-// Proto.Actor has keyed actors only as part of a cluster, so it is not here.
-var keyedLibraries []keyedLibrary
+// Proto.Actor has keyed actors only as part of a cluster, so these workloads have no peer.
 
 var (
 	heapBefore = harness.Cost("heap_before_kib", "heap before KiB")
 	heapAfter  = harness.Cost("heap_after_kib", "heap after KiB")
 	keptPerKey = harness.Cost("bytes_kept_per_key", "B kept/key")
+	keyMemory  = harness.Cost("bytes_per_key", "B/key")
 )
 
-func keyedEntries() []harness.Entry {
-	var entries []harness.Entry
-	for _, l := range keyedLibraries {
-		entries = append(entries, harness.Entry{Peer: l.name, Run: l.useKeysOnce})
-	}
-	return entries
+const manyKeys = 1_000_000
+
+func retiredKeys(r *harness.Round) error {
+	const idle = 10 * time.Millisecond
+	before, after, err := useKeysOnce(r, idle, idle+2*r.Time)
+	r.Set(heapBefore, float64(before.Heap)/1024)
+	r.Set(heapAfter, float64(after.Heap)/1024)
+	r.Set(keptPerKey, float64(after.Heap-before.Heap)/float64(r.Count(manyKeys)))
+	return err
 }
 
-func (l keyedLibrary) useKeysOnce(r *harness.Round) error {
-	const idle, callers = 10 * time.Millisecond, 8
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	ask, err := l.start(idle)
+func idleKeys(r *harness.Round) error {
+	before, after, err := useKeysOnce(r, time.Hour, 10*r.Time)
+	r.Set(keyMemory, float64(after.Total()-before.Total())/float64(r.Count(manyKeys)))
+	return err
+}
+
+// useKeysOnce calls each key of a service whose keys retire after idle. It returns the
+// memory in use before that, and after a further wait.
+func useKeysOnce(r *harness.Round, idle, wait time.Duration) (before, after harness.Memory, err error) {
+	const callers = 8
+	service, err := dispatch.Keyed(harness.System(), dispatch.Spec{Idle: idle}, counterRoutes, incr)
 	if err != nil {
-		return err
+		return before, after, err
 	}
-	keys := r.Count(1_000_000)
-	before := harness.LiveMemory().Heap
+	expectKey := func(key, want int) error {
+		got, err := incr.Call(context.Background(), dispatch.Key(service, strconv.Itoa(key)), 1)
+		return harness.Expect(got, want, err)
+	}
+	keys := r.Count(manyKeys)
+	before = harness.LiveMemory()
 	spent, err := r.Measure(func() error {
-		return harness.Parallel(callers, func(caller int) error {
-			for key := caller; key < keys; key += callers {
-				count, err := ask(ctx, strconv.Itoa(key))
-				if err == nil {
-					err = expect("a new key's count", count, 1)
-				}
-				if err != nil {
-					return err
-				}
+		return harness.Parallel(callers, func(caller int) (err error) {
+			for key := caller; key < keys && err == nil; key += callers {
+				err = expectKey(key, 1)
 			}
-			return nil
+			return err
 		})
 	})
 	if err != nil {
-		return err
+		return before, after, err
 	}
-	time.Sleep(idle + 2*r.Time)
-	after := harness.LiveMemory().Heap
 	r.SetCosts(spent, keys)
-	r.Set(heapBefore, float64(before)/1024)
-	r.Set(heapAfter, float64(after)/1024)
-	r.Set(keptPerKey, float64(after-before)/float64(keys))
+	time.Sleep(wait)
+	after = harness.LiveMemory()
 
-	// The service must still be there, and must have let the first key go.
-	count, err := ask(ctx, "0")
-	if err != nil {
-		return err
+	count := 2
+	if wait > idle {
+		count = 1 // the key has retired, and starts afresh
 	}
-	return expect("an idle key's count", count, 1)
+	return before, after, expectKey(0, count)
 }

@@ -2,7 +2,6 @@ package actors
 
 import (
 	"context"
-	"fmt"
 	"runtime"
 	"time"
 
@@ -31,13 +30,9 @@ type library struct {
 	ring  func(ctx context.Context, size int, hops chan<- int) (start func(token) error, err error)
 }
 
-var libraries = []library{protoLibrary, channelLibrary}
-
 type localWorkload func(context.Context, *harness.Round, library) error
 
-func localEntries(work localWorkload) []harness.Entry { return entriesOf(libraries, work) }
-
-func entriesOf(libraries []library, work localWorkload) []harness.Entry {
+func localEntries(work localWorkload, libraries ...library) []harness.Entry {
 	var entries []harness.Entry
 	for _, l := range libraries {
 		entries = append(entries, harness.Entry{Peer: l.name, Floor: l.floor, Run: func(r *harness.Round) error {
@@ -49,19 +44,9 @@ func entriesOf(libraries []library, work localWorkload) []harness.Entry {
 	return entries
 }
 
-func expect(what string, got, want int) error {
-	if got != want {
-		return fmt.Errorf("%s is %d, want %d", what, got, want)
-	}
-	return nil
-}
-
 func expectCount(ctx context.Context, c counter, want int) error {
 	got, err := c.ask(ctx)
-	if err != nil {
-		return err
-	}
-	return expect("the count", got, want)
+	return harness.Expect(got, want, err)
 }
 
 // sendAll ends each batch with an ask, which proves that every message was handled.
@@ -94,25 +79,13 @@ func sendInPairs(pairs int) localWorkload {
 	}
 }
 
-// repeat makes a batch of an operation that is too slow for the extra call to matter.
-func repeat(op func() error) harness.Batch {
-	return func(n int) error {
-		for range n {
-			if err := op(); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-}
-
 func ask(ctx context.Context, r *harness.Round, l library) error {
 	c, err := l.spawn(ctx)
 	if err != nil {
 		return err
 	}
 	total := 0
-	return r.Batches(1000, repeat(func() error {
+	return r.Batches(1000, harness.Repeat(func() error {
 		total++
 		return expectCount(ctx, c, total)
 	}))
@@ -129,13 +102,13 @@ func passAround(size int) localWorkload {
 			if err := start(token{left: n}); err != nil {
 				return err
 			}
-			return expect("the number of hops", <-hops, n)
+			return harness.Expect(<-hops, n, nil)
 		})
 	}
 }
 
 func spawnAndStop(ctx context.Context, r *harness.Round, l library) error {
-	return r.Batches(1000, repeat(func() error {
+	return r.Batches(1000, harness.Repeat(func() error {
 		c, err := l.spawn(ctx)
 		if err != nil {
 			return err

@@ -16,10 +16,7 @@ import (
 
 const protoActor = "protoactor"
 
-var (
-	protoLibrary = library{name: protoActor, spawn: spawnProto, ring: protoRing}
-	protoRemote  = remoteLibrary{name: protoActor, serve: serveProto, dial: dialProto}
-)
+var protoLibrary = library{name: protoActor, spawn: spawnProto, ring: protoRing}
 
 // protoSystem has the default settings, but logs only warnings.
 var protoSystem = sync.OnceValue(func() *proto.ActorSystem {
@@ -102,12 +99,12 @@ func startProtoRemote() *proto.ActorSystem {
 	return protoSystem()
 }
 
-func serveProto() (string, error) {
+func serveProto() (harness.Endpoint, error) {
 	system := startProtoRemote()
 	_, err := system.Root.SpawnNamed(protoProps, "counter")
-	return system.Address(), err
+	return harness.Endpoint{Addr: system.Address()}, err
 }
 
-func dialProto(addr string) (counter, error) {
-	return &protoCounter{startProtoRemote().Root, proto.NewPID(addr, "counter")}, nil
+func dialProto(e harness.Endpoint) (counter, error) {
+	return &protoCounter{startProtoRemote().Root, proto.NewPID(e.Addr, "counter")}, nil
 }

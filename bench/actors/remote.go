@@ -7,40 +7,20 @@ import (
 	"github.com/stagecoach/stagecoach/bench/harness"
 )
 
-// remoteLibrary serves one counter to another process.
-type remoteLibrary struct {
-	name  string
-	serve func() (addr string, err error)
-	dial  func(addr string) (counter, error)
-}
-
-var remoteLibraries = []remoteLibrary{protoRemote}
-
+// remoteEntries give work one counter in another process.
 func remoteEntries(work func(context.Context, *harness.Round, counter) error) []harness.Entry {
-	var entries []harness.Entry
-	for _, l := range remoteLibraries {
-		entries = append(entries, harness.Entry{
-			Peer: l.name,
-			Serve: func(string) (harness.Endpoint, error) {
-				addr, err := l.serve()
-				return harness.Endpoint{Addr: addr}, err
-			},
-			Run: func(r *harness.Round) error {
-				server, err := r.StartServer("")
-				if err != nil {
-					return err
-				}
-				c, err := l.dial(server.Addr)
-				if err != nil {
-					return err
-				}
-				ctx, cancel := context.WithCancel(context.Background())
-				defer cancel()
-				return work(ctx, r, c)
-			},
+	entry := func(peer string, serve func() (harness.Endpoint, error), dial func(harness.Endpoint) (counter, error)) harness.Entry {
+		return harness.Served(peer, serve, func(r *harness.Round, server *harness.Server) error {
+			c, err := dial(server.Endpoint)
+			if err != nil {
+				return err
+			}
+			ctx, cancel := context.WithCancel(context.Background())
+			defer cancel()
+			return work(ctx, r, c)
 		})
 	}
-	return entries
+	return []harness.Entry{entry(harness.Subject, serveService, dialService), entry(protoActor, serveProto, dialProto)}
 }
 
 func remoteSends(ctx context.Context, r *harness.Round, c counter) error {

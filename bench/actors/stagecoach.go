@@ -2,18 +2,12 @@ package actors
 
 import (
 	"context"
-	"slices"
-	"sync"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/bench/harness"
 )
 
-func init() {
-	libraries = slices.Insert(libraries, 0, library{name: harness.Subject, spawn: spawnStagecoach, ring: stagecoachRing})
-}
-
-var system = sync.OnceValue(func() *actor.System { return actor.NewSystem(actor.Config{}) })
+var stagecoachLibrary = library{name: harness.Subject, spawn: spawnStagecoach, ring: stagecoachRing}
 
 type add struct {
 	n   int
@@ -23,7 +17,7 @@ type add struct {
 type stagecoachCounter struct{ ref actor.Ref[add] }
 
 func spawnStagecoach(context.Context) (localCounter, error) {
-	ref, err := actor.Spawn(system(), actor.Spec{}, func(*actor.Context[add]) (actor.Receive[add], error) {
+	ref, err := actor.Spawn(harness.System(), actor.Spec{}, func(*actor.Context[add]) (actor.Receive[add], error) {
 		sum := 0
 		return func(_ context.Context, m add) error {
 			sum += m.n
@@ -47,7 +41,7 @@ func stagecoachRing(ctx context.Context, size int, hops chan<- int) (func(token)
 	for i := range ring {
 		next := &ring[(i+1)%size]
 		var err error
-		ring[i], err = actor.Spawn(system(), actor.Spec{}, func(*actor.Context[token]) (actor.Receive[token], error) {
+		ring[i], err = actor.Spawn(harness.System(), actor.Spec{}, func(*actor.Context[token]) (actor.Receive[token], error) {
 			return func(ctx context.Context, t token) error {
 				if t.left == 0 {
 					hops <- t.hops

@@ -18,57 +18,35 @@ var (
 )
 
 func faster(times float64, against string) []harness.Target {
-	return []harness.Target{{Metric: harness.Rate, Bound: times, Against: against}}
+	return []harness.Target{harness.Faster(times, against)}
 }
 
 func suite() []harness.Workload {
+	plain := []library{stagecoachLibrary, protoLibrary, channelLibrary}
+	// A typed method stands beside Proto.Actor's plain actor.
+	service, key := []library{serviceLibrary, protoLibrary}, []library{keyLibrary, protoLibrary}
+	local := func(name, about string, work localWorkload, libraries []library, times float64, more ...harness.Target) harness.Workload {
+		return harness.Workload{
+			Name: name, About: about, Columns: localColumns,
+			Entries: localEntries(work, libraries...), Targets: append(faster(times, protoActor), more...),
+		}
+	}
+	noAllocs := harness.Target{Metric: localAllocs, Bound: 0.001} // this leaves room for the ask that ends each batch
 	return []harness.Workload{
-		{
-			Name: "send", About: "one sender to one actor", Columns: localColumns,
-			Entries: localEntries(sendInPairs(1)),
-			// The bound leaves room for the ask that ends each batch.
-			Targets: append(faster(1.5, protoActor), harness.Target{Metric: localAllocs, Bound: 0.001}),
-		},
-		{
-			Name: "send8", About: "8 senders to 8 actors, in pairs", Columns: localColumns,
-			Entries: localEntries(sendInPairs(8)), Targets: faster(1.5, protoActor),
-		},
-		{
-			Name: "ask", About: "one caller asks one actor", Columns: localColumns,
-			Entries: localEntries(ask), Targets: faster(5, protoActor),
-		},
-		{
-			Name: "service-send", About: "Method.Send to a service actor in this process", Columns: localColumns,
-			Entries: typedEntries(spawnService, sendInPairs(1)), Targets: faster(1, protoActor),
-		},
-		{
-			Name: "key-send", About: "Method.Send to one key in this process", Columns: localColumns,
-			Entries: typedEntries(spawnKey, sendInPairs(1)), Targets: faster(0.7, protoActor),
-		},
-		{
-			Name: "service-call", About: "Method.Call to a service actor in this process", Columns: localColumns,
-			Entries: typedEntries(spawnService, ask), Targets: faster(3, protoActor),
-		},
-		{
-			Name: "key-call", About: "Method.Call to one key in this process", Columns: localColumns,
-			Entries: typedEntries(spawnKey, ask), Targets: faster(2.5, protoActor),
-		},
-		{
-			Name: "pingpong", About: "messages between two actors", Columns: localColumns,
-			Entries: localEntries(passAround(2)), Targets: faster(10, protoActor),
-		},
-		{
-			Name: "ring", About: "hops around a ring of 1,000 actors", Columns: localColumns,
-			Entries: localEntries(passAround(1000)), Targets: faster(10, protoActor),
-		},
-		{
-			Name: "spawn", About: "spawn an actor, stop it and wait for its end", Columns: localColumns,
-			Entries: localEntries(spawnAndStop), Targets: faster(1, protoActor),
-		},
+		local("send", "one sender to one actor", sendInPairs(1), plain, 1.5, noAllocs),
+		local("send8", "8 senders to 8 actors, in pairs", sendInPairs(8), plain, 1.5),
+		local("ask", "one caller asks one actor", ask, plain, 5),
+		local("service-send", "Method.Send to a service actor in this process", sendInPairs(1), service, 1),
+		local("key-send", "Method.Send to one key in this process", sendInPairs(1), key, 0.7),
+		local("service-call", "Method.Call to a service actor in this process", ask, service, 3),
+		local("key-call", "Method.Call to one key in this process", ask, key, 2.5),
+		local("pingpong", "messages between two actors", passAround(2), plain, 10),
+		local("ring", "hops around a ring of 1,000 actors", passAround(1000), plain, 10),
+		local("spawn", "spawn an actor, stop it and wait for its end", spawnAndStop, plain, 1),
 		{
 			Name: "idle", About: "20,000 actors, idle for 10 times -time (5 s) after one message; live heap and stacks",
 			Columns: []harness.Metric{actorMemory},
-			Entries: localEntries(idleActors), Targets: []harness.Target{{Metric: actorMemory, Bound: 3500}},
+			Entries: localEntries(idleActors, plain...), Targets: []harness.Target{{Metric: actorMemory, Bound: 3500}},
 		},
 		{
 			Name: "remote-send", About: "one-way sends to a service actor, counted when handled", Columns: remoteColumns,
@@ -76,13 +54,13 @@ func suite() []harness.Workload {
 		},
 		{
 			Name: "remote-call", About: "64 callers of one service actor", Columns: harness.CallColumns,
-			Entries: remoteEntries(remoteCalls), Targets: faster(2, protoActor),
+			Entries: remoteEntries(remoteCalls), Targets: faster(2.5, protoActor),
 		},
 		{
 			Name: "keys", About: "a million keys, each used once",
 			Columns: []harness.Metric{harness.Rate, heapBefore, heapAfter, keptPerKey},
 			// A leak costs a word or more for each key. The runtime's own free lists cost less.
-			Entries: keyedEntries(), Targets: []harness.Target{{Metric: keptPerKey, Bound: 4}},
+			Entries: []harness.Entry{{Peer: harness.Subject, Run: retiredKeys}}, Targets: []harness.Target{{Metric: keptPerKey, Bound: 4}},
 		},
 		{
 			Name: "idle-keys", About: "a million live keys, idle for 10 times -time (5 s) after one call; live heap and stacks",

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/stagecoach/stagecoach/bench/harness"
 )
 
 // The layout, in pixels.
@@ -65,7 +67,7 @@ func (p panel) draw(b *strings.Builder, x, y int) {
 		fmt.Fprintf(b, "<g class=%q>\n", class)
 		text(b, "end", x+nameWidth-6, y, bar.library)
 		fmt.Fprintf(b, `<rect x="%d" y="%d" width="%d" height="14"/>`+"\n", x+nameWidth, y-12, length)
-		text(b, "", x+nameWidth+length+6, y, thousands(bar.rate))
+		text(b, "", x+nameWidth+length+6, y, harness.Number(bar.rate))
 		b.WriteString("</g>\n")
 	}
 }
@@ -78,12 +80,4 @@ func text(b *strings.Builder, class string, x, y int, s string) {
 		return r
 	}, s)
 	fmt.Fprintf(b, `<text class="%s" x="%d" y="%d">%s</text>`+"\n", class, x, y, html.EscapeString(printable))
-}
-
-func thousands(v float64) string {
-	s := strconv.FormatFloat(v, 'f', 0, 64)
-	for i := len(s) - 3; i > 0; i -= 3 {
-		s = s[:i] + "," + s[i:]
-	}
-	return s
 }

@@ -16,12 +16,6 @@ import (
 	"github.com/stagecoach/stagecoach/bench/harness"
 )
 
-var (
-	made    = harness.Gain("calls", "calls")
-	failed  = harness.Cost("failed_calls", "failed calls")
-	longest = harness.Cost("longest_call_ms", "longest call ms")
-)
-
 // settle is long enough for a new node to get its shards.
 const settle = 600 * time.Millisecond
 
@@ -43,8 +37,8 @@ func faultWorkloads() []harness.Workload {
 		return harness.Workload{
 			Name:    name,
 			About:   "64 callers change 1,000 keys on three nodes and PostgreSQL; " + about,
-			Columns: []harness.Metric{made, failed, longest},
-			Targets: []harness.Target{{Metric: failed, Bound: 0}, {Metric: longest, Bound: limit}},
+			Columns: harness.FaultColumns,
+			Targets: []harness.Target{{Metric: harness.FailedCalls}, {Metric: harness.LongestCall, Bound: limit}},
 			Entries: []harness.Entry{onPostgres.entry(harness.Subject, serveNode, func(r *harness.Round, url string) error {
 				return underLoad(&fleet{round: r, url: url}, m, trouble)
 			})},
@@ -99,7 +93,7 @@ func underLoad(f *fleet, m method, trouble func(*fleet) error) error {
 		}
 	}
 	time.Sleep(settle)
-	target, err := lookup(f.nodes[0].Addr)
+	target, err := lookup(f.nodes[0].Endpoint)
 	if err != nil {
 		return err
 	}
@@ -108,41 +102,23 @@ func underLoad(f *fleet, m method, trouble func(*fleet) error) error {
 		return err
 	}
 
-	var stop atomic.Bool
-	var calls, failures, held atomic.Int64
-	worst := make([]time.Duration, callers)
-	err = harness.Parallel(callers+1, func(i int) error {
-		if i == callers {
-			defer stop.Store(true)
-			time.Sleep(100*time.Millisecond + rand.N(250*time.Millisecond)) // any phase of the nodes' beats
-			defer time.Sleep(settle)
-			return trouble(f)
-		}
-		call := harness.Call(func(ctx context.Context) error {
-			_, err := m.Call(ctx, keys[rand.IntN(len(keys))], struct{}{})
-			return err
-		})
-		for !stop.Load() {
-			start := time.Now()
-			if call.Once() != nil {
-				failures.Add(1)
-			}
-			worst[i] = max(worst[i], time.Since(start))
-			calls.Add(1)
-		}
-		return nil
+	err = f.round.CallsDuring(callersOf(m, keys), func() error {
+		time.Sleep(100*time.Millisecond + rand.N(250*time.Millisecond)) // any phase of the nodes' beats
+		defer time.Sleep(settle)
+		return trouble(f)
 	})
-	f.round.Set(made, float64(calls.Load()))
-	f.round.Set(failed, float64(failures.Load()))
-	f.round.Set(longest, millis(slices.Max(worst)))
-
-	err = errors.Join(err, harness.Parallel(len(keys), func(i int) error {
-		cents, err := balance.Call(context.Background(), keys[i], struct{}{})
-		held.Add(int64(cents) - 1)
+	if err != nil {
 		return err
-	}))
-	if err == nil && (failures.Load() > 0 || held.Load() != calls.Load()) {
-		return fmt.Errorf("%d of %d calls failed, and the accounts hold %d", failures.Load(), calls.Load(), held.Load())
+	}
+
+	var held atomic.Int64
+	err = harness.Parallel(len(keys), func(i int) error {
+		cents, err := balance.Call(context.Background(), keys[i], struct{}{})
+		held.Add(int64(cents) - 1) // the first deposit opened the account
+		return err
+	})
+	if calls := int64(f.round.Get(harness.CallCount)); err == nil && held.Load() != calls {
+		return fmt.Errorf("%d deposits were acknowledged, and the accounts hold %d", calls, held.Load())
 	}
 	return err
 }

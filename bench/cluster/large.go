@@ -45,14 +45,14 @@ func startOn(r *harness.Round, location string, keys int) error {
 	if err != nil {
 		return err
 	}
-	target, err := lookup(server.Addr)
+	target, err := lookup(server.Endpoint)
 	if err != nil {
 		return err
 	}
 	if _, err := openAccounts(target, 1); err != nil {
 		return err
 	}
-	r.Set(startTime, millis(time.Since(began)))
+	r.Set(startTime, harness.Millis(time.Since(began)))
 
 	if _, err := openAccounts(target, r.Count(1000)); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.etcd.io/bbolt"
@@ -31,11 +32,11 @@ func rateWorkloads(d database, spreadGain, hotGain float64) []harness.Workload {
 			Name:    name + "-" + d.name,
 			About:   fmt.Sprintf("64 callers change 200-byte records durably, at random among %d", keys),
 			Columns: columns,
-			Targets: []harness.Target{{Metric: harness.Rate, Bound: gain, Against: perCall}},
+			Targets: []harness.Target{harness.Faster(gain, perCall)},
 			Entries: []harness.Entry{
 				d.entry(harness.Subject, serveNode, load(lookup, deposit, keys)),
 				d.entry("stagecoach, AtMostOnce", serveNode, load(lookup, depositOnce, keys)),
-				d.entry(perCall, servePerCall, load(dial, deposit, keys)),
+				d.entry(perCall, servePerCall, load(harness.Dial, deposit, keys)),
 			},
 		}
 	}
@@ -43,26 +44,22 @@ func rateWorkloads(d database, spreadGain, hotGain float64) []harness.Workload {
 		Name:    "reads-" + d.name,
 		About:   "64 callers read at random among 1,000 keys",
 		Columns: columns,
-		Targets: []harness.Target{{Metric: harness.Rate, Bound: 0.5, Against: inMemory}},
+		Targets: []harness.Target{harness.Faster(0.5, inMemory)},
 		Entries: []harness.Entry{
 			d.entry(harness.Subject, serveNode, load(lookup, balance, 1000)),
-			onBolt.entry(inMemory, serveInMemory, load(dial, balance, 1000)),
+			onBolt.entry(inMemory, serveInMemory, load(harness.Dial, balance, 1000)),
 		},
 	}}
 }
 
-func dial(address string) (dispatch.Target, error) {
-	return conn.Dial(system(), address, conn.ClientConfig{})
-}
-
 // load writes each key once, and then measures m.
-func load(reach func(string) (dispatch.Target, error), m method, count int) func(*harness.Round, string) error {
+func load(reach func(harness.Endpoint) (dispatch.Target, error), m method, count int) func(*harness.Round, string) error {
 	return func(r *harness.Round, location string) error {
 		server, err := r.StartServer(location)
 		if err != nil {
 			return err
 		}
-		target, err := reach(server.Addr)
+		target, err := reach(server.Endpoint)
 		if err != nil {
 			return err
 		}
@@ -70,18 +67,19 @@ func load(reach func(string) (dispatch.Target, error), m method, count int) func
 		if err != nil {
 			return err
 		}
-		calls := make([]harness.Call, callers)
-		for i := range calls {
-			calls[i] = func(ctx context.Context) error {
-				cents, err := m.Call(ctx, keys[rand.IntN(len(keys))], struct{}{})
-				if err == nil && cents < 1 {
-					return errors.New("wrong reply")
-				}
-				return err
-			}
-		}
-		return r.Calls(calls)
+		return r.Calls(callersOf(m, keys))
 	}
+}
+
+// callersOf call m on keys at random.
+func callersOf(m method, keys []dispatch.Target) []harness.Call {
+	return slices.Repeat([]harness.Call{func(ctx context.Context) error {
+		cents, err := m.Call(ctx, keys[rand.IntN(len(keys))], struct{}{})
+		if err == nil && cents < 1 {
+			return errors.New("an open account is empty")
+		}
+		return err
+	}}, callers)
 }
 
 func openAccounts(target dispatch.Target, count int) ([]dispatch.Target, error) {
@@ -94,14 +92,14 @@ func openAccounts(target dispatch.Target, count int) ([]dispatch.Target, error) 
 }
 
 func serveKeyed(save func(ctx context.Context, key string, a *account) error) (harness.Endpoint, error) {
-	service, err := dispatch.Keyed(system(), dispatch.Spec{}, func(in *dispatch.Instance) (dispatch.Routes, error) {
+	service, err := dispatch.Keyed(harness.System(), dispatch.Spec{}, func(in *dispatch.Instance) (dispatch.Routes, error) {
 		a := new(account)
 		return a.routes(func(ctx context.Context) error { return save(ctx, in.Key(), a) }), nil
 	}, deposit, depositOnce, balance)
 	if err != nil {
 		return harness.Endpoint{}, err
 	}
-	return offer(service)
+	return harness.Offer(conn.ServerConfig{}, service)
 }
 
 func serveInMemory(string) (harness.Endpoint, error) {

@@ -8,11 +8,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
-	"time"
-
-	"github.com/rs/zerolog"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/bench/harness"
@@ -57,11 +53,6 @@ var (
 	deposit     = dispatch.NewMethod[struct{}, int](protocol, "deposit")
 	depositOnce = dispatch.NewMethod[struct{}, int](protocol, "depositOnce", dispatch.AtMostOnce)
 	balance     = dispatch.NewMethod[struct{}, int](protocol, "balance", dispatch.Idempotent)
-
-	system = sync.OnceValue(func() *actor.System {
-		log := zerolog.New(os.Stderr).Level(zerolog.ErrorLevel) // evictions are the point here
-		return actor.NewSystem(actor.Config{Logger: &log})
-	})
 )
 
 // routes calls save after each change.
@@ -82,14 +73,7 @@ type database struct {
 	use  func(run func(location string) error) error
 }
 
-var onBolt = database{"bolt", func(run func(string) error) error {
-	dir, err := os.MkdirTemp("", "bench")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	return run(filepath.Join(dir, "db"))
-}}
+var onBolt = database{"bolt", func(run func(string) error) error { return run(filepath.Join(harness.Scratch(), "db")) }}
 
 var onPostgres = database{"postgres", func(run func(string) error) error {
 	server, err := pgtest.Launch()
@@ -119,27 +103,19 @@ func openStore(parent actor.Parent, location string) (cluster.Store, error) {
 	return bolt.Open(parent, location)
 }
 
-func offer(service *dispatch.Service) (harness.Endpoint, error) {
-	server, err := conn.Listen(system(), harness.Loopback, conn.ServerConfig{}, service)
-	if err != nil {
-		return harness.Endpoint{}, err
-	}
-	return harness.Endpoint{Addr: server.Addr().String()}, nil
-}
-
 // serveNode starts a node, which leaves on SIGTERM.
 func serveNode(location string) (harness.Endpoint, error) {
-	store, err := openStore(system(), location)
+	store, err := openStore(harness.System(), location)
 	if err != nil {
 		return harness.Endpoint{}, err
 	}
-	service, err := cluster.Keyed(system(), cluster.Config{Store: store},
+	service, err := cluster.Keyed(harness.System(), cluster.Config{Store: store},
 		func(_ *dispatch.Instance, a *account) (dispatch.Routes, error) { return a.routes(nothing), nil },
 		deposit, depositOnce, balance)
 	if err != nil {
 		return harness.Endpoint{}, err
 	}
-	e, err := offer(service)
+	e, err := harness.Offer(conn.ServerConfig{}, service)
 	if err != nil {
 		return e, err
 	}
@@ -147,13 +123,11 @@ func serveNode(location string) (harness.Endpoint, error) {
 	signal.Notify(terminated, syscall.SIGTERM)
 	go func() {
 		<-terminated
-		_ = system().Shutdown(context.Background()) // callers would notice a failure
+		_ = harness.System().Shutdown(context.Background()) // callers would notice a failure
 	}()
-	return e, cluster.Join(context.Background(), system(), service, e.Addr)
+	return e, cluster.Join(context.Background(), harness.System(), service, e.Addr)
 }
 
-func lookup(address string) (dispatch.Target, error) {
-	return cluster.Lookup(system(), registry.Fixed(address), protocol.Name, registry.Config{})
+func lookup(e harness.Endpoint) (dispatch.Target, error) {
+	return cluster.Lookup(harness.System(), registry.Fixed(e.Addr), protocol.Name, registry.Config{})
 }
-
-func millis(d time.Duration) float64 { return harness.Micros(d) / 1000 }

@@ -53,11 +53,11 @@ func (e *drpcEcho) HandleRPC(stream drpc.Stream, _ string) error {
 	return stream.MsgSend(&e.body, drpcBytes{})
 }
 
-func serveDRPC(s Setup, _ *tls.Config) (string, error) {
-	return Listen(acceptEach(func(c net.Conn) {
+func serveDRPC(s Setup, _ *tls.Config) (harness.Endpoint, error) {
+	return harness.AcceptEach(func(c net.Conn) {
 		server := drpcserver.NewWithOptions(&drpcEcho{setup: s}, drpcserver.Options{Manager: drpcOptions(s)})
 		_ = server.ServeOne(context.Background(), c) // the client reports any failure
-	}))
+	})
 }
 
 func dialDRPC(s Setup, e harness.Endpoint) (Client, error) {

@@ -73,6 +73,12 @@ func NewGRPCClient(s Setup, e harness.Endpoint) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+e.Addr, options...)
 }
 
+// NewPlainGRPCClient returns a client on grpc-go's defaults, apart from options.
+func NewPlainGRPCClient(addr string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	options = append(options, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	return grpc.NewClient("passthrough:///"+addr, options...)
+}
+
 func grpcCredentials(config *tls.Config) credentials.TransportCredentials {
 	if config == nil {
 		return insecure.NewCredentials()
@@ -80,7 +86,7 @@ func grpcCredentials(config *tls.Config) credentials.TransportCredentials {
 	return credentials.NewTLS(config)
 }
 
-func serveGRPC(s Setup, config *tls.Config) (string, error) {
+func serveGRPC(s Setup, config *tls.Config) (harness.Endpoint, error) {
 	echo := func(_ any, _ context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 		var body mem.Buffer
 		if err := decode(&body); err != nil {
@@ -94,7 +100,7 @@ func serveGRPC(s Setup, config *tls.Config) (string, error) {
 		ServiceName: "Echo",
 		Methods:     []grpc.MethodDesc{{MethodName: "Echo", Handler: echo}},
 	}, nil)
-	return Listen(server.Serve)
+	return harness.Listen(server.Serve)
 }
 
 func dialGRPC(s Setup, e harness.Endpoint) (Client, error) {

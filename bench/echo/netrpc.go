@@ -21,12 +21,12 @@ func (e *netRPCEcho) Echo(request []byte, reply *[]byte) error {
 	return nil
 }
 
-func serveNetRPC(s Setup, _ *tls.Config) (string, error) {
+func serveNetRPC(s Setup, _ *tls.Config) (harness.Endpoint, error) {
 	server := rpc.NewServer()
 	if err := server.RegisterName("Echo", &netRPCEcho{s}); err != nil {
-		return "", err
+		return harness.Endpoint{}, err
 	}
-	return Listen(acceptEach(func(c net.Conn) { server.ServeConn(c) }))
+	return harness.AcceptEach(func(c net.Conn) { server.ServeConn(c) })
 }
 
 func dialNetRPC(_ Setup, e harness.Endpoint) (Client, error) {

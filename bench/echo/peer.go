@@ -9,11 +9,7 @@ import (
 	"crypto/tls"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math/rand/v2"
-	"net"
-	"os"
-	"slices"
 	"time"
 
 	"github.com/stagecoach/stagecoach/bench/harness"
@@ -41,44 +37,58 @@ type Peer struct {
 	Name  string
 	Floor bool
 
-	// Serve returns the address of a running server. Only workloads with
+	// Serve returns while its server runs. Only workloads with
 	// Setup.TLS pass a configuration, and only to peers that they name.
-	Serve func(Setup, *tls.Config) (addr string, err error)
+	Serve func(Setup, *tls.Config) (harness.Endpoint, error)
 	Dial  func(Setup, harness.Endpoint) (Client, error)
 }
 
 // Client makes callers. They share its connection if the library can multiplex.
 type Client func() (Caller, error)
 
-// Caller is for one goroutine. A reply is valid until the next call.
+// Caller is for one goroutine, unless it is shared. A reply is valid until the next call.
 type Caller func(ctx context.Context, request []byte) (reply []byte, err error)
 
-var peers = []Peer{grpcPeer, netRPCPeer, ttrpcPeer, drpcPeer, thriftPeer, socketPeer, pipelinePeer}
+// Shared returns a client whose callers are all c.
+func (c Caller) Shared() Client { return func() (Caller, error) { return c, nil } }
 
-// Entries makes an entry for each named peer, or for every peer if none is named.
-func (s Setup) Entries(run func(*harness.Round, Setup, Peer) error, names ...string) []harness.Entry {
+var peers = []Peer{Stagecoach, grpcPeer, netRPCPeer, ttrpcPeer, drpcPeer, thriftPeer, socketPeer, pipelinePeer}
+
+// Workload has each peer's callers call again as soon as they have their replies.
+func (s Setup) Workload(name, about string, peers []Peer, targets ...harness.Target) harness.Workload {
+	return harness.Workload{Name: name, About: about, Columns: harness.CallColumns, Entries: s.entries(closedLoop, peers...), Targets: targets}
+}
+
+func closedLoop(r *harness.Round, s Setup, p Peer, server *harness.Server) error {
+	calls, err := s.Connect(p, server.Endpoint)
+	if err != nil {
+		return err
+	}
+	return r.Calls(calls)
+}
+
+func (s Setup) entries(run func(*harness.Round, Setup, Peer, *harness.Server) error, peers ...Peer) []harness.Entry {
 	var entries []harness.Entry
 	for _, p := range peers {
-		if len(names) == 0 || slices.Contains(names, p.Name) {
-			entries = append(entries, harness.Entry{
-				Peer:  p.Name,
-				Floor: p.Floor,
-				Serve: func(string) (harness.Endpoint, error) { return s.serve(p) },
-				Run:   func(r *harness.Round) error { return run(r, s, p) },
-			})
-		}
+		entry := harness.Served(p.Name,
+			func() (harness.Endpoint, error) { return s.serve(p) },
+			func(r *harness.Round, server *harness.Server) error { return run(r, s, p, server) })
+		entry.Floor = p.Floor
+		entries = append(entries, entry)
 	}
 	return entries
 }
 
-func (s Setup) serve(p Peer) (e harness.Endpoint, err error) {
-	var config *tls.Config
-	if s.TLS {
-		if config, e.Cert, err = harness.SelfSigned(); err != nil {
-			return e, err
-		}
+func (s Setup) serve(p Peer) (harness.Endpoint, error) {
+	if !s.TLS {
+		return p.Serve(s, nil)
 	}
-	e.Addr, err = p.Serve(s, config)
+	config, cert, err := harness.SelfSigned()
+	if err != nil {
+		return harness.Endpoint{}, err
+	}
+	e, err := p.Serve(s, config)
+	e.Cert = cert
 	return e, err
 }
 
@@ -99,27 +109,37 @@ func (s Setup) Connect(p Peer, e harness.Endpoint) ([]harness.Call, error) {
 	return all, nil
 }
 
-var errWrongReply = errors.New("the reply differs from the request")
+// ErrWrongReply fails a call whose reply is not its request.
+var ErrWrongReply = errors.New("the reply differs from the request")
 
-// Checked makes n callers that send a different request each time and compare the whole reply.
+// Checked makes n callers, each with a Caller of its own.
 func (c Client) Checked(n, size int) ([]harness.Call, error) {
-	calls := make([]harness.Call, n)
-	for i := range calls {
+	var calls []harness.Call
+	for range n {
 		caller, err := c()
 		if err != nil {
 			return nil, err
 		}
+		calls = append(calls, caller.Checked(1, size)...)
+	}
+	return calls, nil
+}
+
+// Checked makes n callers that share c. They send a different request each time, and compare the whole reply.
+func (c Caller) Checked(n, size int) []harness.Call {
+	calls := make([]harness.Call, n)
+	for i := range calls {
 		request := Payload(rand.Uint64(), size)
 		calls[i] = func(ctx context.Context) error {
 			binary.LittleEndian.PutUint64(request, binary.LittleEndian.Uint64(request)+1)
-			reply, err := caller(ctx, request)
+			reply, err := c(ctx, request)
 			if err == nil && !bytes.Equal(reply, request) {
-				return errWrongReply
+				return ErrWrongReply
 			}
 			return err
 		}
 	}
-	return calls, nil
+	return calls
 }
 
 // Payload returns size random bytes that the seed decides.
@@ -129,33 +149,4 @@ func Payload(seed uint64, size int) []byte {
 	b := make([]byte, size)
 	_, _ = rand.NewChaCha8(key).Read(b) // never fails
 	return b
-}
-
-// Listen opens a loopback port and runs serve on it for the life of the process.
-func Listen(serve func(net.Listener) error) (addr string, err error) {
-	l, err := net.Listen("tcp", harness.Loopback)
-	if err != nil {
-		return "", err
-	}
-	go mustRun(func() error { return serve(l) })
-	return l.Addr().String(), nil
-}
-
-func mustRun(serve func() error) {
-	err := serve()
-	fmt.Fprintln(os.Stderr, "bench: the server stopped:", err)
-	os.Exit(1)
-}
-
-// acceptEach serves each connection on a goroutine of its own.
-func acceptEach(serve func(net.Conn)) func(net.Listener) error {
-	return func(l net.Listener) error {
-		for {
-			c, err := l.Accept()
-			if err != nil {
-				return err
-			}
-			go serve(c)
-		}
-	}
 }

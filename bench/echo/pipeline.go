@@ -66,7 +66,7 @@ func writeBatches(c net.Conn, from chan []message) {
 	}
 }
 
-func servePipeline(Setup, *tls.Config) (string, error) {
+func servePipeline(Setup, *tls.Config) (harness.Endpoint, error) {
 	const room = 4096 // more than any workload has in flight, so the cycle cannot block
 	dispatcher, handler := make(chan batch, room), make(chan batch, room)
 	go func() {
@@ -84,7 +84,7 @@ func servePipeline(Setup, *tls.Config) (string, error) {
 			dispatcher <- b
 		}
 	}()
-	return Listen(acceptEach(func(c net.Conn) {
+	return harness.AcceptEach(func(c net.Conn) {
 		mailbox, responder := make(chan batch, 512), make(chan []message, 512)
 		go readBatches(c, mailbox)
 		go writeBatches(c, responder)
@@ -95,7 +95,7 @@ func servePipeline(Setup, *tls.Config) (string, error) {
 				dispatcher <- b
 			}
 		}
-	}))
+	})
 }
 
 func dialPipeline(_ Setup, e harness.Endpoint) (Client, error) {

@@ -13,8 +13,8 @@ import (
 // side, and no framing. A library that batches its writes can beat it.
 var socketPeer = Peer{Name: "socket", Floor: true, Serve: serveSocket, Dial: dialSocket}
 
-func serveSocket(s Setup, _ *tls.Config) (string, error) {
-	return Listen(acceptEach(func(c net.Conn) {
+func serveSocket(s Setup, _ *tls.Config) (harness.Endpoint, error) {
+	return harness.AcceptEach(func(c net.Conn) {
 		body := make([]byte, s.Size)
 		for {
 			if _, err := io.ReadFull(c, body); err != nil {
@@ -26,7 +26,7 @@ func serveSocket(s Setup, _ *tls.Config) (string, error) {
 			}
 		}
 		_ = c.Close()
-	}))
+	})
 }
 
 func dialSocket(s Setup, e harness.Endpoint) (Client, error) {

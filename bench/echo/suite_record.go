@@ -12,7 +12,7 @@ import (
 
 var (
 	recordSetup = Setup{Callers: 64}
-	echoParcel  = dispatch.NewMethod[parcel, parcel](dispatch.Protocol{Name: "Echo", Version: 1}, "parcel")
+	echoParcel  = dispatch.NewMethod[parcel, parcel](protocol, "parcel")
 )
 
 // recordWorkload sends a plain struct in the default codec, beside a generated message in grpc-go.
@@ -20,69 +20,44 @@ func recordWorkload() harness.Workload {
 	return harness.Workload{
 		Name: "64xRecord", About: "64 callers, a nested record", Columns: harness.CallColumns,
 		Entries: []harness.Entry{
-			recordEntry(harness.Subject, serveParcels, dialParcels),
-			recordEntry(GRPC, serveProtoParcels, dialProtoParcels),
+			harness.Served(harness.Subject, serveParcels, sendParcels),
+			harness.Served(GRPC, serveProtoParcels, sendProtoParcels),
 		},
-		Targets: []harness.Target{{Metric: harness.Rate, Bound: 2.2, Against: GRPC}},
+		Targets: []harness.Target{harness.Faster(2.2, GRPC)},
 	}
 }
 
-// A parcelClient makes a caller that sends p with a new ID each time, and compares the whole reply.
-type parcelClient func(p parcel) harness.Call
-
-func recordEntry(peer string, serve func() (string, error), dial func(harness.Endpoint) (parcelClient, error)) harness.Entry {
-	return harness.Entry{
-		Peer: peer,
-		Serve: func(string) (e harness.Endpoint, err error) {
-			e.Addr, err = serve()
-			return e, err
-		},
-		Run: func(r *harness.Round) error {
-			server, err := r.StartServer("")
-			if err != nil {
-				return err
-			}
-			client, err := dial(server.Endpoint)
-			if err != nil {
-				return err
-			}
-			calls := make([]harness.Call, recordSetup.Callers)
-			for i := range calls {
-				calls[i] = client(newParcel(uint64(i+1) << 24))
-			}
-			return r.Calls(calls)
-		},
+// parcelCallers gives each caller a parcel, which it sends with a new ID each time.
+func parcelCallers(newCaller func(parcel) harness.Call) []harness.Call {
+	calls := make([]harness.Call, recordSetup.Callers)
+	for i := range calls {
+		calls[i] = newCaller(newParcel(uint64(i+1) << 24))
 	}
+	return calls
 }
 
-func serveParcels() (string, error) {
-	service, err := dispatch.Pool(system(), dispatch.Spec{}, echoParcel.Handle(
-		func(_ context.Context, p parcel) (parcel, error) { return p, nil }))
+func serveParcels() (harness.Endpoint, error) {
+	return harness.OfferPool(conn.ServerConfig{}, echoParcel.Handle(func(_ context.Context, p parcel) (parcel, error) { return p, nil }))
+}
+
+func sendParcels(r *harness.Round, server *harness.Server) error {
+	client, err := harness.Dial(server.Endpoint)
 	if err != nil {
-		return "", err
+		return err
 	}
-	server, err := conn.Listen(system(), harness.Loopback, conn.ServerConfig{}, service)
-	if err != nil {
-		return "", err
-	}
-	return server.Addr().String(), nil
-}
-
-func dialParcels(e harness.Endpoint) (parcelClient, error) {
-	client, err := conn.Dial(system(), e.Addr, conn.ClientConfig{})
-	return func(sent parcel) harness.Call {
+	return r.Calls(parcelCallers(func(sent parcel) harness.Call {
 		return func(ctx context.Context) error {
 			sent.ID++
 			got, err := echoParcel.Call(ctx, client, sent)
 			if err == nil && !sameParcel(got, sent) {
-				return errWrongReply
+				return ErrWrongReply
 			}
 			return err
 		}
-	}, err
+	}))
 }
 
-func serveProtoParcels() (string, error) {
+func serveProtoParcels() (harness.Endpoint, error) {
 	echo := func(_ any, _ context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 		p := new(ParcelProto)
 		return p, decode(p)
@@ -92,21 +67,24 @@ func serveProtoParcels() (string, error) {
 		ServiceName: "Echo",
 		Methods:     []grpc.MethodDesc{{MethodName: "Parcel", Handler: echo}},
 	}, nil)
-	return Listen(server.Serve)
+	return harness.Listen(server.Serve)
 }
 
-func dialProtoParcels(e harness.Endpoint) (parcelClient, error) {
-	client, err := NewGRPCClient(recordSetup, e)
-	return func(p parcel) harness.Call {
+func sendProtoParcels(r *harness.Round, server *harness.Server) error {
+	client, err := NewGRPCClient(recordSetup, server.Endpoint)
+	if err != nil {
+		return err
+	}
+	return r.Calls(parcelCallers(func(p parcel) harness.Call {
 		sent := p.proto()
 		return func(ctx context.Context) error {
 			sent.Id++
 			got := new(ParcelProto)
 			err := client.Invoke(ctx, "/Echo/Parcel", sent, got)
 			if err == nil && !sameProto(got, sent) {
-				return errWrongReply
+				return ErrWrongReply
 			}
 			return err
 		}
-	}, err
+	}))
 }

@@ -2,49 +2,26 @@ package echo
 
 import "github.com/stagecoach/stagecoach/bench/harness"
 
-func init() { harness.Register("rpc", rpcSuite) }
+func init() {
+	harness.Register("rpc", rpcSuite)
+	harness.Register("tls", tlsSuite)
+}
 
 func rpcSuite() []harness.Workload {
-	targets := func(times float64, against string) []harness.Target {
-		return []harness.Target{
-			{Metric: harness.Rate, Bound: times, Against: against},
-			{Metric: harness.LibraryAllocs, Bound: 3},
-			{Metric: harness.ServerAllocs, Bound: 3},
-		}
+	workload := func(name, about string, s Setup, rates ...harness.Target) harness.Workload {
+		allocs := []harness.Target{{Metric: harness.LibraryAllocs, Bound: 3}, {Metric: harness.ServerAllocs, Bound: 3}}
+		return s.Workload(name, about, peers, append(rates, allocs...)...)
 	}
 	return []harness.Workload{
-		{
-			Name: "64x64B", About: "64 callers, 64 B", Columns: harness.CallColumns,
-			Entries: Setup{Callers: 64, Size: 64}.Entries(closedLoop),
-			Targets: targets(3, harness.BestPeer),
-		},
-		{
-			Name: "512x64B", About: "512 callers, 64 B", Columns: harness.CallColumns,
-			Entries: Setup{Callers: 512, Size: 64}.Entries(closedLoop),
-			Targets: targets(4, harness.BestPeer),
-		},
-		{
-			Name: "64x4KiB", About: "64 callers, 4 KiB", Columns: harness.CallColumns,
-			Entries: Setup{Callers: 64, Size: 4 << 10}.Entries(closedLoop),
-			Targets: targets(2, harness.BestPeer),
-		},
-		{
-			Name: "1x64B", About: "1 caller, 64 B", Columns: harness.CallColumns,
-			Entries: Setup{Callers: 1, Size: 64}.Entries(closedLoop),
-			Targets: targets(2, GRPC),
-		},
+		workload("64x64B", "64 callers, 64 B", Setup{Callers: 64, Size: 64}, harness.Faster(3, harness.BestPeer)),
+		workload("512x64B", "512 callers, 64 B", Setup{Callers: 512, Size: 64}, harness.Faster(4, harness.BestPeer)),
+		workload("64x4KiB", "64 callers, 4 KiB", Setup{Callers: 64, Size: 4 << 10}, harness.Faster(2, harness.BestPeer)),
+		workload("1x64B", "1 caller, 64 B", Setup{Callers: 1, Size: 64}, harness.Faster(2, GRPC), harness.Faster(1.15, netRPC)),
 		recordWorkload(),
 	}
 }
 
-func closedLoop(r *harness.Round, s Setup, p Peer) error {
-	server, err := r.StartServer("")
-	if err != nil {
-		return err
-	}
-	calls, err := s.Connect(p, server.Endpoint)
-	if err != nil {
-		return err
-	}
-	return r.Calls(calls)
+func tlsSuite() []harness.Workload {
+	s := Setup{Callers: 64, Size: 64, TLS: true}
+	return []harness.Workload{s.Workload("64x64B", "64 callers, 64 B, TLS 1.3", []Peer{Stagecoach, grpcPeer}, harness.Faster(3, GRPC))}
 }

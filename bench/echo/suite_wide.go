@@ -3,6 +3,7 @@ package echo
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -22,51 +23,29 @@ var (
 )
 
 func wideSuite() []harness.Workload {
-	var others []string // the pipeline has one handler, and fixed buffers
-	for _, p := range peers {
-		if p.Name != pipelinePeer.Name {
-			others = append(others, p.Name)
-		}
-	}
+	// The pipeline has one handler, and fixed buffers.
+	others := slices.DeleteFunc(slices.Clone(peers), func(p Peer) bool { return p.Name == pipelinePeer.Name })
 	return []harness.Workload{
-		{
-			Name: "1x64B", About: "1 caller, 64 B", Columns: harness.CallColumns,
-			Entries: Setup{Callers: 1, Size: 64}.Entries(closedLoop),
-			Targets: []harness.Target{
-				{Metric: harness.Rate, Bound: 2, Against: GRPC},
-				{Metric: harness.Rate, Bound: 1.15, Against: netRPC},
-			},
-		},
-		{
-			Name: "8x1MiB", About: "8 callers, 1 MiB", Columns: harness.CallColumns,
-			Entries: Setup{Callers: 8, Size: 1 << 20}.Entries(closedLoop),
-			Targets: []harness.Target{{Metric: harness.Rate, Bound: 1.2, Against: harness.BestPeer}},
-		},
-		{
-			Name: "256clients", About: "256 clients, 1 caller each, 64 B", Columns: harness.CallColumns,
-			Entries: Setup{Clients: 256, Callers: 1, Size: 64}.Entries(closedLoop),
-			Targets: []harness.Target{
-				{Metric: harness.Rate, Bound: 2, Against: GRPC},
-				{Metric: harness.Rate, Bound: 1, Against: netRPC},
-			},
-		},
+		Setup{Callers: 8, Size: 1 << 20}.Workload("8x1MiB", "8 callers, 1 MiB", peers, harness.Faster(1.2, harness.BestPeer)),
+		Setup{Clients: 256, Callers: 1, Size: 64}.Workload("256clients", "256 clients, 1 caller each, 64 B", peers,
+			harness.Faster(2, GRPC), harness.Faster(1, netRPC)),
 		{
 			Name: "slow", About: "1,000 callers, 64 B, the handler waits 10 ms",
 			Columns: append([]harness.Metric{shareOfIdeal}, harness.CallColumns...),
-			Entries: Setup{Callers: 1000, Size: 64, Wait: 10 * time.Millisecond}.Entries(slowHandler, others...),
+			Entries: Setup{Callers: 1000, Size: 64, Wait: 10 * time.Millisecond}.entries(slowHandler, others...),
 			Targets: []harness.Target{{Metric: shareOfIdeal, Bound: 90}},
 		},
 		{
 			// ttrpc refuses messages above 4 MiB, and the others do not share a connection.
 			Name: "mixed", About: "8 callers of 64 B beside 2 of 16 MiB, on one client",
 			Columns: []harness.Metric{harness.Rate, harness.P50, harness.P99, harness.P999, largeRate},
-			Entries: Setup{Callers: 8, Size: 64, Mixed: true}.Entries(besideLargeCalls, harness.Subject, GRPC, netRPC),
+			Entries: Setup{Callers: 8, Size: 64, Mixed: true}.entries(besideLargeCalls, Stagecoach, grpcPeer, netRPCPeer),
 			Targets: []harness.Target{{Metric: harness.P99, Bound: 1, Against: GRPC}},
 		},
 		{
 			Name: "idle", About: "10,000 connections, idle after one call; live heap and stacks",
 			Columns: []harness.Metric{serverMemory, warmMemory, clientMemory, serverIdleCPU, clientIdleCPU},
-			Entries: Setup{Clients: 10_000, Callers: 1, Size: 64}.Entries(idleConnections, others...),
+			Entries: Setup{Clients: 10_000, Callers: 1, Size: 64}.entries(idleConnections, others...),
 			Targets: []harness.Target{
 				{Metric: serverMemory, Bound: 0.5, Against: GRPC},
 				{Metric: clientMemory, Bound: 1, Against: GRPC},
@@ -76,8 +55,8 @@ func wideSuite() []harness.Workload {
 	}
 }
 
-func slowHandler(r *harness.Round, s Setup, p Peer) error {
-	if err := closedLoop(r, s, p); err != nil {
+func slowHandler(r *harness.Round, s Setup, p Peer, server *harness.Server) error {
+	if err := closedLoop(r, s, p, server); err != nil {
 		return err
 	}
 	ideal := float64(s.Callers) / s.Wait.Seconds()
@@ -85,11 +64,7 @@ func slowHandler(r *harness.Round, s Setup, p Peer) error {
 	return nil
 }
 
-func besideLargeCalls(r *harness.Round, s Setup, p Peer) error {
-	server, err := r.StartServer("")
-	if err != nil {
-		return err
-	}
+func besideLargeCalls(r *harness.Round, s Setup, p Peer, server *harness.Server) error {
 	client, err := p.Dial(s, server.Endpoint)
 	if err != nil {
 		return err
@@ -122,12 +97,8 @@ func besideLargeCalls(r *harness.Round, s Setup, p Peer) error {
 
 // idleConnections watches for four times the round's time. Work on a longer
 // period, such as pings, shows only with a longer -time.
-func idleConnections(r *harness.Round, s Setup, p Peer) error {
+func idleConnections(r *harness.Round, s Setup, p Peer, server *harness.Server) error {
 	s.Clients = r.Count(s.Clients)
-	server, err := r.StartServer("")
-	if err != nil {
-		return err
-	}
 	serverBefore, err := server.Memory()
 	if err != nil {
 		return err

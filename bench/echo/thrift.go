@@ -83,18 +83,18 @@ func (e thriftEcho) Process(ctx context.Context, in, out thrift.TProtocol) (bool
 	return err == nil, thrift.WrapTException(err)
 }
 
-func serveThrift(s Setup, _ *tls.Config) (string, error) {
+func serveThrift(s Setup, _ *tls.Config) (harness.Endpoint, error) {
 	socket, err := thrift.NewTServerSocket(harness.Loopback)
 	if err != nil {
-		return "", err
+		return harness.Endpoint{}, err
 	}
 	server := thrift.NewTSimpleServer4(thriftEcho{s}, socket,
 		thrift.NewTBufferedTransportFactory(thriftBuffer(s)), thrift.NewTBinaryProtocolFactoryConf(nil))
 	if err := server.Listen(); err != nil {
-		return "", err
+		return harness.Endpoint{}, err
 	}
-	go mustRun(server.AcceptLoop)
-	return socket.Addr().String(), nil
+	go harness.MustRun(server.AcceptLoop)
+	return harness.Endpoint{Addr: socket.Addr().String()}, nil
 }
 
 func dialThrift(s Setup, e harness.Endpoint) (Client, error) {

@@ -14,10 +14,10 @@ import (
 // ttrpc takes only protobuf messages, and has nothing to tune.
 var ttrpcPeer = Peer{Name: "ttrpc", Serve: serveTTRPC, Dial: dialTTRPC}
 
-func serveTTRPC(s Setup, _ *tls.Config) (string, error) {
+func serveTTRPC(s Setup, _ *tls.Config) (harness.Endpoint, error) {
 	server, err := ttrpc.NewServer()
 	if err != nil {
-		return "", err
+		return harness.Endpoint{}, err
 	}
 	echo := func(_ context.Context, decode func(any) error) (any, error) {
 		var body wrapperspb.BytesValue
@@ -28,7 +28,7 @@ func serveTTRPC(s Setup, _ *tls.Config) (string, error) {
 		return &body, nil
 	}
 	server.RegisterService("Echo", &ttrpc.ServiceDesc{Methods: map[string]ttrpc.Method{"Echo": echo}})
-	return Listen(func(l net.Listener) error { return server.Serve(context.Background(), l) })
+	return harness.Listen(func(l net.Listener) error { return server.Serve(context.Background(), l) })
 }
 
 func dialTTRPC(_ Setup, e harness.Endpoint) (Client, error) {

@@ -44,8 +44,8 @@ func (c meteredConn) Read(p []byte) (int, error) {
 func crowd(r *harness.Round, url string) error {
 	ctx, size, rounds := context.Background(), r.Count(1000), r.Count(200)
 	var read atomic.Int64
-	providers, err := registry.Open(system(), url, conn.ClientConfig{})
-	consumer, err2 := registry.Open(system(), url, conn.ClientConfig{Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
+	providers, err := registry.Open(harness.System(), url, conn.ClientConfig{})
+	consumer, err2 := registry.Open(harness.System(), url, conn.ClientConfig{Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
 		c, err := new(net.Dialer).DialContext(ctx, network, address)
 		return meteredConn{c, &read}, err
 	}})
@@ -53,7 +53,7 @@ func crowd(r *harness.Round, url string) error {
 		return err
 	}
 	bind := func(i int) (*registry.Binding, error) { // nobody dials these
-		return registry.Bind(ctx, system(), providers, protocol.Name, fmt.Sprint("127.0.0.1:", 20000+i))
+		return registry.Bind(ctx, harness.System(), providers, protocol.Name, fmt.Sprint("127.0.0.1:", 20000+i))
 	}
 	for i := range size {
 		if _, err := bind(i); err != nil {
@@ -62,7 +62,7 @@ func crowd(r *harness.Round, url string) error {
 	}
 
 	counts, count := make(chan int, 1), 0
-	if _, err := registry.Watch(system(), consumer, protocol.Name, func(_ context.Context, c registry.Change, _ error) {
+	if _, err := registry.Watch(harness.System(), consumer, protocol.Name, func(_ context.Context, c registry.Change, _ error) {
 		count += len(c.Added) - len(c.Removed)
 		counts <- count
 	}); err != nil {

@@ -3,6 +3,7 @@
 package failover
 
 import (
+	"slices"
 	"syscall"
 	"time"
 
@@ -19,8 +20,8 @@ func freezeWorkloads() []harness.Workload {
 	return []harness.Workload{{
 		Name:    "freeze",
 		About:   "64 callers make idempotent calls, and one of two providers gets SIGSTOP",
-		Columns: []harness.Metric{made, failed, longest, pingTimeout, stallShare},
-		Targets: []harness.Target{{Metric: failed, Bound: 0}, {Metric: stallShare, Bound: 1}},
+		Columns: slices.Concat(harness.FaultColumns, []harness.Metric{pingTimeout, stallShare}),
+		Targets: []harness.Target{{Metric: harness.FailedCalls}, {Metric: stallShare, Bound: 1}},
 		Entries: []harness.Entry{entry(harness.Subject, freeze)},
 	}}
 }
@@ -29,14 +30,14 @@ func freeze(r *harness.Round, url string) error {
 	timeout := max(time.Duration(r.Count(5000))*time.Millisecond, 500*time.Millisecond) // the default, but for a smoke test
 	err := underLoad(r, url, conn.ClientConfig{PeerTimeout: timeout}, func(f *fleet) error {
 		time.Sleep(r.Time / 5)
-		if err := syscall.Kill(f.pids[0], syscall.SIGSTOP); err != nil {
+		if err := syscall.Kill(f.servers[0].Pid(), syscall.SIGSTOP); err != nil {
 			return err
 		}
 		time.Sleep(timeout + timeout/5)
 		f.servers[0].Kill()
 		return nil
 	})
-	r.Set(pingTimeout, millis(timeout))
-	r.Set(stallShare, r.Get(longest)/millis(timeout))
+	r.Set(pingTimeout, harness.Millis(timeout))
+	r.Set(stallShare, r.Get(harness.LongestCall)/harness.Millis(timeout))
 	return err
 }

@@ -2,30 +2,20 @@ package failover
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/stagecoach/stagecoach/bench/harness"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
-var (
-	kills   = harness.Gain("kills", "kills")
-	made    = harness.Gain("calls", "calls")
-	failed  = harness.Cost("failed_calls", "failed calls")
-	longest = harness.Cost("longest_call_ms", "longest call ms")
-)
+var kills = harness.Gain("kills", "kills")
 
 func killWorkload() harness.Workload {
 	return harness.Workload{
 		Name:    "kills",
 		About:   "64 callers make idempotent calls; again and again a third provider joins and gets calls, and the oldest gets SIGKILL",
-		Columns: []harness.Metric{kills, made, failed, longest},
-		Targets: []harness.Target{{Metric: failed, Bound: 0}, {Metric: longest, Bound: 100}},
+		Columns: append([]harness.Metric{kills}, harness.FaultColumns...),
+		Targets: []harness.Target{{Metric: harness.FailedCalls}, {Metric: harness.LongestCall, Bound: 100}},
 		Entries: []harness.Entry{entry(harness.Subject, func(r *harness.Round, url string) error {
 			return underLoad(r, url, conn.ClientConfig{}, func(f *fleet) error {
 				for i := range r.Count(100) {
@@ -47,7 +37,6 @@ type fleet struct {
 	url     string
 	proxy   dispatch.Target
 	servers []*harness.Server
-	pids    []int
 }
 
 // grow starts a provider, and returns when the proxy has sent it a call.
@@ -60,16 +49,14 @@ func (f *fleet) grow() error {
 	return harness.Call(func(ctx context.Context) error {
 		for {
 			id, err := pid.Call(ctx, f.proxy, 0)
-			if err != nil || !slices.Contains(f.pids, id) {
-				f.pids = append(f.pids, id)
+			if err != nil || id == server.Pid() {
 				return err
 			}
 		}
 	}).Once()
 }
 
-// underLoad runs trouble while callers use two providers, and records how they fared.
-// One failed call fails the round, so that no median can hide it.
+// underLoad runs trouble while callers use two providers.
 func underLoad(r *harness.Round, url string, client conn.ClientConfig, trouble func(*fleet) error) error {
 	proxy, err := lookup(url, client)
 	if err != nil {
@@ -81,36 +68,5 @@ func underLoad(r *harness.Round, url string, client conn.ClientConfig, trouble f
 			return err
 		}
 	}
-
-	var (
-		wg              sync.WaitGroup
-		stop            atomic.Bool
-		calls, failures atomic.Int64
-		failure         atomic.Pointer[error]
-		worst           = make([]time.Duration, callers)
-	)
-	for i, call := range echoes(proxy) {
-		wg.Go(func() {
-			for !stop.Load() {
-				start := time.Now()
-				if err := call.Once(); err != nil {
-					failures.Add(1)
-					failure.Store(new(err))
-				}
-				worst[i] = max(worst[i], time.Since(start))
-				calls.Add(1)
-			}
-		})
-	}
-	err = trouble(f)
-	stop.Store(true)
-	wg.Wait()
-
-	r.Set(made, float64(calls.Load()))
-	r.Set(failed, float64(failures.Load()))
-	r.Set(longest, millis(slices.Max(worst)))
-	if failures.Load() > 0 {
-		return fmt.Errorf("%d of %d calls failed, such as with: %w", failures.Load(), calls.Load(), *failure.Load())
-	}
-	return err
+	return r.CallsDuring(echoes(proxy), func() error { return trouble(f) })
 }

@@ -3,16 +3,10 @@
 package failover
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"os"
-	"sync"
-	"time"
 
-	"github.com/rs/zerolog"
-
-	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/bench/echo"
 	"github.com/stagecoach/stagecoach/bench/harness"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/dispatch"
@@ -28,41 +22,29 @@ func init() {
 const callers = 64
 
 var (
-	protocol = dispatch.Protocol{Name: "Echo", Version: 1}
-	echo     = dispatch.NewMethod[[]byte, []byte](protocol, "echo", dispatch.Idempotent)
-	pid      = dispatch.NewMethod[int, int](protocol, "pid", dispatch.Idempotent)
-
-	system = sync.OnceValue(func() *actor.System {
-		log := zerolog.New(os.Stderr).Level(zerolog.ErrorLevel) // lost connections are the point here
-		return actor.NewSystem(actor.Config{Logger: &log})
-	})
+	protocol  = dispatch.Protocol{Name: "Echo", Version: 1}
+	echoBytes = dispatch.NewMethod[[]byte, []byte](protocol, "echo", dispatch.Idempotent)
+	pid       = dispatch.NewMethod[int, int](protocol, "pid", dispatch.Idempotent)
 )
 
 // serve starts a provider of the registry at url, or a registry if url is empty.
-func serve(url string) (harness.Endpoint, error) {
-	var service *dispatch.Service
-	var err error
+func serve(url string) (e harness.Endpoint, err error) {
 	if url == "" {
-		service, err = registry.Host(system(), registry.HostConfig{})
-	} else {
-		service, err = dispatch.Pool(system(), dispatch.Spec{},
-			echo.Handle(func(_ context.Context, request []byte) ([]byte, error) { return request, nil }),
-			pid.Handle(func(context.Context, int) (int, error) { return os.Getpid(), nil }))
+		host, err := registry.Host(harness.System(), registry.HostConfig{})
+		if err != nil {
+			return e, err
+		}
+		return harness.Offer(conn.ServerConfig{}, host)
 	}
+	e, err = harness.OfferPool(conn.ServerConfig{},
+		echoBytes.Handle(func(_ context.Context, request []byte) ([]byte, error) { return request, nil }),
+		pid.Handle(func(context.Context, int) (int, error) { return os.Getpid(), nil }))
 	if err != nil {
-		return harness.Endpoint{}, err
+		return e, err
 	}
-	server, err := conn.Listen(system(), harness.Loopback, conn.ServerConfig{}, service)
-	if err != nil {
-		return harness.Endpoint{}, err
-	}
-	e := harness.Endpoint{Addr: server.Addr().String()}
-	if url == "" {
-		return e, nil
-	}
-	reg, err := registry.Open(system(), url, conn.ClientConfig{})
+	reg, err := registry.Open(harness.System(), url, conn.ClientConfig{})
 	if err == nil {
-		_, err = registry.Bind(context.Background(), system(), reg, protocol.Name, e.Addr)
+		_, err = registry.Bind(context.Background(), harness.System(), reg, protocol.Name, e.Addr)
 	}
 	return e, err
 }
@@ -78,25 +60,14 @@ func entry(peer string, run func(r *harness.Round, url string) error) harness.En
 }
 
 func lookup(url string, client conn.ClientConfig) (*registry.Proxy, error) {
-	return registry.Lookup(system(), url+"/"+protocol.Name, registry.Config{Client: client})
+	return registry.Lookup(harness.System(), url+"/"+protocol.Name, registry.Config{Client: client})
 }
 
 func echoes(target dispatch.Target) []harness.Call {
-	calls := make([]harness.Call, callers)
-	for i := range calls {
-		request := bytes.Repeat([]byte{byte(i)}, 64)
-		calls[i] = func(ctx context.Context) error {
-			reply, err := echo.Call(ctx, target, request)
-			if err == nil && !bytes.Equal(reply, request) {
-				return errors.New("wrong reply")
-			}
-			return err
-		}
-	}
-	return calls
+	return echo.Caller(func(ctx context.Context, request []byte) ([]byte, error) {
+		return echoBytes.Call(ctx, target, request)
+	}).Checked(callers, 64)
 }
-
-func millis(d time.Duration) float64 { return harness.Micros(d) / 1000 }
 
 func lookupWorkload() harness.Workload {
 	through := func(peer string, reach func(url, address string) (dispatch.Target, error)) harness.Entry {
@@ -116,11 +87,11 @@ func lookupWorkload() harness.Workload {
 		Name:    "lookup",
 		About:   "64 callers echo 64 bytes at one provider, through a look-up and through a plain client",
 		Columns: []harness.Metric{harness.Rate, harness.P50, harness.P99, harness.ClientCPU, harness.ClientAllocs},
-		Targets: []harness.Target{{Metric: harness.Rate, Bound: 0.9, Against: "direct"}},
+		Targets: []harness.Target{harness.Faster(0.9, "direct")},
 		Entries: []harness.Entry{
 			through(harness.Subject, func(url, _ string) (dispatch.Target, error) { return lookup(url, conn.ClientConfig{}) }),
 			through("direct", func(_, address string) (dispatch.Target, error) {
-				return conn.Dial(system(), address, conn.ClientConfig{})
+				return conn.Dial(harness.System(), address, conn.ClientConfig{})
 			}),
 		},
 	}

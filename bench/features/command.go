@@ -4,95 +4,139 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/stagecoach/stagecoach/bench/echo"
 	"github.com/stagecoach/stagecoach/bench/harness"
+	"github.com/stagecoach/stagecoach/dispatch"
 )
 
 const module = "github.com/stagecoach/stagecoach"
 
-// A command is one use of the command line, after the server's address.
+// A command is one use of the command line, on a server of its own.
 type command struct {
 	name  string
-	args  []string
-	order load   // for standard input; the answer must be the same
-	shows string // or else, what the answer must contain
+	start starter
+	way   way[dispatch.Target]
+	args  string // with ADDR for the server's address
+	// If there is an input, the answer must be the same. Or else it must contain shows.
+	input func(*harness.Round) any
+	shows string
 }
 
 func (c command) metric() harness.Metric {
-	name := c.name + c.order.name
-	return harness.Cost(name+"_ms", strings.TrimSpace(c.name+" "+c.order.name)+" ms")
+	return harness.Cost(strings.ReplaceAll(c.name, " ", "")+"_ms", c.name+" ms")
 }
 
 func commandWorkload() harness.Workload {
-	commands := []command{{name: "health", shows: "serving"}, {name: "list", shows: "Echo"}, {name: "tree", args: []string{"-quick"}, shows: "Echo"}}
-	for _, l := range loads {
-		commands = append(commands, command{name: "call", args: []string{"Echo.echo", "-"}, order: l})
+	orders, call := echoPool(inCBOR.echo), "call ADDR Echo.echo -"
+	commands := []command{
+		{name: "health", start: orders, way: overTCP, args: "health ADDR", shows: "serving"},
+		{name: "list", start: orders, way: overTCP, args: "list ADDR", shows: "Echo"},
+		{name: "tree", start: orders, way: overTCP, args: "tree ADDR -quick", shows: "Echo"},
+		{name: "call 300B", start: orders, way: overTCP, args: call, input: inCBOR.input(small)},
+		{name: "call 37kB", start: orders, way: overTCP, args: call, input: inCBOR.input(medium)},
+		{name: "call 3MB", start: orders, way: overTCP, args: call, input: inCBOR.input(large)},
+		{name: "json 3MB", start: echoPool(inJSON.echo), way: overTCP, args: call, input: inJSON.input(large)},
+		{name: "protobuf 3MB", start: echoPool(inProtobuf.echo), way: overTCP, args: call, input: inProtobuf.input(large)},
+		{name: "any 3MB", start: echoPool(inAny.echo), way: overTCP, args: call, input: inAny.input(large)},
+		{name: "look-up", start: orders, way: byName, args: call, input: inCBOR.input(small)},
+		{name: "durable", start: durable, way: overTCP, args: "call ADDR Durable.keep - -key ada", input: func(r *harness.Round) any {
+			return echo.Payload(1, medium.bytes(r))
+		}},
+		{name: "stream", start: source, way: overTCP, args: "call ADDR Flow.feed 10000", shows: "\"\n\""},
+		{name: "load", start: pool(echoNumber.Handle(same)), way: overTCP, args: "load ADDR Crowd.echo 7 -json", shows: `"Calls":10000,"Failed":0`},
 	}
 	w := harness.Workload{Name: "command", About: "the command line, from its start to its exit; a call echoes the order"}
 	for _, c := range commands {
 		w.Columns = append(w.Columns, c.metric())
 	}
 	w.Entries = []harness.Entry{{
-		Peer: harness.Subject, Serve: way{start: pool(echoOrder.Handle(same))}.serve,
+		Peer: harness.Subject,
+		Serve: func(name string) (harness.Endpoint, error) {
+			c := commands[slices.IndexFunc(commands, func(c command) bool { return c.name == name })]
+			return c.way.startAndOffer(c.start, small.size)
+		},
 		Run: func(r *harness.Round) error { return timeCommands(r, commands) },
 	}}
 	return w
 }
 
+func (e encoding[T]) input(l load) func(*harness.Round) any {
+	return func(r *harness.Round) any { return e.from(newOrder(l.bytes(r))) }
+}
+
 func timeCommands(r *harness.Round, commands []command) error {
-	dir, err := os.MkdirTemp("", "bench")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(dir) }()
 	root, err := output(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module))
 	if err != nil {
 		return err
 	}
-	program := filepath.Join(dir, "stagecoach.exe") // Windows needs the suffix
+	program := filepath.Join(harness.Scratch(), "stagecoach.exe") // Windows needs the suffix
 	if _, err := output(exec.Command("go", "build", "-C", string(root), "-o", program, "./cmd/stagecoach")); err != nil {
 		return err
 	}
-	server, err := r.StartServer("0")
-	for i := 0; i < len(commands) && err == nil; i++ {
-		err = commands[i].time(r, program, server.Addr)
+	for _, c := range commands {
+		if err := c.time(r, program); err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
+		}
 	}
-	return err
+	return nil
 }
 
-func (c command) time(r *harness.Round, program, address string) error {
-	sent := newOrder(c.order.bytes(r))
-	input, err := json.Marshal(sent)
+func (c command) time(r *harness.Round, program string) error {
+	server, err := r.StartServer(c.name)
 	if err != nil {
 		return err
 	}
+	defer server.Kill()
+	args := strings.Fields(strings.Replace(c.args, "ADDR", server.Addr, 1))
+	var input []byte
+	if c.input != nil {
+		if input, err = json.Marshal(c.input(r)); err != nil {
+			return err
+		}
+	}
 	var times harness.Histogram
 	run := harness.Call(func(ctx context.Context) error {
-		cmd := exec.CommandContext(ctx, program, append([]string{c.name, address}, c.args...)...)
+		cmd := exec.CommandContext(ctx, program, args...)
 		cmd.Stdin = bytes.NewReader(input)
 		start := time.Now()
 		answer, err := output(cmd)
 		times.Add(time.Since(start))
-		if err != nil || c.shows != "" {
-			return expect(bytes.Contains(answer, []byte(c.shows)), true, err)
+		if err != nil {
+			return err
 		}
-		var got order
-		err = json.Unmarshal(answer, &got)
-		return expect(sameOrder(got, sent), true, err)
+		return c.check(input, answer)
 	})
 	for start := time.Now(); times.Count() == 0 || time.Since(start) < r.Time; {
 		if err := run.Once(); err != nil {
-			return fmt.Errorf("%s: %w", c.metric().Heading, err)
+			return err
 		}
 	}
-	r.Set(c.metric(), harness.Micros(times.Quantile(0.5))/1000)
+	r.Set(c.metric(), harness.Millis(times.Quantile(0.5)))
 	return nil
+}
+
+func (c command) check(input, answer []byte) error {
+	var sent, got any
+	switch {
+	case !bytes.Contains(answer, []byte(c.shows)):
+		return fmt.Errorf("the answer lacks %q", c.shows)
+	case input == nil:
+		return nil
+	}
+	err := errors.Join(json.Unmarshal(input, &sent), json.Unmarshal(answer, &got))
+	if err == nil && !sameUntyped(got, sent) {
+		return echo.ErrWrongReply
+	}
+	return err
 }
 
 func output(cmd *exec.Cmd) ([]byte, error) {

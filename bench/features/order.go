@@ -3,10 +3,13 @@ package features
 //go:generate protoc --go_out=. --go_opt=paths=source_relative order.proto
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
+
+	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/stagecoach/stagecoach/conn/hadoop/writable"
 )
@@ -54,11 +57,63 @@ func sameOrder(a, b order) bool {
 		*a.Customer == *b.Customer && maps.Equal(a.Labels, b.Labels) && sameLines(a.Lines, b.Lines)
 }
 
-func sameLines(a, b []line) bool {
-	return slices.EqualFunc(a, b, func(a, b line) bool {
-		return a.SKU == b.SKU && a.Count == b.Count && a.Price == b.Price && a.Weight == b.Weight && slices.Equal(a.Tags, b.Tags)
+func sameLines(a, b []line) bool { return slices.EqualFunc(a, b, sameLine) }
+
+func sameLine(a, b line) bool {
+	return a.SKU == b.SKU && a.Count == b.Count && a.Price == b.Price && a.Weight == b.Weight && slices.Equal(a.Tags, b.Tags)
+}
+
+func (o order) whole() order { return o }
+
+// A part is a sum type of an order's customer and its lines.
+type part interface{ isPart() }
+
+func (customer) isPart() {}
+func (line) isPart()     {}
+
+func (o order) parts() []part {
+	parts := []part{*o.Customer}
+	for _, l := range o.Lines {
+		parts = append(parts, l)
+	}
+	return parts
+}
+
+func sameParts(a, b []part) bool {
+	return slices.EqualFunc(a, b, func(a, b part) bool {
+		if a, ok := a.(line); ok {
+			b, ok := b.(line)
+			return ok && sameLine(a, b)
+		}
+		return a == b
 	})
 }
+
+// untyped returns the order in JSON's kinds of value.
+func (o order) untyped() (v any) {
+	text, _ := json.Marshal(o) // an order always has a JSON form
+	_ = json.Unmarshal(text, &v)
+	return v
+}
+
+// sameUntyped compares by hand, since reflect.DeepEqual would cost more than the codec.
+func sameUntyped(a, b any) bool {
+	switch a := a.(type) {
+	case map[string]any:
+		b, ok := b.(map[string]any)
+		return ok && maps.EqualFunc(a, b, sameUntyped)
+	case []any:
+		b, ok := b.([]any)
+		return ok && slices.EqualFunc(a, b, sameUntyped)
+	}
+	return a == b
+}
+
+// MarshalJSON lets encoding/json write protobuf's own mapping.
+func (p *OrderProto) MarshalJSON() ([]byte, error) { return protojson.Marshal(p) }
+
+// UnmarshalJSON is the reverse of MarshalJSON.
+func (p *OrderProto) UnmarshalJSON(text []byte) error { return protojson.Unmarshal(text, p) }
 
 func (o order) proto() *OrderProto {
 	p := &OrderProto{

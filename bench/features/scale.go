@@ -1,19 +1,25 @@
 package features
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/stagecoach/stagecoach/bench/harness"
+	"github.com/stagecoach/stagecoach/bench/realm"
 )
 
 // A step does something to the unit i, and checks the result.
 type step func(ctx context.Context, i int) error
 
 // A crowd is many units of one kind, with their servers in this process.
-type crowd struct{ add, use, remove step }
+type crowd struct {
+	add, use, remove step
+	uses             int // what use goes round, if that is not the units
+}
 
 var (
 	addTime    = harness.Cost("add_us", "add µs")
@@ -23,35 +29,41 @@ var (
 )
 
 func scaleWorkload() harness.Workload {
-	w := harness.Workload{
+	numbers := pool(echoNumber.Handle(same))
+	return harness.Workload{
 		Name: "scale", About: "the cost of each unit, at a usual count and at ten times that",
 		Columns: []harness.Metric{addTime, useTime, removeTime, unitMemory},
+		Entries: slices.Concat(
+			tenfold("connections", 300, connections(numbers, overTCP, ping, shutDown)),
+			tenfold("HTTP connections", 300, connections(numbers, overWeb[int, int](connectJSON, echoNumber), pingWeb, closeWeb)),
+			realm.Around(tenfold("Kerberos connections", 100, connections(echoPool(echoInt32), onHadoopKerberos, pingJava, shutDown))...),
+			tenfold("services", 300, services),
+			tenfold("added services", 300, addedServices),
+			tenfold("keys", 1000, keys),
+			tenfold("durable keys", 300, durableKeys),
+			tenfold("reminders", 300, reminders),
+			tenfold("nodes", 3, nodes),
+			tenfold("streams", 500, streams),
+			tenfold("gRPC streams", 500, webStreams),
+			tenfold("names", 500, names),
+			tenfold("providers", 100, providers),
+			tenfold("children", 5000, children),
+			tenfold("timers", 10_000, timers),
+		),
 	}
-	for _, kind := range []struct {
-		name  string
-		usual int
-		start func(n int) (crowd, error)
-	}{
-		{"connections", 300, connections},
-		{"services", 300, services},
-		{"keys", 1000, keys},
-		{"streams", 500, streams},
-		{"names", 500, names},
-		{"providers", 100, providers},
-		{"children", 5000, children},
-		{"timers", 10_000, timers},
-	} {
-		for _, n := range []int{kind.usual, 10 * kind.usual} {
-			w.Entries = append(w.Entries, harness.Entry{Peer: fmt.Sprint(kind.name, " ", n), Run: func(r *harness.Round) error {
-				c, err := kind.start(r.Count(n))
-				if err != nil {
-					return err
-				}
-				return c.measure(r, r.Count(n))
-			}})
-		}
+}
+
+func tenfold(name string, usual int, start func(n int) (crowd, error)) (entries []harness.Entry) {
+	for _, n := range []int{usual, 10 * usual} {
+		entries = append(entries, harness.Entry{Peer: fmt.Sprint(name, " ", n), Run: func(r *harness.Round) error {
+			c, err := start(r.Count(n))
+			if err != nil {
+				return err
+			}
+			return c.measure(r, r.Count(n))
+		}})
 	}
-	return w
+	return entries
 }
 
 func (c crowd) measure(r *harness.Round, n int) error {
@@ -73,12 +85,14 @@ func (c crowd) measure(r *harness.Round, n int) error {
 	r.Set(unitMemory, float64(harness.LiveMemory().Total()-before.Total())/float64(n))
 
 	// Each caller goes round a share of the units that is its own.
-	callers := make([]harness.Call, min(small.callers, n))
+	uses := cmp.Or(c.uses, n)
+	callers := make([]harness.Call, min(small.callers, uses))
 	for first := range callers {
 		next := first
 		callers[first] = func(ctx context.Context) error {
 			i := next
-			if next += len(callers); next >= n {
+			next += len(callers)
+			if next >= uses {
 				next = first
 			}
 			return c.use(ctx, i)

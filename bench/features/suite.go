@@ -2,12 +2,7 @@
 // way of calling it, on inputs of odd sizes, and at ten times the usual counts.
 package features
 
-import (
-	"errors"
-	"fmt"
-
-	"github.com/stagecoach/stagecoach/bench/harness"
-)
+import "github.com/stagecoach/stagecoach/bench/harness"
 
 func init() { harness.Register("features", suite) }
 
@@ -18,8 +13,10 @@ type load struct {
 }
 
 var (
-	small = load{"300B", 300, 12}
-	loads = []load{small, {"37kB", 37_000, 12}, {"3MB", 3_000_000, 3}}
+	small  = load{"300B", 300, 12}
+	medium = load{"37kB", 37_000, 12}
+	large  = load{"3MB", 3_000_000, 3}
+	loads  = []load{small, medium, large}
 )
 
 // bytes is the size for this round, which is less in a smoke test.
@@ -33,8 +30,6 @@ var (
 	columns = []harness.Metric{harness.Rate, cpu, perKB, allocs}
 )
 
-var errWrong = errors.New("what arrived differs from what was sent")
-
 func suite() []harness.Workload {
 	var all []harness.Workload
 	for _, table := range []struct {
@@ -42,8 +37,8 @@ func suite() []harness.Workload {
 		entries     func(load) []harness.Entry
 	}{
 		{"calls", "echo calls of bytes", callEntries},
-		{"flows", "one-way sends, and the items of a stream", flowEntries},
-		{"codecs", "a nested order, encoded and decoded, and echoed over TCP", codecEntries},
+		{"flows", "one-way sends, and the items of a stream in each direction", flowEntries},
+		{"codecs", "a nested order, encoded and decoded, and echoed over TCP and HTTP", codecEntries},
 	} {
 		for _, l := range loads {
 			all = append(all, harness.Workload{
@@ -54,22 +49,23 @@ func suite() []harness.Workload {
 	return append(all, commandWorkload(), callersWorkload(), scaleWorkload())
 }
 
-// entry makes a row whose costs are the sum of those of the client and the server.
-func (l load) entry(name string, w way, run func(r *harness.Round, size int) error) harness.Entry {
-	return harness.Entry{Peer: name, Serve: w.serve, Run: func(r *harness.Round) error {
-		if err := run(r, l.bytes(r)); err != nil {
+// row measures a service that is reached in one way. Its costs are the sum of those of
+// the client and the server.
+func row[C any](l load, name string, start starter, w way[C], run func(r *harness.Round, size int, c C) error) harness.Entry {
+	return harness.Entry{
+		Peer:  name,
+		Serve: func(size string) (harness.Endpoint, error) { return w.serve(start, size) },
+		Run: func(r *harness.Round) error {
+			size := l.bytes(r)
+			c, err := w.reach(r, start, size)
+			if err != nil {
+				return err
+			}
+			err = run(r, size, c)
+			r.Set(cpu, r.Get(harness.ClientCPU)+r.Get(harness.ServerCPU))
+			r.Set(allocs, r.Get(harness.ClientAllocs)+r.Get(harness.ServerAllocs))
+			r.Set(perKB, r.Get(cpu)*1000/float64(size))
 			return err
-		}
-		r.Set(cpu, r.Get(harness.ClientCPU)+r.Get(harness.ServerCPU))
-		r.Set(allocs, r.Get(harness.ClientAllocs)+r.Get(harness.ServerAllocs))
-		r.Set(perKB, r.Get(cpu)*1000/float64(l.bytes(r)))
-		return nil
-	}}
-}
-
-func expect[T comparable](got, want T, err error) error {
-	if err == nil && got != want {
-		return fmt.Errorf("got %v, want %v", got, want)
+		},
 	}
-	return err
 }

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/bench/harness"
 	"github.com/stagecoach/stagecoach/codec/protobuf"
 	"github.com/stagecoach/stagecoach/conn"
@@ -46,9 +45,9 @@ func suite() []harness.Workload {
 	w := harness.Workload{
 		Name: "ipc", About: "64 callers, 64 B, Hadoop's protobuf engine",
 		Columns: []harness.Metric{harness.Rate, harness.P50, harness.P99, harness.ServerCPU},
-		Entries: []harness.Entry{{Peer: harness.Subject, Serve: serve, Run: runStagecoach}},
+		Entries: []harness.Entry{harness.Served(harness.Subject, serve, runStagecoach)},
 		Targets: []harness.Target{
-			{Metric: harness.Rate, Bound: 5, Against: java},
+			harness.Faster(5, java),
 			{Metric: javaCPU, Bound: 0.5, Against: java},
 			{Metric: javaMemory, Bound: 0.2, Against: java},
 		},
@@ -62,40 +61,26 @@ func suite() []harness.Workload {
 	return []harness.Workload{w, secured()}
 }
 
-func serve(string) (harness.Endpoint, error) {
-	return serveOn(actor.NewSystem(actor.Config{}), hadoop.Wire{})
-}
+func serve() (harness.Endpoint, error) { return serveOn(hadoop.Wire{}) }
 
-func serveOn(sys *actor.System, wire hadoop.Wire) (harness.Endpoint, error) {
-	service, err := dispatch.Pool(sys, dispatch.Spec{}, Refresh.Handle(
+func serveOn(wire hadoop.Wire) (harness.Endpoint, error) {
+	return harness.OfferPool(conn.ServerConfig{Wires: []conn.Wire{wire}}, Refresh.Handle(
 		func(_ context.Context, r *GenericRefreshRequestProto) (*GenericRefreshResponseCollectionProto, error) {
 			return &GenericRefreshResponseCollectionProto{Responses: []*GenericRefreshResponseProto{{UserMessage: r.Identifier}}}, nil
 		}))
-	if err != nil {
-		return harness.Endpoint{}, err
-	}
-	srv, err := conn.Listen(sys, harness.Loopback, conn.ServerConfig{Wires: []conn.Wire{wire}}, service)
-	if err != nil {
-		return harness.Endpoint{}, err
-	}
-	return harness.Endpoint{Addr: srv.Addr().String()}, nil
 }
 
-func runStagecoach(r *harness.Round) error {
-	server, err := r.StartServer("")
-	if err != nil {
-		return err
-	}
+func runStagecoach(r *harness.Round, server *harness.Server) error {
 	if hasJava() { // first, so that the server's peak of memory is this load's
 		if _, err := underJavaClient(r, server.Addr, server.Pid()); err != nil {
 			return err
 		}
 	}
-	return underOurClient(r, actor.NewSystem(actor.Config{}), server.Addr, hadoop.Wire{})
+	return underOurClient(r, server.Addr, hadoop.Wire{})
 }
 
-func underOurClient(r *harness.Round, sys *actor.System, address string, wire hadoop.Wire) error {
-	peer, err := conn.Dial(sys, address, conn.ClientConfig{Wire: wire})
+func underOurClient(r *harness.Round, address string, wire hadoop.Wire) error {
+	peer, err := conn.Dial(harness.System(), address, conn.ClientConfig{Wire: wire})
 	if err != nil {
 		return err
 	}

@@ -11,9 +11,6 @@ import (
 	"time"
 )
 
-// Loopback is the address for servers to listen on.
-const Loopback = "127.0.0.1:0"
-
 // Endpoint is how to reach a server.
 type Endpoint struct {
 	Addr string

@@ -28,16 +28,8 @@ func TestMain(m *testing.M) {
 }
 
 func fake(name string, call harness.Call) harness.Entry {
-	return harness.Entry{
-		Peer:  name,
-		Serve: func(string) (harness.Endpoint, error) { return harness.Endpoint{}, nil },
-		Run: func(r *harness.Round) error {
-			if _, err := r.StartServer(""); err != nil {
-				return err
-			}
-			return r.Calls([]harness.Call{call})
-		},
-	}
+	serve := func() (harness.Endpoint, error) { return harness.Endpoint{}, nil }
+	return harness.Served(name, serve, func(r *harness.Round, _ *harness.Server) error { return r.Calls([]harness.Call{call}) })
 }
 
 func runFake(t *testing.T, o harness.Options) (result harness.Result, err error) {

@@ -3,7 +3,10 @@ package harness
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -103,6 +106,62 @@ func (r *Round) warmThenMeasure(load func(time.Duration) error) (Spent, error) {
 		return Spent{}, err
 	}
 	return r.Measure(func() error { return load(r.Time) })
+}
+
+// Repeat makes a batch of an operation that is too slow for the extra call to matter.
+func Repeat(op func() error) Batch {
+	return func(n int) error {
+		for range n {
+			if err := op(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// CallsDuring keeps callers busy while trouble runs, and records FaultColumns.
+// One failed call fails the round, so that no median can hide it.
+func (r *Round) CallsDuring(callers []Call, trouble func() error) error {
+	var (
+		wg              sync.WaitGroup
+		stop            atomic.Bool
+		calls, failures atomic.Int64
+		longest         = make([]time.Duration, len(callers))
+		errs            = make([]error, len(callers))
+	)
+	for i, call := range callers {
+		wg.Go(func() {
+			for !stop.Load() {
+				start := time.Now()
+				if err := call.Once(); err != nil {
+					failures.Add(1)
+					errs[i] = err
+				}
+				longest[i] = max(longest[i], time.Since(start))
+				calls.Add(1)
+			}
+		})
+	}
+	err := trouble()
+	stop.Store(true)
+	wg.Wait()
+
+	r.Set(CallCount, float64(calls.Load()))
+	r.Set(FailedCalls, float64(failures.Load()))
+	r.Set(LongestCall, Millis(slices.Max(longest)))
+	if failures.Load() > 0 {
+		return fmt.Errorf("%d of %d calls failed, such as with: %w", failures.Load(), calls.Load(), cmp.Or(errs...))
+	}
+	return err
+}
+
+// Expect returns err, or else an error if got differs from want.
+func Expect[T comparable](got, want T, err error) error {
+	if err == nil && got != want {
+		return fmt.Errorf("got %v, want %v", got, want)
+	}
+	return err
 }
 
 // Parallel runs work(0) to work(n-1) side by side, waits for all, and returns one of their errors.

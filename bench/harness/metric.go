@@ -27,10 +27,16 @@ var (
 	ContextCPU    = Cost("context_cpu_us", "ctx CPU µs")
 	ContextAllocs = Cost("context_allocs", "ctx allocs")
 	LibraryAllocs = Cost("client_allocs_less_context", "client allocs less ctx")
+	CallCount     = Gain("calls", "calls")
+	FailedCalls   = Cost("failed_calls", "failed calls")
+	LongestCall   = Cost("longest_call_ms", "longest call ms")
 )
 
 // CallColumns suits a workload that uses Round.Calls with a server.
 var CallColumns = []Metric{Rate, P50, P99, ClientCPU, ContextCPU, ServerCPU, ClientAllocs, ContextAllocs, ServerAllocs}
+
+// FaultColumns suits a workload that uses Round.CallsDuring.
+var FaultColumns = []Metric{CallCount, FailedCalls, LongestCall}
 
 // Values holds measurements by Metric.Key.
 type Values map[string]float64

@@ -10,7 +10,11 @@ import (
 	"time"
 )
 
+// childVariable marks a child process. Its value is the folder of the child's round.
 const childVariable = "STAGECOACH_BENCH_CHILD"
+
+// Scratch returns an empty folder that the processes of a round share. It is removed after the round.
+func Scratch() string { return os.Getenv(childVariable) }
 
 // job tells a child process which entry to run, and on which side.
 type job struct {
@@ -48,13 +52,13 @@ type process struct {
 	out *json.Decoder
 }
 
-func startProcess(ctx context.Context) (*process, error) {
+func startProcess(ctx context.Context, scratch string) (*process, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	cmd := exec.CommandContext(ctx, self)
-	cmd.Env = append(os.Environ(), childVariable+"=1")
+	cmd.Env = append(os.Environ(), childVariable+"="+scratch)
 	cmd.Stderr = os.Stderr
 	in, err := cmd.StdinPipe()
 	if err != nil {

@@ -35,7 +35,7 @@ type Server struct {
 
 // StartServer runs the entry's Serve(arg) in a new process.
 func (r *Round) StartServer(arg string) (*Server, error) {
-	p, err := startProcess(context.Background())
+	p, err := startProcess(context.Background(), Scratch())
 	if err != nil {
 		return nil, err
 	}
@@ -134,3 +134,6 @@ func (r *Round) SetLatency(h *Histogram) {
 
 // Micros returns d in microseconds.
 func Micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
+
+// Millis returns d in milliseconds.
+func Millis(d time.Duration) float64 { return Micros(d) / 1000 }

@@ -115,7 +115,12 @@ func runRound(ctx context.Context, j job) (Values, error) {
 	limit := 2*time.Minute + 20*j.Time
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	p, err := startProcess(ctx)
+	scratch, err := os.MkdirTemp("", "bench")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
+	p, err := startProcess(ctx, scratch)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ package harness
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -45,6 +46,21 @@ type Entry struct {
 	Run func(*Round) error
 }
 
+// Served returns an entry with one server, which is running when run is called.
+func Served(peer string, serve func() (Endpoint, error), run func(*Round, *Server) error) Entry {
+	return Entry{
+		Peer:  peer,
+		Serve: func(string) (Endpoint, error) { return serve() },
+		Run: func(r *Round) error {
+			server, err := r.StartServer("")
+			if err != nil {
+				return err
+			}
+			return run(r, server)
+		},
+	}
+}
+
 var registered = map[string]func() []Workload{}
 
 // Register adds a suite. Its workloads are built after every init function has run.
@@ -57,12 +73,7 @@ func Register(name string, workloads func() []Workload) {
 
 // SuiteNames lists the registered suites in alphabetical order.
 func SuiteNames() []string {
-	var names []string
-	for name := range registered {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	return names
+	return slices.Sorted(maps.Keys(registered))
 }
 
 // selectSuites returns what the options ask for, and refuses a filter that matches nothing.

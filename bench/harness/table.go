@@ -34,7 +34,7 @@ func (r Row) cells(columns []Metric) []string {
 		value, ok := r.Median[m.Key]
 		switch {
 		case ok:
-			line = append(line, number(value))
+			line = append(line, Number(value))
 		case r.Error != "":
 			line = append(line, "failed")
 		default:
@@ -49,9 +49,9 @@ func (v Verdict) String() string {
 	case v.Status == Unmeasured:
 		return fmt.Sprintf("%s: %s", v.Status, v.Target)
 	case v.Peer == "":
-		return fmt.Sprintf("%s: %s; got %s", v.Status, v.Target, number(v.Got))
+		return fmt.Sprintf("%s: %s; got %s", v.Status, v.Target, Number(v.Got))
 	default:
-		return fmt.Sprintf("%s: %s; got %sx %s", v.Status, v.Target, number(v.Got), v.Peer)
+		return fmt.Sprintf("%s: %s; got %sx %s", v.Status, v.Target, Number(v.Got), v.Peer)
 	}
 }
 
@@ -79,7 +79,8 @@ func align(cells [][]string) string {
 	return b.String()
 }
 
-func number(v float64) string {
+// Number formats a figure with three digits or more, and commas between the thousands.
+func Number(v float64) string {
 	switch size := math.Abs(v); {
 	case size > 0 && size < 0.005:
 		return strconv.FormatFloat(v, 'f', 4, 64)

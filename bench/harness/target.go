@@ -12,6 +12,11 @@ type Target struct {
 	Against string  `json:"against,omitempty"` // if set, Bound is a multiple of this peer's figure
 }
 
+// Faster is the target of a rate that is at least so many times a peer's.
+func Faster(times float64, against string) Target {
+	return Target{Metric: Rate, Bound: times, Against: against}
+}
+
 func (t Target) String() string {
 	relation := "at least"
 	if t.Metric.LowerIsBetter {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/pprof/profile"
 
+	"github.com/stagecoach/stagecoach/bench/echo"
 	"github.com/stagecoach/stagecoach/bench/harness"
 )
 
@@ -22,11 +23,11 @@ var counting = regexp.MustCompile(`stagecoach/(internal/histogram\.|dispatch\.\(
 
 // counters runs client and server in this process, so that one profile has both.
 func counters(r *harness.Round) error {
-	server, err := serve("0")
+	server, err := echo.Stagecoach.Serve(load, nil)
 	if err != nil {
 		return err
 	}
-	calls, _, err := callers(server)
+	calls, err := load.Connect(echo.Stagecoach, server)
 	if err != nil {
 		return err
 	}

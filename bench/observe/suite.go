@@ -11,9 +11,7 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/bench/echo"
 	"github.com/stagecoach/stagecoach/bench/harness"
-	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/inspect/page"
-	"github.com/stagecoach/stagecoach/dispatch"
 )
 
 const closed = "page closed"
@@ -36,7 +34,7 @@ func init() {
 			},
 			{
 				Name: "page", About: "64 callers, 64 B, with the page open and closed", Columns: pageColumns, Entries: pageEntries(0),
-				Targets: []harness.Target{{Metric: pageShare, Bound: 5}, {Metric: harness.Rate, Bound: 0.95, Against: closed}},
+				Targets: []harness.Target{{Metric: pageShare, Bound: 5}, harness.Faster(0.95, closed)},
 			},
 			{
 				Name: "page100k", About: "the same, beside 100,000 idle actors", Columns: pageColumns, Entries: pageEntries(100_000),
@@ -46,33 +44,27 @@ func init() {
 	})
 }
 
-var echoMethod = dispatch.NewMethod[[]byte, []byte](dispatch.Protocol{Name: "Echo", Version: 1}, "echo")
+var load = echo.Setup{Callers: 64, Size: 64}
 
 // serve starts an echo server, idle actors and the page, and returns both addresses.
 func serve(idle string) (e harness.Endpoint, err error) {
-	sys := actor.NewSystem(actor.Config{})
 	n, err := strconv.Atoi(idle)
 	if err != nil {
 		return e, err
 	}
 	for range n {
-		if _, err := actor.Spawn(sys, actor.Spec{Mailbox: 4}, func(*actor.Context[int]) (actor.Receive[int], error) {
+		if _, err := actor.Spawn(harness.System(), actor.Spec{Mailbox: 4}, func(*actor.Context[int]) (actor.Receive[int], error) {
 			return func(context.Context, int) error { return nil }, nil
 		}); err != nil {
 			return e, err
 		}
 	}
-	service, err := dispatch.Pool(sys, dispatch.Spec{}, echoMethod.Handle(
-		func(_ context.Context, request []byte) ([]byte, error) { return request, nil }))
+	rpc, err := echo.Stagecoach.Serve(load, nil)
 	if err != nil {
 		return e, err
 	}
-	server, err := conn.Listen(sys, harness.Loopback, conn.ServerConfig{}, service)
-	if err != nil {
-		return e, err
-	}
-	web, err := echo.Listen(func(l net.Listener) error { return http.Serve(l, page.Handler(sys, page.Config{})) })
-	return harness.Endpoint{Addr: server.Addr().String() + " " + web}, err
+	web, err := harness.Listen(func(l net.Listener) error { return http.Serve(l, page.Handler(harness.System(), page.Config{})) })
+	return harness.Endpoint{Addr: rpc.Addr + " " + web.Addr}, err
 }
 
 // start returns the callers of a fresh server, and the address of its page.
@@ -81,20 +73,8 @@ func start(r *harness.Round, idle int) (calls []harness.Call, web string, err er
 	if err != nil {
 		return nil, "", err
 	}
-	return callers(server.Endpoint)
-}
-
-func callers(server harness.Endpoint) (calls []harness.Call, web string, err error) {
 	rpc, web, _ := strings.Cut(server.Addr, " ")
-	client, err := conn.Dial(actor.NewSystem(actor.Config{}), rpc, conn.ClientConfig{})
-	if err != nil {
-		return nil, "", err
-	}
-	calls, err = echo.Client(func() (echo.Caller, error) {
-		return func(ctx context.Context, request []byte) ([]byte, error) {
-			return echoMethod.Call(ctx, client, request)
-		}, nil
-	}).Checked(64, 64)
+	calls, err = load.Connect(echo.Stagecoach, harness.Endpoint{Addr: rpc})
 	return calls, web, err
 }
 

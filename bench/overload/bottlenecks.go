@@ -9,17 +9,6 @@ import (
 	"time"
 )
 
-// method is a handler that may watch its context.
-type method = func(ctx context.Context, request []byte) ([]byte, error)
-
-func asMethods(plain map[string]handler) map[string]method {
-	methods := make(map[string]method)
-	for name, f := range plain {
-		methods[name] = func(_ context.Context, request []byte) ([]byte, error) { return f(request), nil }
-	}
-	return methods
-}
-
 func wait(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):

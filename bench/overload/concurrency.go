@@ -1,7 +1,6 @@
 package overload
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -90,26 +89,20 @@ func concurrencyWorkloads() (all []harness.Workload) {
 // poolEntries has each library on its defaults, and Stagecoach with a fixed limit unless that is 0.
 func poolEntries(fixed int, methods func() map[string]method, run func(*harness.Round, []client) error) []harness.Entry {
 	entry := func(name string, p peer, handlers int) harness.Entry {
-		return harness.Entry{
-			Peer: name, Floor: handlers > 0,
-			Serve: func(string) (e harness.Endpoint, err error) {
-				all := methods()
-				all[health] = func(context.Context, []byte) ([]byte, error) { return nil, nil }
-				e.Addr, err = p.servePool(handlers, all)
-				return e, err
-			},
-			Run: func(r *harness.Round) error {
-				server, err := r.StartServer("")
-				if err != nil {
-					return err
-				}
-				clients, err := p.connect(server, 2, dialTCP)
-				if err != nil {
-					return err
-				}
-				return run(r, clients)
-			},
+		serve := func() (harness.Endpoint, error) {
+			all := methods()
+			all[health] = answerAtOnce
+			return p.serve(handlers, all)
 		}
+		e := harness.Served(name, serve, func(r *harness.Round, server *harness.Server) error {
+			clients, err := p.connect(server, 2, dialTCP)
+			if err != nil {
+				return err
+			}
+			return run(r, clients)
+		})
+		e.Floor = handlers > 0
+		return e
 	}
 	all := []harness.Entry{entry(stagecoachPeer.name, stagecoachPeer, 0), entry(grpcPeer.name, grpcPeer, 0)}
 	if fixed > 0 {
@@ -169,15 +162,8 @@ func laterPolls(r *harness.Round, clients []client) error {
 // longPolls times calls that each return only when all are running.
 func longPolls(r *harness.Round, clients []client) error {
 	polls, began := r.Count(5000), time.Now()
-	request, results := binary.LittleEndian.AppendUint32(nil, uint32(polls)), make(chan error, polls)
-	for i := range polls {
-		go func() { results <- clients[i%2].call(work, request).Once() }()
-	}
-	for range polls {
-		if err := <-results; err != nil {
-			return err
-		}
-	}
-	r.Set(allRunning, harness.Micros(time.Since(began))/1000)
-	return nil
+	request := binary.LittleEndian.AppendUint32(nil, uint32(polls))
+	err := harness.Parallel(polls, func(i int) error { return clients[i%2].call(work, request).Once() })
+	r.Set(allRunning, harness.Millis(time.Since(began)))
+	return err
 }

@@ -2,50 +2,73 @@ package overload
 
 import (
 	"context"
+	"net"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/stagecoach/stagecoach/bench/echo"
+	"github.com/stagecoach/stagecoach/bench/harness"
 )
 
-var grpcPeer = peer{echo.GRPC, serveGRPC, serveGRPCPool, dialGRPC}
+var grpcPeer = peer{echo.GRPC, serveGRPC, dialGRPC}
 
-func serveGRPC(methods map[string]handler) (string, error) {
-	return serveGRPCPool(handlers, asMethods(methods))
+func serveGRPC(handlers int, methods map[string]method) (harness.Endpoint, error) {
+	var described []grpc.MethodDesc
+	for name, f := range methods {
+		if name == work && handlers > 0 {
+			f = limited(handlers, f)
+		}
+		described = append(described, grpcBytesMethod(name, f))
+	}
+	return offerGRPC(described...)
 }
 
-// serveGRPCPool limits work with a semaphore, which a call leaves when its deadline passes.
-func serveGRPCPool(handlers int, methods map[string]method) (string, error) {
+// limited puts f behind a semaphore, which a call leaves when its deadline passes.
+func limited(handlers int, f method) method {
 	busy := make(chan struct{}, handlers)
-	service := grpc.ServiceDesc{ServiceName: "Load"}
-	for name, f := range methods {
-		handle := func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-			var request wrapperspb.BytesValue
-			if err := decode(&request); err != nil {
-				return nil, err
-			}
-			if name == work && handlers > 0 {
-				select {
-				case busy <- struct{}{}:
-					defer func() { <-busy }()
-				case <-ctx.Done():
-					return nil, ctx.Err()
-				}
-			}
-			response, err := f(ctx, request.Value)
-			return wrapperspb.Bytes(response), err
+	return func(ctx context.Context, request []byte) ([]byte, error) {
+		select {
+		case busy <- struct{}{}:
+			defer func() { <-busy }()
+			return f(ctx, request)
+		case <-ctx.Done():
+			return nil, ctx.Err()
 		}
-		service.Methods = append(service.Methods, grpc.MethodDesc{MethodName: name, Handler: handle})
 	}
+}
+
+func offerGRPC(methods ...grpc.MethodDesc) (harness.Endpoint, error) {
 	server := grpc.NewServer()
-	server.RegisterService(&service, nil)
-	return echo.Listen(server.Serve)
+	server.RegisterService(&grpc.ServiceDesc{ServiceName: "Load", Methods: methods}, nil)
+	return harness.Listen(server.Serve)
+}
+
+func grpcBytesMethod(name string, f method) grpc.MethodDesc {
+	return grpcMethod(name, func(ctx context.Context, request *wrapperspb.BytesValue) ([]byte, error) {
+		return f(ctx, request.Value)
+	})
+}
+
+func grpcMethod[Req any](name string, f func(context.Context, *Req) ([]byte, error)) grpc.MethodDesc {
+	return grpc.MethodDesc{MethodName: name, Handler: func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+		request := new(Req)
+		if err := decode(request); err != nil {
+			return nil, err
+		}
+		response, err := f(ctx, request)
+		return wrapperspb.Bytes(response), err
+	}}
+}
+
+func newGRPCClient(addr string, through dialer) (*grpc.ClientConn, error) {
+	return echo.NewPlainGRPCClient(addr, grpc.WithContextDialer(func(ctx context.Context, addr string) (net.Conn, error) {
+		return through(ctx, "tcp", addr)
+	}))
 }
 
 func dialGRPC(addr string, through dialer) (client, error) {
-	cc, err := grpc.NewClient("passthrough:///"+addr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithContextDialer(through))
+	cc, err := newGRPCClient(addr, through)
 	return func(ctx context.Context, method string, request []byte) ([]byte, error) {
 		var response wrapperspb.BytesValue
 		err := cc.Invoke(ctx, "/Load/"+method, wrapperspb.Bytes(request), &response)

@@ -79,8 +79,7 @@ func largeCalls(r *harness.Round, p peer, server *harness.Server) error {
 	}
 	answered := calls.answered.Count()
 	r.Set(harness.Rate, float64(answered)/time.Since(start).Seconds())
-	r.Set(peakHeap, float64(peak)/(1<<20))
-	r.Set(heapRatio, float64(peak)/defaultBudget)
+	setPeakHeap(r, peak)
 	r.Set(refused, float64(refusals.Load()))
 	r.Set(sharedP99, behindBodies.summary().P99)
 	setLanes(r, calls.summary(), checks)
@@ -108,22 +107,35 @@ func touchHeap(n int) {
 
 // liveHeap is what a collection marks. Unlike Server.Memory it leaves out what a
 // busy server allocates between the collection and the reading.
-func liveHeap([]byte) []byte {
+func liveHeap(context.Context, []byte) ([]byte, error) {
 	runtime.GC()
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	return binary.LittleEndian.AppendUint64(nil, live[0].Value.Uint64())
+	return binary.LittleEndian.AppendUint64(nil, live[0].Value.Uint64()), nil
 }
 
-func peakHeapDuring(observer client, every time.Duration, wait func()) (peak uint64, err error) {
+func peakHeapDuring(observer client, every time.Duration, wait func()) (peak int64, err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() { wait(); cancel() }()
 	for ; peak == 0 || ctx.Err() == nil; time.Sleep(every) {
-		live, err := observer(context.Background(), heap, nil)
+		live, err := askNumber(observer, heap)
 		if err != nil {
 			return 0, err
 		}
-		peak = max(peak, binary.LittleEndian.Uint64(live))
+		peak = max(peak, live)
 	}
 	return peak, nil
+}
+
+func setPeakHeap(r *harness.Round, peak int64) {
+	r.Set(peakHeap, float64(peak)/(1<<20))
+	r.Set(heapRatio, float64(peak)/defaultBudget)
+}
+
+func askNumber(observer client, method string) (int64, error) {
+	number, err := observer(context.Background(), method, nil)
+	if err != nil {
+		return 0, err
+	}
+	return int64(binary.LittleEndian.Uint64(number)), nil
 }

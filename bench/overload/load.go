@@ -32,7 +32,7 @@ type summary struct {
 }
 
 func (o *outcomes) summary() summary {
-	return summary{harness.Micros(o.answered.Quantile(0.99)) / 1000, float64(o.failed)}
+	return summary{harness.Millis(o.answered.Quantile(0.99)), float64(o.failed)}
 }
 
 // openLoop is load that does not wait for answers. A call's latency and deadline

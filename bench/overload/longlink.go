@@ -30,9 +30,9 @@ var (
 // feeder serves an endless stream of one item, and opens it.
 type feeder struct {
 	name  string
-	serve func(item []byte) (addr string, err error)
+	serve func(item []byte) (harness.Endpoint, error)
 	// open returns a function that receives some bytes, and counts them.
-	open func(addr string) (receive func() (int, error), err error)
+	open func(harness.Endpoint) (receive func() (int, error), err error)
 }
 
 func longLinkWorkloads() []harness.Workload {
@@ -50,29 +50,22 @@ func longLink(name string, size int, rate float64, targets []harness.Target) har
 		Columns: []harness.Metric{megabytes}, Targets: targets,
 	}
 	for _, f := range []feeder{{harness.Subject, serveEndless, openEndless}, {echo.GRPC, serveEndlessGRPC, openEndlessGRPC}, {bareTCP, serveEndlessTCP, openEndlessTCP}} {
-		w.Entries = append(w.Entries, harness.Entry{
-			Peer: f.name, Floor: f.name == bareTCP,
-			Serve: func(string) (harness.Endpoint, error) {
-				addr, err := f.serve(make([]byte, size))
-				return harness.Endpoint{Addr: addr}, err
-			},
-			Run: func(r *harness.Round) error { return f.run(r, rate) },
-		})
+		entry := harness.Served(f.name,
+			func() (harness.Endpoint, error) { return f.serve(make([]byte, size)) },
+			func(r *harness.Round, server *harness.Server) error { return f.run(r, server, rate) })
+		entry.Floor = f.name == bareTCP
+		w.Entries = append(w.Entries, entry)
 	}
 	return w
 }
 
 // run measures the second half of a transfer, when windows have had time to grow.
-func (f feeder) run(r *harness.Round, rate float64) error {
-	server, err := r.StartServer("")
+func (f feeder) run(r *harness.Round, server *harness.Server, rate float64) error {
+	link, err := startLink(server.Addr, rate)
 	if err != nil {
 		return err
 	}
-	addr, err := startLink(server.Addr, rate)
-	if err != nil {
-		return err
-	}
-	receive, err := f.open(addr)
+	receive, err := f.open(link)
 	if err != nil {
 		return err
 	}
@@ -105,20 +98,15 @@ func (p *pacer) wait(bytes int) {
 }
 
 // startLink starts a proxy that paces and delays both directions.
-func startLink(to string, rate float64) (addr string, err error) {
-	return echo.Listen(func(l net.Listener) error {
-		for {
-			near, err := l.Accept()
-			if err != nil {
-				return err
-			}
-			far, err := net.Dial("tcp", to)
-			if err != nil {
-				return err
-			}
-			go carry(far, near, rate)
-			go carry(near, far, rate)
+func startLink(to string, rate float64) (harness.Endpoint, error) {
+	return harness.AcceptEach(func(near net.Conn) {
+		far, err := net.Dial("tcp", to)
+		if err != nil {
+			near.Close() // the client reports a broken link
+			return
 		}
+		go carry(far, near, rate)
+		carry(near, far, rate)
 	})
 }
 
@@ -156,25 +144,17 @@ func carry(to, from net.Conn, rate float64) {
 	}
 }
 
-func serveEndless(item []byte) (string, error) {
-	service, err := dispatch.Pool(system(), dispatch.Spec{}, endless.Handle(func(ctx context.Context, _ struct{}, out *dispatch.Sender[[]byte]) (err error) {
+func serveEndless(item []byte) (harness.Endpoint, error) {
+	return harness.OfferPool(conn.ServerConfig{}, endless.Handle(func(ctx context.Context, _ struct{}, out *dispatch.Sender[[]byte]) (err error) {
 		for err == nil {
 			err = out.Send(ctx, item)
 		}
 		return err
 	}))
-	if err != nil {
-		return "", err
-	}
-	server, err := conn.Listen(system(), harness.Loopback, conn.ServerConfig{}, service)
-	if err != nil {
-		return "", err
-	}
-	return server.Addr().String(), nil
 }
 
-func openEndless(addr string) (func() (int, error), error) {
-	to, err := conn.Dial(system(), addr, conn.ClientConfig{})
+func openEndless(e harness.Endpoint) (func() (int, error), error) {
+	to, err := harness.Dial(e)
 	if err != nil {
 		return nil, err
 	}
@@ -185,7 +165,7 @@ func openEndless(addr string) (func() (int, error), error) {
 	}, err
 }
 
-func serveEndlessGRPC(item []byte) (string, error) {
+func serveEndlessGRPC(item []byte) (harness.Endpoint, error) {
 	server := grpc.NewServer()
 	server.RegisterService(&grpc.ServiceDesc{ServiceName: "Link", Streams: []grpc.StreamDesc{{
 		StreamName: "endless", ServerStreams: true,
@@ -196,11 +176,11 @@ func serveEndlessGRPC(item []byte) (string, error) {
 			return err
 		},
 	}}}, nil)
-	return echo.Listen(server.Serve)
+	return harness.Listen(server.Serve)
 }
 
-func openEndlessGRPC(addr string) (func() (int, error), error) {
-	cc, err := newGRPCClient(addr, dialTCP)
+func openEndlessGRPC(e harness.Endpoint) (func() (int, error), error) {
+	cc, err := echo.NewPlainGRPCClient(e.Addr)
 	if err != nil {
 		return nil, err
 	}
@@ -213,23 +193,18 @@ func openEndlessGRPC(addr string) (func() (int, error), error) {
 }
 
 // serveEndlessTCP writes whole buffers of items, as a program with a buffered writer would.
-func serveEndlessTCP([]byte) (string, error) {
-	return echo.Listen(func(l net.Listener) error {
-		for buf := make([]byte, 64<<10); ; {
-			c, err := l.Accept()
-			if err != nil {
-				return err
-			}
-			for err == nil {
-				_, err = c.Write(buf)
-			}
-			c.Close()
+func serveEndlessTCP([]byte) (harness.Endpoint, error) {
+	return harness.AcceptEach(func(c net.Conn) {
+		defer c.Close()
+		buf := make([]byte, 64<<10)
+		for err := error(nil); err == nil; {
+			_, err = c.Write(buf)
 		}
 	})
 }
 
-func openEndlessTCP(addr string) (func() (int, error), error) {
-	c, err := net.Dial("tcp", addr)
+func openEndlessTCP(e harness.Endpoint) (func() (int, error), error) {
+	c, err := net.Dial("tcp", e.Addr)
 	buf := make([]byte, 64<<10)
 	return func() (int, error) { return c.Read(buf) }, err
 }

@@ -2,7 +2,6 @@ package overload
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"net"
 	"slices"
@@ -11,7 +10,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -42,12 +40,12 @@ func memoryWorkloads() []harness.Workload {
 			Targets: []harness.Target{{Metric: heapRatio, Bound: 2}, {Metric: lost}},
 		}
 	}
-	besides := func(name, about string, hog func(context.Context, *harness.Round, string) error) harness.Workload {
+	besides := func(name, about string, h hog) harness.Workload {
 		return harness.Workload{
 			Name: name, About: about + ", while another client makes 100 kB calls, 100 a second",
 			Columns: []harness.Metric{budgetUsed, peakHeap, quietFailed, quietP99},
 			Targets: []harness.Target{{Metric: quietFailed}},
-			Entries: []harness.Entry{{Peer: harness.Subject, Serve: serveMemory, Run: func(r *harness.Round) error { return besideHog(r, hog) }}},
+			Entries: []harness.Entry{harness.Served(harness.Subject, serveMemory, h.run)},
 		}
 	}
 	return []harness.Workload{
@@ -113,39 +111,35 @@ func protobufBodies() burst {
 }
 
 func (b burst) entries() []harness.Entry {
-	all := []harness.Entry{{Peer: harness.Subject, Serve: serveMemory, Run: func(r *harness.Round) error {
-		return b.run(r, stagecoachPeer, 1, func(addr string) (harness.Call, error) {
-			to, err := conn.Dial(system(), addr, conn.ClientConfig{
-				Dialer: func(ctx context.Context, _, addr string) (net.Conn, error) { return b.through(ctx, addr) },
-			})
+	ours := harness.Served(harness.Subject, serveMemory, func(r *harness.Round, server *harness.Server) error {
+		return b.run(r, server, stagecoachPeer, 1, func() (harness.Call, error) {
+			to, err := conn.Dial(harness.System(), server.Addr, conn.ClientConfig{Dialer: b.through})
 			return func(ctx context.Context) error { return b.stagecoach(ctx, to) }, err
 		})
-	}}}
+	})
 	if b.grpc == nil {
-		return all
+		return []harness.Entry{ours}
 	}
-	return append(all, harness.Entry{Peer: echo.GRPC + ", a quarter of the callers", Floor: true, Serve: serveMemoryGRPC, Run: func(r *harness.Round) error {
-		return b.run(r, grpcPeer, grpcShare, func(addr string) (harness.Call, error) {
-			cc, err := newGRPCClient(addr, b.through)
+	theirs := harness.Served(echo.GRPC+", a quarter of the callers", serveMemoryGRPC, func(r *harness.Round, server *harness.Server) error {
+		return b.run(r, server, grpcPeer, grpcShare, func() (harness.Call, error) {
+			cc, err := newGRPCClient(server.Addr, b.through)
 			return func(ctx context.Context) error { return b.grpc(ctx, cc) }, err
 		})
-	}})
-}
-
-func newGRPCClient(addr string, through dialer) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+addr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithContextDialer(through))
+	})
+	theirs.Floor = true
+	return []harness.Entry{ours, theirs}
 }
 
 // run counts a call as lost if it is neither answered nor refused as not run, or if the
 // server has run more calls than were answered.
-func (b burst) run(r *harness.Round, p peer, share int, dial func(addr string) (harness.Call, error)) error {
-	server, observer, err := startObserved(r, p)
+func (b burst) run(r *harness.Round, server *harness.Server, p peer, share int, dial func() (harness.Call, error)) error {
+	observer, err := p.dial(server.Addr, dialTCP)
 	if err != nil {
 		return err
 	}
 	calls := make([]harness.Call, r.Count(b.clients/share))
 	for i := range calls {
-		if calls[i], err = dial(server.Addr); err != nil {
+		if calls[i], err = dial(); err != nil {
 			return err
 		}
 	}
@@ -170,44 +164,29 @@ func (b burst) run(r *harness.Round, p peer, share int, dial func(addr string) (
 		return err
 	}
 	runs, err := askNumber(observer, tally)
-	r.Set(peakHeap, float64(peak)/(1<<20))
-	r.Set(heapRatio, float64(peak)/defaultBudget)
+	setPeakHeap(r, peak)
 	r.Set(answeredCalls, float64(answers.Load()))
 	r.Set(refused, float64(refusals.Load()))
 	r.Set(lost, float64(max(failures.Load(), runs-answers.Load())))
 	return err
 }
 
-func startObserved(r *harness.Round, p peer) (*harness.Server, client, error) {
-	server, err := r.StartServer("")
-	if err != nil {
-		return nil, nil, err
-	}
-	observer, err := p.dial(server.Addr, dialTCP)
-	return server, observer, err
-}
+// A hog starts to take all that it can of a server, until ctx ends.
+type hog func(ctx context.Context, r *harness.Round, server harness.Endpoint) error
 
-func askNumber(observer client, method string) (int64, error) {
-	number, err := observer(context.Background(), method, nil)
-	if err != nil {
-		return 0, err
-	}
-	return int64(binary.LittleEndian.Uint64(number)), nil
-}
-
-// besideHog lets hog take all that it can, and then makes calls from a new client.
-func besideHog(r *harness.Round, hog func(ctx context.Context, r *harness.Round, addr string) error) error {
-	server, observer, err := startObserved(r, stagecoachPeer)
+// run gives the hog a lead, and then makes calls from a new client.
+func (h hog) run(r *harness.Round, server *harness.Server) error {
+	observer, err := dialStagecoach(server.Addr, dialTCP)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	if err := hog(ctx, r, server.Addr); err != nil {
+	if err := h(ctx, r, server.Endpoint); err != nil {
 		return err
 	}
 	time.Sleep(8 * r.Time)
-	to, err := conn.Dial(system(), server.Addr, conn.ClientConfig{})
+	to, err := harness.Dial(server.Endpoint)
 	if err != nil {
 		return err
 	}
@@ -222,16 +201,16 @@ func besideHog(r *harness.Round, hog func(ctx context.Context, r *harness.Round,
 	}
 	used, err := askNumber(observer, probe)
 	r.Set(budgetUsed, float64(used)/(1<<20))
-	r.Set(peakHeap, float64(peak)/(1<<20))
+	setPeakHeap(r, peak)
 	r.Set(quietFailed, float64(quiet.failed))
 	r.Set(quietP99, quiet.summary().P99)
 	return err
 }
 
-func floodOneService(ctx context.Context, r *harness.Round, addr string) error {
+func floodOneService(ctx context.Context, r *harness.Round, server harness.Endpoint) error {
 	body := make([]byte, 64<<10)
 	for range r.Count(10) {
-		to, err := conn.Dial(system(), addr, conn.ClientConfig{})
+		to, err := harness.Dial(server)
 		if err != nil {
 			return err
 		}
@@ -244,8 +223,8 @@ func floodOneService(ctx context.Context, r *harness.Round, addr string) error {
 }
 
 // floodFromOneCaller goes on until it is refused, or held up by its windows.
-func floodFromOneCaller(ctx context.Context, r *harness.Round, addr string) error {
-	to, err := conn.Dial(system(), addr, conn.ClientConfig{})
+func floodFromOneCaller(ctx context.Context, r *harness.Round, server harness.Endpoint) error {
+	to, err := harness.Dial(server)
 	if err != nil {
 		return err
 	}
@@ -270,8 +249,8 @@ type slowConn struct {
 	pace pacer
 }
 
-func dialSlowly(ctx context.Context, addr string) (net.Conn, error) {
-	c, err := dialTCP(ctx, addr)
+func dialSlowly(ctx context.Context, network, addr string) (net.Conn, error) {
+	c, err := dialTCP(ctx, network, addr)
 	return &slowConn{c, pacer{rate: 20e6}}, err
 }
 

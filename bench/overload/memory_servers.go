@@ -9,11 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/descriptorpb"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/stagecoach/stagecoach/bench/echo"
 	"github.com/stagecoach/stagecoach/bench/harness"
 	"github.com/stagecoach/stagecoach/codec/protobuf"
 	"github.com/stagecoach/stagecoach/conn"
@@ -48,38 +45,40 @@ func (h *holder) hold(value any) {
 	runtime.KeepAlive(value)
 }
 
-func (h *holder) reply() []byte {
+func (h *holder) reply(context.Context, []byte) ([]byte, error) {
 	reply := bytes.Repeat([]byte{1}, replySize)
 	h.hold(reply)
-	return reply
+	return reply, nil
 }
 
-func (h *holder) tally() []byte { return binary.LittleEndian.AppendUint64(nil, uint64(h.runs.Load())) }
+func (h *holder) tally(context.Context, []byte) ([]byte, error) {
+	return binary.LittleEndian.AppendUint64(nil, uint64(h.runs.Load())), nil
+}
 
-func serveMemory(string) (harness.Endpoint, error) {
+func serveMemory() (harness.Endpoint, error) {
 	var h holder
 	var server atomic.Pointer[conn.Server]
-	observed, observedErr := dispatch.Pool(system(), dispatch.Spec{},
-		declared[heap].Handle(func(context.Context, []byte) ([]byte, error) { return liveHeap(nil), nil }),
-		declared[tally].Handle(func(context.Context, []byte) ([]byte, error) { return h.tally(), nil }),
+	observed, observedErr := dispatch.Pool(harness.System(), dispatch.Spec{},
+		declared[heap].Handle(liveHeap),
+		declared[tally].Handle(h.tally),
 		declared[probe].Handle(func(ctx context.Context, _ []byte) ([]byte, error) {
 			stats, err := server.Load().Stats(ctx)
 			return binary.LittleEndian.AppendUint64(nil, uint64(stats.BudgetUsed)), err
 		}))
-	loaded, loadedErr := dispatch.Pool(system(), dispatch.Spec{},
-		fetch.Handle(func(context.Context, []byte) ([]byte, error) { return h.reply(), nil }),
+	loaded, loadedErr := dispatch.Pool(harness.System(), dispatch.Spec{},
+		fetch.Handle(h.reply),
 		store.Handle(func(_ context.Context, body []byte) (int, error) { return len(body), nil }),
 		putRows.Handle(func(_ context.Context, rows []row) (int, error) { h.hold(rows); return len(rows), nil }),
 		putFiles.Handle(func(_ context.Context, set *fileSet) (*fileSet, error) { h.hold(set); return new(fileSet), nil }),
 		stall.Handle(func(ctx context.Context, body []byte) (int, error) { <-ctx.Done(); return len(body), nil }),
 		deaf.HandleLater(func(context.Context, *dispatch.Receiver[[]byte], *dispatch.Sender[int]) error { return nil }))
-	slow, slowErr := dispatch.Spawn(system(), dispatch.Spec{}, func(*dispatch.Instance) (dispatch.Routes, error) {
+	slow, slowErr := dispatch.Spawn(harness.System(), dispatch.Spec{}, func(*dispatch.Instance) (dispatch.Routes, error) {
 		return dispatch.Routes{audit.Handle(func(_ context.Context, body []byte) (struct{}, error) { h.hold(body); return struct{}{}, nil })}, nil
 	})
 	if err := errors.Join(observedErr, loadedErr, slowErr); err != nil {
 		return harness.Endpoint{}, err
 	}
-	s, err := conn.Listen(system(), harness.Loopback, conn.ServerConfig{}, observed, loaded, slow)
+	s, err := conn.Listen(harness.System(), harness.Loopback, conn.ServerConfig{}, observed, loaded, slow)
 	if err != nil {
 		return harness.Endpoint{}, err
 	}
@@ -87,25 +86,11 @@ func serveMemory(string) (harness.Endpoint, error) {
 	return harness.Endpoint{Addr: s.Addr().String()}, nil
 }
 
-func serveMemoryGRPC(string) (harness.Endpoint, error) {
+func serveMemoryGRPC() (harness.Endpoint, error) {
 	var h holder
-	server := grpc.NewServer()
-	server.RegisterService(&grpc.ServiceDesc{ServiceName: "Load", Methods: []grpc.MethodDesc{
-		grpcMethod(heap, func(*wrapperspb.BytesValue) []byte { return liveHeap(nil) }),
-		grpcMethod(tally, func(*wrapperspb.BytesValue) []byte { return h.tally() }),
-		grpcMethod("fetch", func(*wrapperspb.BytesValue) []byte { return h.reply() }),
-		grpcMethod("files", func(set *fileSet) []byte { h.hold(set); return nil }),
-	}}, nil)
-	addr, err := echo.Listen(server.Serve)
-	return harness.Endpoint{Addr: addr}, err
-}
-
-func grpcMethod[Req any](name string, f func(*Req) []byte) grpc.MethodDesc {
-	return grpc.MethodDesc{MethodName: name, Handler: func(_ any, _ context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-		request := new(Req)
-		if err := decode(request); err != nil {
-			return nil, err
-		}
-		return wrapperspb.Bytes(f(request)), nil
-	}}
+	return offerGRPC(
+		grpcBytesMethod(heap, liveHeap),
+		grpcBytesMethod(tally, h.tally),
+		grpcBytesMethod("fetch", h.reply),
+		grpcMethod("files", func(_ context.Context, set *fileSet) ([]byte, error) { h.hold(set); return nil, nil }))
 }

@@ -19,8 +19,8 @@ var (
 // increments leaves retries to the library, and checks each id against the server's count.
 func increments(r *harness.Round, p peer, server *harness.Server) error {
 	var cut, next atomic.Int64
-	clients, err := p.connect(server, 1, func(ctx context.Context, addr string) (net.Conn, error) {
-		c, err := dialTCP(ctx, addr)
+	clients, err := p.connect(server, 1, func(ctx context.Context, network, addr string) (net.Conn, error) {
+		c, err := dialTCP(ctx, network, addr)
 		f := &fuse{Conn: c, blown: &cut}
 		f.left.Store(1<<10 + rand.Int64N(64<<10))
 		return f, err

@@ -1,5 +1,6 @@
-// Package overload holds the overload suite: what is left of a service when it is
-// offered far more than it can take. Both libraries run on their defaults.
+// Package overload holds the overload, concurrency, memory and longlink suites: what is
+// left of a service when its handlers, its memory or its link fall short. Both libraries
+// run on their defaults.
 package overload
 
 import (
@@ -26,76 +27,60 @@ const (
 )
 
 type (
-	handler = func(request []byte) []byte
+	method = func(ctx context.Context, request []byte) ([]byte, error)
 	// client makes calls on one connection, from any goroutine.
 	client func(ctx context.Context, method string, request []byte) ([]byte, error)
-	dialer = func(ctx context.Context, addr string) (net.Conn, error)
+	dialer = func(ctx context.Context, network, addr string) (net.Conn, error)
 )
 
+var dialTCP dialer = new(net.Dialer).DialContext
+
 type peer struct {
-	name  string
-	serve func(methods map[string]handler) (addr string, err error)
-	// servePool runs at most handlers calls at once, or leaves that to the library if it is 0.
-	servePool func(handlers int, methods map[string]method) (addr string, err error)
-	dial      func(addr string, through dialer) (client, error)
+	name string
+	// serve runs at most handlers calls at once, or leaves that to the library if it is 0.
+	serve func(handlers int, methods map[string]method) (harness.Endpoint, error)
+	dial  func(addr string, through dialer) (client, error)
 }
 
-func entries(wait time.Duration, run func(*harness.Round, peer, *harness.Server) error) []harness.Entry {
-	return entriesOf([]peer{stagecoachPeer, grpcPeer}, wait, run)
-}
-
-func entriesOf(peers []peer, wait time.Duration, run func(*harness.Round, peer, *harness.Server) error) (all []harness.Entry) {
+// entries give run a server whose work takes the time wait.
+func entries(wait time.Duration, run func(*harness.Round, peer, *harness.Server) error, peers ...peer) (all []harness.Entry) {
 	for _, p := range peers {
-		all = append(all, harness.Entry{
-			Peer: p.name,
-			Serve: func(string) (e harness.Endpoint, err error) {
-				e.Addr, err = p.serve(p.newService(wait))
-				return e, err
-			},
-			Run: func(r *harness.Round) error {
-				server, err := r.StartServer("")
-				if err != nil {
-					return err
-				}
-				return run(r, p, server)
-			},
-		})
+		all = append(all, harness.Served(p.name,
+			func() (harness.Endpoint, error) { return p.serve(handlers, p.newService(wait)) },
+			func(r *harness.Round, server *harness.Server) error { return run(r, p, server) }))
 	}
 	return all
 }
 
+func answerAtOnce(context.Context, []byte) ([]byte, error) { return nil, nil }
+
 // newService counts the runs of each id, so that a client can check its outcomes.
-func (p peer) newService(wait time.Duration) map[string]handler {
+func (p peer) newService(wait time.Duration) map[string]method {
 	var mu sync.Mutex
 	var runs []uint32
-	count := func(request []byte) []byte {
+	count := func(_ context.Context, request []byte) ([]byte, error) {
 		id := int(binary.LittleEndian.Uint32(request))
 		mu.Lock()
 		defer mu.Unlock()
 		runs = append(runs, make([]uint32, max(id+1-len(runs), 0))...)
 		runs[id]++
-		return nil
+		return nil, nil
 	}
-	return map[string]handler{
-		health: func([]byte) []byte { return nil },
+	return map[string]method{
+		health: answerAtOnce,
 		heap:   liveHeap,
 		probe:  p.serveProbe,
 		incr:   count,
-		work: func(request []byte) []byte {
+		work: func(ctx context.Context, request []byte) ([]byte, error) {
 			time.Sleep(wait)
-			return count(request)
+			return count(ctx, request)
 		},
-		tally: func([]byte) []byte {
+		tally: func(context.Context, []byte) ([]byte, error) {
 			mu.Lock()
 			defer mu.Unlock()
-			counts, _ := binary.Append(nil, binary.LittleEndian, runs) // fails only for other types
-			return counts
+			return binary.Append(nil, binary.LittleEndian, runs)
 		},
 	}
-}
-
-func dialTCP(ctx context.Context, addr string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", addr)
 }
 
 // connect returns n clients that have each made a call.

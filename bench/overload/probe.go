@@ -15,19 +15,18 @@ type probeOrder struct {
 	For  time.Duration
 }
 
-func (p peer) serveProbe(request []byte) []byte {
+func (p peer) serveProbe(_ context.Context, request []byte) ([]byte, error) {
 	var order probeOrder
-	if json.Unmarshal(request, &order) != nil {
-		return nil // which the caller cannot parse
+	if err := json.Unmarshal(request, &order); err != nil {
+		return nil, err
 	}
 	c, err := p.dial(order.Addr, dialTCP)
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	checks := healthChecks(c)
 	offer(order.For, checks)
-	report, _ := json.Marshal(checks.summary())
-	return report
+	return json.Marshal(checks.summary())
 }
 
 // newProbe returns a function that checks on target for a while.

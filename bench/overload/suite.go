@@ -36,36 +36,37 @@ func withPriority(w harness.Workload) harness.Workload {
 }
 
 func suite() []harness.Workload {
+	both := []peer{stagecoachPeer, grpcPeer}
 	return []harness.Workload{
 		withPriority(harness.Workload{
 			Name: "10x", About: "10,000 calls/s with 200 ms deadlines, to 20 handlers that take 20 ms",
 			Columns: []harness.Metric{goodput},
 			Targets: []harness.Target{{Metric: goodput, Bound: 90}},
-			Entries: entries(workTime, tenfold),
+			Entries: entries(workTime, tenfold, both...),
 		}),
 		{
 			Name: "10x-web", About: "the same flood from grpc-go's client, through package web",
 			Columns: []harness.Metric{goodput, normalP99, priorityP99, priorityFailed},
 			Targets: []harness.Target{{Metric: goodput, Bound: 85}},
-			Entries: entriesOf([]peer{webPeer}, workTime, tenfold),
+			Entries: entries(workTime, tenfold, webPeer),
 		},
 		withPriority(harness.Workload{
 			Name: "quiet", About: "the same flood, and a second client that makes 100 calls/s",
 			Columns: []harness.Metric{quietFailed, quietP99, quietRatio},
 			Targets: []harness.Target{{Metric: quietFailed}, {Metric: quietRatio, Bound: 5}},
-			Entries: entries(workTime, quietBesideFlood),
+			Entries: entries(workTime, quietBesideFlood, both...),
 		}),
 		withPriority(harness.Workload{
 			Name: "heap", About: "100 clients with ten 4 MiB calls each, to 20 handlers that take 100 ms",
 			Columns: []harness.Metric{peakHeap, heapRatio, harness.Rate, refused, lost, sharedP99},
 			Targets: []harness.Target{{Metric: heapRatio, Bound: 1.5}, {Metric: lost}},
-			Entries: entries(100*time.Millisecond, largeCalls),
+			Entries: entries(100*time.Millisecond, largeCalls, both...),
 		}),
 		{
 			Name: "once", About: "100,000 increments by 64 callers, while their connection is cut at random",
 			Columns: []harness.Metric{cuts, acknowledged, ranTwice, lost},
 			Targets: []harness.Target{{Metric: ranTwice}, {Metric: lost}},
-			Entries: entries(0, increments),
+			Entries: entries(0, increments, both...),
 		},
 	}
 }

@@ -10,12 +10,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	health "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/interop"
 	pb "google.golang.org/grpc/interop/grpc_testing"
 	reflection "google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
 
+	"github.com/stagecoach/stagecoach/bench/echo"
+	"github.com/stagecoach/stagecoach/bench/harness"
 	"github.com/stagecoach/stagecoach/codec/protobuf"
 	"github.com/stagecoach/stagecoach/dispatch"
 )
@@ -63,8 +64,8 @@ func each[T any](ctx context.Context, in *dispatch.Receiver[T], f func(T) error)
 	}
 }
 
-func serveTestService(t *testing.T) string {
-	addr, err := ServeStagecoach(dispatch.Spec{},
+func serveTestService(t *testing.T) harness.Endpoint {
+	e, err := OfferPool(dispatch.Spec{},
 		dispatch.NewMethod[*pb.Empty, *pb.Empty](testService, "EmptyCall").Handle(
 			func(_ context.Context, empty *pb.Empty) (*pb.Empty, error) { return empty, nil }),
 		dispatch.NewMethod[*pb.SimpleRequest, *pb.SimpleResponse](testService, "UnaryCall").Handle(
@@ -90,11 +91,11 @@ func serveTestService(t *testing.T) string {
 			}),
 	)
 	require.NoError(t, err)
-	return addr
+	return e
 }
 
-func dial(t *testing.T, addr string, options ...grpc.DialOption) *grpc.ClientConn {
-	cc, err := grpc.NewClient("passthrough:///"+addr, append(options, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())...)
+func dial(t *testing.T, e harness.Endpoint, options ...grpc.DialOption) *grpc.ClientConn {
+	cc, err := echo.NewPlainGRPCClient(e.Addr, options...)
 	require.NoError(t, err)
 	t.Cleanup(func() { cc.Close() })
 	return cc
@@ -148,10 +149,10 @@ func TestGRPCsClientRetriesARefusalByItsOwnPolicy(t *testing.T) {
 		}
 		return next(ctx)
 	}
-	addr, err := ServeStagecoach(dispatch.Spec{Interceptors: []dispatch.Interceptor{refuseOnce}},
+	e, err := OfferPool(dispatch.Spec{Interceptors: []dispatch.Interceptor{refuseOnce}},
 		dispatch.NewMethod[*Bytes, *Bytes](dispatch.Protocol{Name: "Echo", Codec: protobuf.Codec}, "Echo").Handle(echoBytes))
 	require.NoError(t, err)
-	cc := dial(t, addr, grpc.WithDefaultServiceConfig(`{"methodConfig": [{"name": [{}], "retryPolicy": {
+	cc := dial(t, e, grpc.WithDefaultServiceConfig(`{"methodConfig": [{"name": [{}], "retryPolicy": {
 		"maxAttempts": 2, "initialBackoff": "0.001s", "maxBackoff": "0.001s", "backoffMultiplier": 1, "retryableStatusCodes": ["UNAVAILABLE"]}}]}`))
 	require.NoError(t, cc.Invoke(t.Context(), echoPath, new(Bytes), new(Bytes)))
 	assert.EqualValues(t, 2, attempts.Load())

@@ -2,12 +2,12 @@ package web
 
 import (
 	"context"
+	"crypto/tls"
 	"net/http"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/bench/echo"
 	"github.com/stagecoach/stagecoach/bench/harness"
 	"github.com/stagecoach/stagecoach/codec/protobuf"
@@ -22,26 +22,31 @@ const connectName = "connect-go"
 // Bytes is the message of every method here.
 type Bytes = wrapperspb.BytesValue
 
-// NewHTTPServer returns the server that the manual recommends, without TLS.
-func NewHTTPServer(handler http.Handler) *http.Server {
+// listen runs the HTTP server that the manual recommends, without TLS.
+func listen(handler http.Handler) (harness.Endpoint, error) {
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	protocols.SetUnencryptedHTTP2(true)
-	return &http.Server{Handler: handler, Protocols: &protocols, HTTP2: &http.HTTP2Config{MaxConcurrentStreams: 8192}}
+	server := &http.Server{Handler: handler, Protocols: &protocols, HTTP2: &http.HTTP2Config{MaxConcurrentStreams: 8192}}
+	return harness.Listen(server.Serve)
 }
 
-// ServeStagecoach serves routes through package web, for the life of the process.
-func ServeStagecoach(spec dispatch.Spec, routes ...dispatch.Route) (addr string, err error) {
-	sys := actor.NewSystem(actor.Config{})
-	service, err := dispatch.Pool(sys, spec, routes...)
+// Offer serves a service through package web, for the life of the process.
+func Offer(service *dispatch.Service) (harness.Endpoint, error) {
+	server, err := conn.Listen(harness.System(), harness.Loopback, conn.ServerConfig{}, service)
 	if err != nil {
-		return "", err
+		return harness.Endpoint{}, err
 	}
-	server, err := conn.Listen(sys, harness.Loopback, conn.ServerConfig{}, service)
+	return listen(web.Handler(server))
+}
+
+// OfferPool is Offer for a new pool.
+func OfferPool(spec dispatch.Spec, routes ...dispatch.Route) (harness.Endpoint, error) {
+	service, err := dispatch.Pool(harness.System(), spec, routes...)
 	if err != nil {
-		return "", err
+		return harness.Endpoint{}, err
 	}
-	return echo.Listen(NewHTTPServer(web.Handler(server)).Serve)
+	return Offer(service)
 }
 
 const (
@@ -59,20 +64,20 @@ func flood(request *Bytes, send func(*Bytes) error) (err error) {
 	return err
 }
 
-func serveStagecoach() (string, error) {
+func serveStagecoach(echo.Setup, *tls.Config) (harness.Endpoint, error) {
 	protocol := dispatch.Protocol{Name: "Echo", Codec: protobuf.Codec}
-	return ServeStagecoach(dispatch.Spec{},
+	return OfferPool(dispatch.Spec{},
 		dispatch.NewMethod[*Bytes, *Bytes](protocol, "Echo").Handle(echoBytes),
 		dispatch.NewStream[*Bytes, *Bytes](protocol, "Flood").Handle(func(ctx context.Context, request *Bytes, out *dispatch.Sender[*Bytes]) error {
 			return flood(request, func(item *Bytes) error { return out.Send(ctx, item) })
 		}))
 }
 
-func serveConnect() (string, error) {
+func serveConnect(echo.Setup, *tls.Config) (harness.Endpoint, error) {
 	mux := http.NewServeMux()
 	mux.Handle(echoPath, connect.NewUnaryHandlerSimple(echoPath, echoBytes))
 	mux.Handle(floodPath, connect.NewServerStreamHandlerSimple(floodPath, func(_ context.Context, request *Bytes, out *connect.ServerStream[Bytes]) error {
 		return flood(request, out.Send)
 	}))
-	return echo.Listen(NewHTTPServer(mux).Serve)
+	return listen(mux)
 }
