@@ -107,7 +107,7 @@ func (a *admission) next(q *workQueue, lane Lane) *job {
 		var err *Error
 		switch {
 		case j.abandoned(d.now):
-			err = contextError(j.life.Context, NotRun)
+			err = contextError(j.life.Context(), NotRun)
 		case !d.service.stateful && a.sheds(j):
 			err = a.overloaded(j, "calls wait too long in its queue")
 		default:
@@ -134,7 +134,7 @@ func (a *admission) sweep() {
 	}
 	for _, j := range d.backlog.removeAll(hopeless) {
 		if j.abandoned(d.now) {
-			d.completions.refuse(j, contextError(j.life.Context, NotRun))
+			d.completions.refuse(j, contextError(j.life.Context(), NotRun))
 		} else {
 			d.completions.refuse(j, selfCall(j))
 		}

@@ -136,7 +136,7 @@ func (c *completions) keep(j *job) {
 	if j.remote != nil {
 		j.life.WatchDeadline()
 	}
-	c.kept[j] = context.AfterFunc(j.life.Context, func() { s.post(&abandonment{job: j}) })
+	c.kept[j] = context.AfterFunc(j.life.Context(), func() { s.post(&abandonment{job: j}) })
 	if h := j.handler; h != nil && s.stateful {
 		if h.kept == nil {
 			h.kept = make(map[*job]struct{})
@@ -174,7 +174,7 @@ func (c *completions) abandon(m *abandonment) {
 	case queued:
 		outcome = NotRun
 	case kept:
-		c.complete(m.job, &result{err: contextError(m.job.life.Context, Unknown)})
+		c.complete(m.job, &result{err: contextError(m.job.life.Context(), Unknown)})
 	}
 	chans.Offer(m.outcome, outcome)
 }

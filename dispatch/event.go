@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/internal/chans"
 	"github.com/stagecoach/stagecoach/internal/transport"
 )
@@ -97,8 +98,8 @@ func (s *Service) refuseLate(jobs []*job) {
 // fromRequest makes the zero job j stand for a request from a connection.
 func (j *job) fromRequest(r *transport.Request) *job {
 	j.endpoint, j.remote, j.lane = r.Endpoint.(*endpoint), r, Lane(r.Lane).known()
-	if r.Context != nil {
-		j.life = &r.Lifetime
+	if r.Kind != codec.Send {
+		j.life = &r.Life
 	}
 	return j
 }

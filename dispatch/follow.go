@@ -15,7 +15,7 @@ func Follow(ctx context.Context, next func(context.Context) error, end func(erro
 	later := j != nil && j.route().mode == deferred && !j.oneWay()
 	if later && j.followed == nil {
 		j.followed = new(followed)
-		j.followed.ctx, j.followed.settle = context.WithCancelCause(j.life.Context)
+		j.followed.ctx, j.followed.settle = context.WithCancelCause(j.life.Context())
 	}
 	defer func() {
 		if err != nil || !later {

@@ -161,7 +161,7 @@ func (h *handler) runTask(ctx context.Context, run func(context.Context) error) 
 func (h *handler) runBatch(b *batch) {
 	epoch := h.dispatcher.service.epoch
 	now := time.Since(epoch)
-	for h.life.Err() == nil {
+	for h.life.Err() == nil && h.dispatcher.alive.Err() == nil {
 		j, r, began := b.jobs[b.started], &b.results[b.started], now
 		b.started++
 		h.tookJob, r.waited = true, now-j.admitted
@@ -185,7 +185,7 @@ func (h *handler) runBatch(b *batch) {
 
 func (h *handler) runJob(j *job, r *result, now time.Duration) {
 	if j.abandoned(now) {
-		r.err = contextError(j.life.Context, NotRun)
+		r.err = contextError(j.life.Context(), NotRun)
 	} else {
 		r.err = j.reserve(r)
 	}

@@ -67,13 +67,16 @@ func (j *job) caller() fairqueue.Caller {
 
 // abandoned reports whether the caller has given up by now.
 func (j *job) abandoned(now time.Duration) bool {
-	if j.oneWay() {
+	switch {
+	case j.oneWay():
 		return false
+	case j.remote != nil && j.remote.Canceled():
+		return true
+	case j.local != nil && j.local.call.caller.Err() != nil:
+		j.local.call.endWith(j.local.call.caller) // the caller does so too, but may not have woken yet
+		return true
 	}
-	if j.local != nil {
-		j.local.call.followCaller()
-	}
-	return j.life.Over(j.endpoint.service.epoch.Add(now))
+	return j.life.Expired(j.endpoint.service.epoch.Add(now))
 }
 
 // timeLeft returns the time from now to the deadline, if there is one.
@@ -86,7 +89,7 @@ func (j *job) timeLeft(now time.Duration) (time.Duration, bool) {
 
 func (j *job) cancel() {
 	if !j.oneWay() {
-		j.life.Cancel()
+		j.life.Cancel(nil)
 	}
 }
 
@@ -179,12 +182,18 @@ func (c *jobContext) base() context.Context {
 	if c.life == nil {
 		return c.handler.life
 	}
-	return c.life.Context
+	return c.life.Context()
 }
 
-func (c *jobContext) Deadline() (time.Time, bool) { return c.base().Deadline() }
-func (c *jobContext) Done() <-chan struct{}       { return c.base().Done() }
-func (c *jobContext) Err() error                  { return c.base().Err() }
+func (c *jobContext) Deadline() (time.Time, bool) {
+	if c.life == nil || c.life.Stream != nil {
+		return c.base().Deadline()
+	}
+	return c.life.Deadline(), !c.life.Deadline().IsZero()
+}
+
+func (c *jobContext) Done() <-chan struct{} { return c.base().Done() }
+func (c *jobContext) Err() error            { return c.base().Err() }
 
 func (c *jobContext) Value(key any) any {
 	switch key.(type) {

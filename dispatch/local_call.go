@@ -45,7 +45,7 @@ func (s *Service) call(ctx context.Context, c *localCall, to *address, request a
 		c.waiter.remindWithin(DefaultTimeout)
 	}
 	c.caller = ctx
-	c.life.Begin(ctx, deadline, s.neverClosed)
+	c.life.Begin(ctx, deadline)
 	return s.await(ctx, c)
 }
 
@@ -60,7 +60,7 @@ func (s *Service) open(ctx context.Context, call *Call, to *address, request any
 	}
 	c.life.BeginWithin(c.caller)
 	c.stream = transport.NewStreamEnd(c.caller, true)
-	c.life.Stream = transport.NewServiceEnd(c.life.Context, c.job.endpoint.Duplex())
+	c.life.Stream = transport.NewServiceEnd(c.life.Context(), c.job.endpoint.Duplex())
 	transport.Join(c.stream, c.life.Stream, s.overdraft, func() { c.waiter.signals <- opened })
 	if err := s.await(ctx, c); err != nil {
 		c.stream.End(err)
@@ -89,7 +89,7 @@ func (s *Service) prepareCall(ctx context.Context, c *localCall, to *address, ki
 // await submits a call, and waits for its answer or the opening of its stream.
 func (s *Service) await(ctx context.Context, c *localCall) *Error {
 	if err := s.submit(ctx, c); err != nil {
-		c.life.Cancel()
+		c.life.End()
 		c.waiter.stop()
 		return err
 	}
@@ -108,7 +108,7 @@ func (s *Service) await(ctx context.Context, c *localCall) *Error {
 				continue
 			}
 			c.life.Expire()
-			return s.giveUp(c.life.Context, c)
+			return s.giveUp(c.life.Context(), c)
 		case callerGone:
 			c.endWith(ctx)
 			return s.giveUp(ctx, c)
@@ -161,15 +161,7 @@ func (c *localCall) endWith(ctx context.Context) {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		c.life.Expire()
 	}
-	c.life.CancelWith(context.Cause(ctx))
-}
-
-// followCaller ends the handler's context if the caller's has ended. The caller does
-// so too, but may not have woken yet.
-func (c *localCall) followCaller() {
-	if c.caller.Err() != nil {
-		c.endWith(c.caller)
-	}
+	c.life.Cancel(context.Cause(ctx))
 }
 
 // complete gives the caller its answer.
@@ -178,7 +170,7 @@ func (c *localCall) complete(r *result) {
 	if c.stream != nil {
 		c.stream.End(r.err.orNil())
 	}
-	c.life.Cancel()
+	c.life.End()
 	c.waiter.signals <- answered
 }
 

@@ -126,7 +126,7 @@ func (j *job) reserve(r *result) *Error {
 	if j.remote == nil || j.remote.Reserved > 0 {
 		return nil
 	}
-	ctx, reply := (*jobContext)(j).base(), int(j.expectedReply)
+	ctx, reply := (*jobContext)(j), int(j.expectedReply)
 	if reply == unknownSize {
 		reply, r.trial = j.handler.dispatcher.replySizes.methods[j.endpoint.index].await(ctx.Done())
 	}
@@ -136,10 +136,10 @@ func (j *job) reserve(r *result) *Error {
 	}
 	var err error
 	if reply > smallReply || decoded > smallDecoded {
-		err = j.remote.Reserve(ctx, decoded, memoryOf(reply))
+		err = j.remote.Reserve(ctx.base(), decoded, memoryOf(reply))
 	}
 	switch {
-	case ctx.Err() != nil && (err != nil || j.expectedReply == unknownSize):
+	case (err != nil || j.expectedReply == unknownSize) && ctx.Err() != nil:
 		return contextError(ctx, NotRun)
 	case err != nil:
 		return Errorf(Unavailable, NotRun, "%v got no memory from its server: %w", j.endpoint.sig, err)

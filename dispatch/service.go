@@ -66,7 +66,6 @@ type Service struct {
 	streams      transport.Slots // for those from this process
 	overdraft    *transport.Pool // for their unread items
 	waiters      chan *waiter    // a free list
-	neverClosed  chan struct{}   // for the lifetimes of calls from this process
 	draining     chan struct{}   // closed when Shutdown begins
 	carryOver    chan []*job     // from one life of the dispatcher to the next
 
@@ -149,7 +148,7 @@ func (s *Service) startWith(parent actor.Parent, spec Spec, routes Routes) (*Ser
 }
 
 func (s *Service) start(parent actor.Parent, defaultName string) (*Service, error) {
-	s.epoch, s.neverClosed = time.Now(), make(chan struct{})
+	s.epoch = time.Now()
 	s.waiters, s.draining, s.carryOver = make(chan *waiter, spareWaiters), make(chan struct{}), make(chan []*job, 1)
 	s.streams, s.overdraft = make(transport.Slots, s.spec.Streams), transport.NewPool(localOverdraft)
 	s.permits.init(s.spec.Queue)

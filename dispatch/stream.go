@@ -124,7 +124,7 @@ func (d *declaration[Req, Res]) open(ctx context.Context, target Target, req Req
 func (d *declaration[Req, Res]) serve(how mode, missing bool, f func(context.Context, *transport.StreamEnd, Req, *Sender[Res]) error) Route {
 	return d.route(how, missing, func(ctx context.Context, j *job, req Req, _ *result) error {
 		end := j.stream()
-		out := newSender(end, d.res, j.life.Context.Done(), func(err error) { j.answerLater(&result{started: true}, err) })
+		out := newSender(end, d.res, j.life.Context().Done(), func(err error) { j.answerLater(&result{started: true}, err) })
 		if how == streaming {
 			end.Open()
 			return f(ctx, end, req, out)

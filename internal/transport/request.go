@@ -8,7 +8,7 @@ type Request struct {
 	// Fixed before the request is submitted.
 	Session  *Session
 	Endpoint Endpoint
-	Lifetime // zero for a send, which outlives its sender
+	Life     Lifetime // zero for a send, which outlives its sender
 	Key      string
 	Headers  map[string]string
 	ID       uint64
@@ -18,7 +18,8 @@ type Request struct {
 	Flags    codec.Flags
 	Lane     uint8
 	// Notice, if set, makes this no request but news of its session. It is never completed.
-	Notice Notice
+	Notice    Notice
+	askedLane uint8
 
 	// The service owns these until it completes the request.
 	Body     []byte
@@ -28,9 +29,9 @@ type Request struct {
 	// NextReply is what the method's next call should reserve for its reply, or 0 for no news.
 	NextReply int
 
-	route     *codec.Route
-	askedLane uint8
-	next      *Request
+	route      *codec.Route
+	nextCancel <-chan struct{} // its session's, when it came
+	next       *Request
 }
 
 // Notice tells a service whether a session's socket is writable. While it is not,

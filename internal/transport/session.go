@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
 // Outlet is the way out to a connection. Its methods are called from any goroutine,
@@ -34,7 +35,7 @@ type Sink interface {
 }
 
 // Session turns one connection's frames into requests, and completed requests into
-// replies. Its fields are fixed before the first request.
+// replies. Its exported fields are fixed before the first request.
 type Session struct {
 	Sink Sink
 	// Peer is the dispatch.Peer that handlers see.
@@ -48,12 +49,12 @@ type Session struct {
 	// has done nothing. Any goroutine may call it.
 	Refusal func(*codec.Fault) bool
 
-	neverClosed chan struct{} // for its lifetimes
+	nextCancel chan struct{} // the connection owns it, and closes it when it next cancels a request
 }
 
 // NewSession returns the session of a connection.
 func NewSession(sink Sink, peer any, identity, client string) *Session {
-	return &Session{Sink: sink, Peer: peer, Identity: identity, Client: client, neverClosed: make(chan struct{})}
+	return &Session{Sink: sink, Peer: peer, Identity: identity, Client: client, nextCancel: make(chan struct{})}
 }
 
 // Prepare makes the zero request r from a frame for e, which runs in the given lane.
@@ -68,11 +69,12 @@ func (s *Session) Prepare(r *Request, e Endpoint, f *codec.Frame, lane uint8, no
 	if f.Timeout > 0 {
 		deadline = now.Add(f.Timeout)
 	}
-	r.Begin(context.Background(), deadline, s.neverClosed)
+	r.nextCancel = s.nextCancel
+	r.Life.Begin(context.Background(), deadline)
 	if f.Kind == codec.Open {
-		r.WatchDeadline()
-		r.Stream = NewServiceEnd(r.Context, e.Duplex())
-		r.Stream.Attach(s.Sink, f.ID)
+		r.Life.WatchDeadline()
+		r.Life.Stream = NewServiceEnd(r.Life.Context(), e.Duplex())
+		r.Life.Stream.Attach(s.Sink, f.ID)
 	}
 }
 
@@ -103,15 +105,30 @@ func (r *Request) Finish(f *codec.Frame) {
 		*f = codec.Frame{Kind: codec.Credit, ID: r.ID, Route: r.route, Lane: r.askedLane, Count: 1}
 		return
 	}
-	r.end()
+	r.Life.End()
 	*f = codec.Frame{Kind: codec.Reply, ID: r.ID, Attempt: r.Attempt, Route: r.route, Body: r.Reply, Fault: r.Fault}
 	r.Reply = nil
+}
+
+// Cancel is the connection's. It ends the context of a call or a stream, which still completes.
+func (r *Request) Cancel() {
+	r.Life.Cancel(nil)
+	if s := r.Session; r.nextCancel == s.nextCancel {
+		close(s.nextCancel)
+		s.nextCancel = make(chan struct{})
+	}
+}
+
+// Canceled reports whether Cancel has been called. It makes no context, unless the
+// connection has cancelled some request since this one came.
+func (r *Request) Canceled() bool {
+	return chans.IsClosed(r.nextCancel) && r.Life.Context().Err() != nil
 }
 
 // Abandon tells r that its caller's connection is gone. An at-most-once call
 // carries on, since its caller may come back for the result.
 func (r *Request) Abandon() {
-	if !r.Endpoint.AtMostOnce() || r.Stream != nil {
+	if !r.Endpoint.AtMostOnce() || r.Life.Stream != nil {
 		r.Cancel()
 	}
 }

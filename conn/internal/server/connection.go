@@ -246,7 +246,7 @@ func (n *connection) setWritable(writable bool) {
 	n.outboxes.announce(n.requests.session, writable)
 	n.outboxes.submit(&n.Loop)
 	for _, s := range n.streams.open {
-		s.request.Stream.SetWritable(writable)
+		s.request.Life.Stream.SetWritable(writable)
 	}
 }
 

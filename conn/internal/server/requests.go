@@ -163,7 +163,7 @@ func (r *requests) finish(request *transport.Request) {
 		return
 	}
 	delete(r.calls, f.ID)
-	if request.Stream != nil {
+	if request.Life.Stream != nil {
 		n.streams.end(&f)
 	}
 	if limit := n.socket.Theirs.MaxBody; len(f.Body) > limit {

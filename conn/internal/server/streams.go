@@ -42,10 +42,10 @@ func (all *streams) add(f *socket.Inbound, request *transport.Request) {
 	}
 	n := all.conn
 	terms := n.socket.StreamTerms(n.account.budget.growth)
-	terms.Budget = &streamBudget{n.account.budget, n.account.id, n.C.Self(), f.Endpoint.Service(), request.Context}
-	request.Stream.Share(terms)
+	terms.Budget = &streamBudget{n.account.budget, n.account.id, n.C.Self(), f.Endpoint.Service(), request.Life.Context()}
+	request.Life.Stream.Share(terms)
 	if n.outboxes.unwritable {
-		request.Stream.SetWritable(false)
+		request.Life.Stream.SetWritable(false)
 	}
 	all.open[f.ID] = &serverStream{request: request, endpoint: f.Endpoint, activity: socket.StreamActivity{Last: n.Now, Watch: f.Endpoint.Builtin()}}
 }
@@ -88,7 +88,7 @@ func (all *streams) feed(f *socket.Inbound) {
 	}
 	s.unread += len(f.Body)
 
-	end := s.request.Stream
+	end := s.request.Life.Stream
 	before := end.Footprint()
 	allowed := end.Deliver(&f.Frame)
 	grown := end.Footprint() - before
@@ -112,10 +112,10 @@ func (all *streams) emit(f *codec.Frame) {
 	if s == nil {
 		return
 	}
-	s.request.Stream.Emitted(f)
+	s.request.Life.Stream.Emitted(f)
 	s.activity.Last = n.Now
 	held := n.account.of(bridge.ServiceOf(s.request))
-	if taken := s.request.Stream.Taken(); taken > 0 {
+	if taken := s.request.Life.Stream.Taken(); taken > 0 {
 		s.unread -= taken
 		n.account.add(&held.requests, -taken, 0)
 	}
