@@ -16,7 +16,7 @@ import (
 // maxForwarded is how many calls a node forwards at once. An open stream no longer counts.
 const maxForwarded = 16384
 
-// forwarded is a plain caller's request that this node cannot run. The node's router
+// forwarded is a plain caller's request that this node cannot run at once. The node's router
 // takes it to the key's owner like a request of its own. Each attempt names an epoch,
 // so no node forwards it again.
 type forwarded struct {

@@ -164,16 +164,19 @@ func TestAForwardedCallInDoubtIsRepeatedOnlyIfThatIsSafe(t *testing.T) {
 	})
 }
 
-func TestAForwardedSendCountsAsHandledOnlyOnceItsOwnerHasIt(t *testing.T) {
-	inWorld(t, func(w *world) {
-		nodes := w.start(2)
-		client, name := w.plain(nodes[0]), w.keyAt(nodes[1], "")
-		nodes[1].store.set(storeHangs)
-		require.NoError(w, add.Send(w.Context(), dispatch.Key(client, name), entry{ID: 1}))
-		began := time.Now()
-		require.NoError(w, client.Shutdown(w.Context()))
-		assert.Greater(w, time.Since(began), time.Second)
-	})
+func TestAPlainSendCountsAsHandledOnlyOnceItIsDurable(t *testing.T) {
+	for dialled := range 2 {
+		inWorld(t, func(w *world) {
+			nodes := w.start(2)
+			client, name := w.plain(nodes[dialled]), w.keyAt(nodes[1], "")
+			nodes[1].store.set(storeHangs)
+			time.AfterFunc(time.Second, nodes[1].heal)
+			require.NoError(w, add.Send(w.Context(), dispatch.Key(client, name), entry{ID: 1}))
+			began := time.Now()
+			require.NoError(w, client.Shutdown(w.Context()))
+			assert.GreaterOrEqual(w, time.Since(began), time.Second)
+		})
+	}
 }
 
 func TestAPlainCallWaitsForJoinButNotForANodeThatHasLeft(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/inspect"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/chans"
@@ -18,7 +19,7 @@ import (
 )
 
 // Join makes a service from Keyed a node of its cluster, at the address of a server
-// that offers it. A wildcard host stands for this machine's address. A process that
+// that offers it. A wildcard host is treated as by registry.Bind. A process that
 // offers no address joins with "", and must then be the only node.
 //
 // Join waits for the store until ctx ends, or for dispatch.DefaultTimeout if ctx has no
@@ -32,6 +33,9 @@ func Join(ctx context.Context, parent actor.Parent, service *dispatch.Service, a
 	}
 	address, err := advertise(h.name, address)
 	if err != nil {
+		return err
+	}
+	if err := checkClient(parent, address, h.router.client); err != nil {
 		return err
 	}
 	ctx, cancel := timeout.Default(ctx)
@@ -59,6 +63,19 @@ func advertise(name, address string) (string, error) {
 		return "", err
 	}
 	return address, naming.CheckBinding(name, address)
+}
+
+// checkClient takes this node's address for a sample of its peers'. A Config.Client that
+// may not dial them would otherwise show only in the calls for their keys.
+func checkClient(parent actor.Parent, address string, cfg conn.ClientConfig) error {
+	if address == "" {
+		return nil
+	}
+	client, err := conn.Dial(parent, address, cfg) // it connects only when it is used
+	if err != nil {
+		return fmt.Errorf("cluster: nodes call each other with Config.Client: %w", err)
+	}
+	return client.Stop(context.Background())
 }
 
 // membership is what lasts from Join until the node has left. It is safe for any goroutine.

@@ -137,7 +137,7 @@ func (k *key) Serve(ctx context.Context, held gate.Call) error {
 	if err != nil {
 		return err
 	}
-	switch admitted := k.admit(a); {
+	switch admitted := k.admit(a, info.OneWay); {
 	case !admitted && a.plain:
 		return k.host.forward(ctx, info, held)
 	case !admitted:
@@ -160,9 +160,11 @@ func (k *key) Serve(ctx context.Context, held gate.Call) error {
 }
 
 // admit reports whether an attempt may run here, and if so counts it as running.
-func (k *key) admit(a attempt) bool {
+func (k *key) admit(a attempt, send bool) bool {
 	switch {
 	case k.lease == nil, a.epoch != 0 && a.epoch != k.lease.epoch:
+		return false
+	case a.plain && send: // the router carries it as a call, and so sees it become durable
 		return false
 	case a.plain && k.host.router.hasSends(k.name): // its caller's earlier sends may be among them
 		return false

@@ -14,6 +14,8 @@ type state interface {
 	encode(buf []byte) ([]byte, error)
 	// decode replaces the value. No bytes stand for the zero value.
 	decode(encoded []byte) error
+	// checkSize refuses an encoding that decode would refuse for the memory that it takes.
+	checkSize(encoded []byte) error
 	// blank reports whether the value is zero, but for maps and slices that are empty.
 	blank() bool
 }
@@ -36,6 +38,14 @@ func (s *typedState[S]) decode(encoded []byte) (err error) {
 		value, err = s.body.Decode(slices.Clone(encoded)) // the value may refer to its input
 	}
 	s.value = value
+	return err
+}
+
+func (s *typedState[S]) checkSize(encoded []byte) error {
+	if s.body.DecodedSize(encoded) > 0 { // 0 stands both for too much and for nothing
+		return nil
+	}
+	_, err := s.body.Decode(slices.Clone(encoded))
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -149,6 +150,81 @@ func TestATimersChangesAreSavedAndNoLaterFailureUndoesThem(t *testing.T) {
 		n = w.join()
 		time.Sleep(time.Minute)
 		assert.Equal(w, ledger{Entries: []int{7}, Fired: []int{8}}, w.read(n.service, "jack"))
+	})
+}
+
+func TestAnAtMostOnceCallThatChangesTheStateInATimerDoesSoOnce(t *testing.T) {
+	inWorld(t, func(w *world) {
+		addSoon := dispatch.NewMethod[int, int](ledgers, "addSoon", dispatch.AtMostOnce)
+		w.more = []dispatch.Declaration{addSoon}
+		w.extra = func(_ *node, in *dispatch.Instance, l *ledger) dispatch.Routes {
+			return dispatch.Routes{addSoon.Handle(func(_ context.Context, id int) (int, error) {
+				in.After(10*time.Millisecond, func(context.Context) error {
+					l.Entries = append(l.Entries, id)
+					return nil
+				})
+				return id, nil
+			})}
+		}
+		nodes := w.start(2)
+		key := w.keyAt(nodes[1], "")
+		nodes[0].links.set(nodes[1].address, repliesLost)
+		result := async(func() (int, error) { return addSoon.Call(w.Context(), dispatch.Key(nodes[0].service, key), 7) })
+		time.Sleep(100 * time.Millisecond)
+		w.kill(nodes[1])
+		require.NoError(w, <-result)
+		time.Sleep(time.Second)
+		assert.Equal(w, []int{7}, w.read(nodes[0].service, key).Entries)
+	})
+}
+
+func TestAStateThatCouldNotBeLoadedIsNotSaved(t *testing.T) {
+	type tree struct {
+		Slots []struct {
+			Data [64 << 10]byte `cbor:",omitzero"`
+		}
+		Next *tree
+	}
+	grow := dispatch.NewMethod[string, int](ledgers, "grow")
+	for _, how := range []string{"sparse", "deep"} {
+		inWorld(t, func(w *world) {
+			start := func() (*actor.System, dispatch.Target) {
+				sys := newSystem(w)
+				service, err := cluster.Keyed(sys, cluster.Config{Store: w.store}, func(_ *dispatch.Instance, s *tree) (dispatch.Routes, error) {
+					return dispatch.Routes{grow.Handle(func(_ context.Context, how string) (int, error) {
+						switch how {
+						case "sparse":
+							s.Slots = slices.Grow(s.Slots, 1100)[:1100]
+						case "deep":
+							for range 2100 {
+								s.Next = &tree{Next: s.Next}
+							}
+						}
+						return len(s.Slots), nil
+					})}, nil
+				}, grow)
+				require.NoError(w, err)
+				require.NoError(w, cluster.Join(w.Context(), sys, service, ""))
+				return sys, dispatch.Key(service, "jack")
+			}
+			sys, key := start()
+			_, err := grow.Call(w.Context(), key, how)
+			assert.ErrorContains(w, err, "cannot be stored", how)
+			require.NoError(w, sys.Shutdown(w.Context()))
+			_, key = start()
+			slots, err := grow.Call(w.Context(), key, "")
+			assert.NoError(w, err, how)
+			assert.Zero(w, slots)
+		})
+	}
+}
+
+func TestJoinRefusesAnAddressThatItsClientMayNotDial(t *testing.T) {
+	inWorld(t, func(w *world) {
+		sys := newSystem(w)
+		service, err := cluster.Keyed(sys, cluster.Config{Store: w.store}, ledgerRoutes, ledgerMethods...)
+		require.NoError(w, err)
+		assert.ErrorContains(w, cluster.Join(w.Context(), sys, service, "node.test:7000"), "Config.Client")
 	})
 }
 

@@ -78,7 +78,7 @@ func (k *key) endTurn(current *call, answer gate.Answer) {
 // accept returns the record after a turn that succeeded, or why it cannot be stored.
 func (k *key) accept(changed bool, unencodable error, current *call, outputs []output) (*change, error) {
 	if unencodable != nil {
-		return nil, dispatch.Errorf(dispatch.Internal, dispatch.Failed, "the state of %q cannot be stored: %v", k.name, unencodable)
+		return nil, k.unstorable(unencodable)
 	}
 	state := k.encoded
 	if changed {
@@ -86,6 +86,9 @@ func (k *key) accept(changed bool, unencodable error, current *call, outputs []o
 	}
 	var toSave []byte
 	if changed || k.unsaved && slices.ContainsFunc(outputs, output.mayRevealState) {
+		if err := k.state.checkSize(state); err != nil {
+			return nil, k.unstorable(err)
+		}
 		toSave = state
 	}
 	next := k.draft(toSave, current, outputs)
@@ -95,6 +98,10 @@ func (k *key) accept(changed bool, unencodable error, current *call, outputs []o
 	}
 	k.encoded, k.unsaved = state, k.unsaved && toSave == nil
 	return next, nil
+}
+
+func (k *key) unstorable(why error) error {
+	return dispatch.Errorf(dispatch.Internal, dispatch.Failed, "the state of %q cannot be stored: %v", k.name, why)
 }
 
 // undo restores the state, and returns the outputs of the failed turn. Other calls may
@@ -144,7 +151,7 @@ func (k *key) draft(state []byte, current *call, outputs []output) *change {
 		case c.reminder != 0 && findReminder(next.Reminders, c.reminder) >= 0:
 			next.Reminders = afterFiring(next.Reminders, c.reminder, o.answer.Err == nil)
 			differs = true
-		case c.call.Caller != "" && o.answer.Err == nil && (state != nil || c.isOpen()):
+		case c.call.Caller != "" && o.answer.Err == nil: // even with no change, since a timer or a task may make it
 			next.addReceipt(receipt{Call: c.call, Written: now(), Answered: true, Response: bytes.Clone(o.answer.Body)})
 			differs = true
 		}
