@@ -27,8 +27,8 @@ func (b *Binding) Address() string { return b.address }
 
 // Bind adds the server at address to name's providers. It waits for the registry
 // until ctx ends, or for dispatch.DefaultTimeout if ctx has no deadline; after
-// that, ctx has no effect. A wildcard host stands for this machine's address, and
-// is an error if there are several.
+// that, ctx has no effect. A wildcard host stands for this machine's address, or
+// of several for that of its default route.
 //
 // Start the binding after the server, under the same parent. A shutdown then
 // leaves the registry before it drains.

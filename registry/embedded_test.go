@@ -180,7 +180,7 @@ func TestWildcardIsNeverAdvertised(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		reg := registry.At(must(registry.Host(sim.sys, registry.HostConfig{})))
 		binding, err := registry.Bind(sim.Context(), sim.sys, reg, hello.Name, "[::]:7000")
-		if err != nil { // this machine has no address, or several
+		if err != nil { // this machine has no address, or several and no default route
 			assert.ErrorContains(sim, err, "[::]:7000 is a wildcard")
 			return
 		}

@@ -2,9 +2,11 @@ package registry_test
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -296,6 +298,31 @@ func TestDNSIsResolvedAgainAndOutlastsAFailure(t *testing.T) {
 			time.Sleep(time.Minute)
 			assert.Equal(sim, map[string]int{"b:1": 20}, spread(sim.T, proxy, 20))
 		}
+	})
+}
+
+func TestTLSExpectsTheHostThatDNSResolves(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		names := make(chan string, 64)
+		server := &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			names <- hello.ServerName
+			return nil, errors.New("no certificate")
+		}}
+		client := conn.ClientConfig{TLS: new(tls.Config), Dialer: func(context.Context, string, string) (net.Conn, error) {
+			near, far := net.Pipe()
+			go func() {
+				defer far.Close()
+				_ = tls.Server(far, server).Handshake()
+			}()
+			return near, nil
+		}}
+		source := registry.DNS{Address: "hello.test:1", LookupHost: func(context.Context, string) ([]string, error) { return []string{"127.0.0.1"}, nil }}
+		ctx, cancel := context.WithTimeout(sim.Context(), 100*time.Millisecond)
+		defer cancel()
+		_, err := read.Call(ctx, must(registry.LookupIn(sim.sys, source, hello.Name, registry.Config{Client: client})), 0)
+		require.Error(sim, err)
+		assert.Equal(sim, "hello.test", <-names)
+		assert.Empty(sim, client.TLS.ServerName)
 	})
 }
 

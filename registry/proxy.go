@@ -3,6 +3,7 @@ package registry
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"math/rand/v2"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -63,6 +64,9 @@ func Lookup(parent actor.Parent, url string, cfg Config, drivers ...Driver) (*Pr
 // LookupIn is Lookup in a registry that is already open, or in another source.
 func LookupIn(parent actor.Parent, source Source, name string, cfg Config) (*Proxy, error) {
 	cfg.Balance = cmp.Or(cfg.Balance, defaultBalance(source, cfg.Client.Wire))
+	if dns, ok := source.(interface{ secure(*tls.Config) *tls.Config }); ok {
+		cfg.Client.TLS = dns.secure(cfg.Client.TLS)
+	}
 	return newProxy(parent, name, cfg, func(actor.Parent) (Source, error) { return source, nil })
 }
 

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"slices"
@@ -25,7 +26,8 @@ func (f fixed) Follow(ctx context.Context, _ string, report func(Change)) error 
 	return ctx.Err()
 }
 
-// DNS is a source that gives every name the addresses of one host name.
+// DNS is a source that gives every name the addresses of one host name. With TLS, that
+// is the default ServerName.
 type DNS struct {
 	// Address is "host:port".
 	Address string
@@ -65,6 +67,16 @@ func (d DNS) Follow(ctx context.Context, _ string, report func(Change)) error {
 			return ctx.Err()
 		}
 	}
+}
+
+// secure returns cfg for servers that are dialled by address, and known by the host name.
+func (d DNS) secure(cfg *tls.Config) *tls.Config {
+	if cfg == nil || cfg.ServerName != "" {
+		return cfg
+	}
+	cfg = cfg.Clone()
+	cfg.ServerName, _, _ = net.SplitHostPort(d.Address) // Follow reports a bad address
+	return cfg
 }
 
 // lookupTimeout lets a resolver give up on two name servers, at 5 s each, and ask a third.

@@ -1,6 +1,9 @@
 package naming
 
 import (
+	"context"
+	"errors"
+	"net"
 	"net/netip"
 	"strings"
 	"testing"
@@ -9,18 +12,35 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestWildcardBecomesTheOnlyReachableAddress(t *testing.T) {
-	for _, c := range []struct{ wildcard, own, want, wantErr string }{
-		{"::", "10.0.0.7 fe80::1 2001:db8::7", "10.0.0.7:80", ""},
-		{"::", "169.254.0.1 2001:db8::7", "[2001:db8::7]:80", ""},
-		{"0.0.0.0", "2001:db8::7", "", "no address that others can reach"},
-		{"", "10.0.0.7 172.17.0.1", "", "the one of 10.0.0.7:80, 172.17.0.1:80"},
+// routedSocket is a UDP socket that has been given a source address.
+type routedSocket struct {
+	net.Conn
+	source string
+}
+
+func (s routedSocket) LocalAddr() net.Addr { return &net.UDPAddr{IP: net.ParseIP(s.source), Port: 1} }
+func (routedSocket) Close() error          { return nil }
+
+func TestWildcardBecomesAnAddressThatOthersCanReach(t *testing.T) {
+	for _, c := range []struct{ wildcard, own, route, want, wantErr string }{
+		{"::", "10.0.0.7 fe80::1 2001:db8::7", "", "10.0.0.7:80", ""},
+		{"::", "169.254.0.1 2001:db8::7", "", "[2001:db8::7]:80", ""},
+		{"0.0.0.0", "2001:db8::7", "", "", "no address that others can reach"},
+		{"", "10.0.0.7 172.17.0.1", "", "", "the one of 10.0.0.7:80, 172.17.0.1:80"},
+		{"", "172.17.0.1 10.0.0.7 192.168.122.1", "10.0.0.7", "10.0.0.7:80", ""},
+		{"::", "fd00::1 2001:db8::7", "2001:db8::7", "[2001:db8::7]:80", ""},
 	} {
 		var own []netip.Addr
 		for ip := range strings.FieldsSeq(c.own) {
 			own = append(own, netip.MustParseAddr(ip))
 		}
-		got, err := choose(c.wildcard, "80", own)
+		got, err := choose(c.wildcard, "80", own, func(_ context.Context, network, address string) (net.Conn, error) {
+			route, _ := netip.ParseAddr(c.route)
+			if network != "udp" || !route.IsValid() || route.Is4() != netip.MustParseAddrPort(address).Addr().Is4() {
+				return nil, errors.New("network is unreachable")
+			}
+			return routedSocket{source: c.route}, nil
+		})
 		assert.Equal(t, c.want, got)
 		if c.wantErr != "" {
 			assert.ErrorContains(t, err, c.wantErr)
