@@ -58,10 +58,10 @@ type backlog struct {
 	sends    []*reroutedSend // the oldest of each key first
 	view     *view
 	turn     uint
-	stepping bool      // a task has one of the sends
-	stalled  time.Time // since when providers have refused every send
-	expiry   func()    // cancels the timer that discards the sends; nil if there is none
-	patience time.Duration
+	stepping bool          // a task has one of the sends
+	stalled  time.Time     // since when providers have refused every send
+	patience time.Duration // after which a timer discards the sends; 0 if there is none
+	expiry   func()        // cancels that timer
 }
 
 // reroutedSend belongs to the task while that makes a step with it.

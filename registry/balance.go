@@ -2,12 +2,12 @@ package registry
 
 import (
 	"errors"
-	"hash/fnv"
 	"math/rand/v2"
 	"slices"
 
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/registry/internal/hashing"
 )
 
 // Balance is a way to choose among providers.
@@ -76,7 +76,7 @@ func (b Balance) pick(providers, tried []*provider, key string, turn uint) *prov
 	case b == RoundRobin:
 		return providers[turn%n]
 	case b == ByKey && key != "":
-		return rendezvous(providers, hash(key))
+		return rendezvous(providers, hashing.String(key))
 	}
 	i := rand.N(n)
 	one, other := providers[i], providers[(i+1+rand.N(n-1))%n]
@@ -90,23 +90,9 @@ func (b Balance) pick(providers, tried []*provider, key string, turn uint) *prov
 func rendezvous(providers []*provider, key uint64) (best *provider) {
 	var highest uint64
 	for _, p := range providers {
-		if score := mix(p.hash ^ key); score >= highest {
+		if score := hashing.Mix(p.hash ^ key); score >= highest {
 			best, highest = p, score
 		}
 	}
 	return best
-}
-
-// hash is 64-bit FNV-1a, mixed. Consumers must agree on it, so it cannot change.
-func hash(s string) uint64 {
-	h := fnv.New64a()
-	h.Write([]byte(s))
-	return mix(h.Sum64())
-}
-
-// mix is the last step of SplitMix64.
-func mix(x uint64) uint64 {
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/registry/internal/hashing"
 )
 
 const (
@@ -155,7 +156,7 @@ func (s *providerSet) join(address string) *provider {
 		p.listed, p.health, p.err, p.probing = true, healthy, nil, false
 		return p
 	}
-	p := &provider{address: address, hash: hash(address), load: make(chan struct{}, math.MaxInt32), listed: true, cancel: func() {}}
+	p := &provider{address: address, hash: hashing.String(address), load: make(chan struct{}, math.MaxInt32), listed: true, cancel: func() {}}
 	cfg := s.cfg
 	cfg.Reroute = rerouteFrom(s.c.Self(), p)
 	p.client, p.err = conn.Dial(s.c, address, cfg)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/registry/internal/hashing"
 )
 
 // view is what callers know of a proxy at one moment. It never changes.
@@ -33,7 +34,7 @@ func (v *view) pick(b Balance, tried []*provider, key string, turn uint) *provid
 }
 
 // home returns the provider that ByKey gives key to, or nil.
-func (v *view) home(key string) *provider { return rendezvous(v.preferred, hash(key)) }
+func (v *view) home(key string) *provider { return rendezvous(v.preferred, hashing.String(key)) }
 
 // holdsBack reports whether call must wait for earlier sends to be rerouted. All
 // sends wait for the backlog, which keeps it bounded.
@@ -49,6 +50,6 @@ func (v *view) awaitsFlush(key string) bool {
 	if len(v.flushing) == 0 || key == "" {
 		return false
 	}
-	before := rendezvous(slices.Concat(v.preferred, v.flushing), hash(key))
+	before := rendezvous(slices.Concat(v.preferred, v.flushing), hashing.String(key))
 	return slices.Contains(v.flushing, before)
 }

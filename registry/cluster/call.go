@@ -5,6 +5,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/chans"
 	"github.com/stagecoach/stagecoach/internal/gate"
 )
@@ -74,7 +75,7 @@ func (k *key) keepOpen(ctx context.Context, c *call, stream bool) {
 		chans.Offer(k.wake, struct{}{})
 	})
 	c.stopWait = context.AfterFunc(ctx, func() {
-		answer(gate.Answer{Err: contextError(ctx, dispatch.Unknown)})
+		answer(gate.Answer{Err: bridge.ContextError(ctx, dispatch.Unknown)})
 	})
 }
 

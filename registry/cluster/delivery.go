@@ -72,7 +72,10 @@ func (r *router) deliver(ctx context.Context, call *dispatch.Call, from origin, 
 			return d.doubt.Apply(d.last)
 		}
 
-		if from != nil && v.cutOff { // its caller may know another node, and this one's server may be draining
+		switch { // to wait would hold up the end of this node's service, or of its server
+		case v.cutOff && v.closing:
+			return d.doubt.Apply(r.stopped())
+		case v.cutOff && from != nil:
 			return d.doubt.Apply(dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "this node of %s is out of its cluster, and reaches no other", r.name))
 		}
 

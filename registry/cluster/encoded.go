@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/bridge"
@@ -40,13 +39,4 @@ func encodeRequest(call *dispatch.Call) ([]byte, error) {
 		return nil, err
 	}
 	return body, nil
-}
-
-func contextError(ctx context.Context, outcome dispatch.Outcome) *dispatch.Error {
-	return bridge.ContextError(ctx, outcome)
-}
-
-// unavailable reports that a call met a node that is gone, or that does not own its key.
-func unavailable(err error) bool {
-	return errors.Is(err, dispatch.Unavailable) && dispatch.OutcomeOf(err) != dispatch.Failed
 }

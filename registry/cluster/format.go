@@ -2,9 +2,9 @@ package cluster
 
 import (
 	"fmt"
-	"hash/fnv"
 
 	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/registry/internal/hashing"
 )
 
 // This file and record.go hold the stored format. docs/cluster.md describes it.
@@ -89,7 +89,9 @@ func (l layout) node(id string) string { return string(l) + "node/" + id }
 func (l layout) shard(n int) string    { return fmt.Sprintf("%sshard/%02x", l, n) }
 func (l layout) afterShards() string   { return string(l) + "shard0" }
 
-func (l layout) record(key string) string { return fmt.Sprintf("%skey/%016x/%s", l, hash(key), key) }
+func (l layout) record(key string) string {
+	return fmt.Sprintf("%skey/%016x/%s", l, hashing.String(key), key)
+}
 
 func (l layout) due(shard int, r reminder) string {
 	return fmt.Sprintf("%sdue/%02x/%016x/%016x", l, shard, r.At, r.ID)
@@ -100,17 +102,4 @@ func (l layout) dueRange(shard int) (from, to string) {
 	return prefix + "/", prefix + "0"
 }
 
-func shardOf(key string) int { return int(hash(key) >> 56) }
-
-func hash(s string) uint64 {
-	h := fnv.New64a()
-	_, _ = h.Write([]byte(s)) // a hash never fails
-	return mix(h.Sum64())
-}
-
-// mix is SplitMix64's finalizer. Without it, similar keys would share their high bits.
-func mix(x uint64) uint64 {
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
-}
+func shardOf(key string) int { return int(hashing.String(key) >> 56) }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/chans"
@@ -159,16 +158,4 @@ func copyItems(ctx context.Context, to *transport.Outbound, from *transport.Stre
 		}
 		to.Send(transport.Item{Body: append([]byte{}, item.Body...), Size: len(item.Body)})
 	}
-}
-
-// spawn runs work on a task of the router's actor. Its context ends when that stops.
-func (r *router) spawn(work func(context.Context)) error {
-	_, err := ask(context.Background(), r, func(s *routing, reply actor.Reply[struct{}]) {
-		actor.Go(s.c.Scope, func(ctx context.Context) (struct{}, error) {
-			work(ctx)
-			return struct{}{}, nil
-		}, func(context.Context, struct{}, error) error { return nil })
-		reply.Send(struct{}{})
-	})
-	return err
 }

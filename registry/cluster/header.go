@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/registry/internal/hashing"
 )
 
 // The headers by which a call tells its key's owner what it needs to know.
@@ -95,7 +96,9 @@ type chain string
 
 const maxChain = 16
 
-func link(service, key string) chain { return chain(fmt.Sprintf("%016x,", hash(service+"/"+key))) }
+func link(service, key string) chain {
+	return chain(fmt.Sprintf("%016x,", hashing.String(service+"/"+key)))
+}
 
 func (c chain) len() int { return strings.Count(string(c), ",") }
 

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
@@ -221,10 +220,9 @@ func (n *node) adjust() {
 func (n *node) announce(routes []route) {
 	secret := secret(n.table.meta.ID)
 	news := shardMap{Store: secret.publicID(), Service: n.host.instance, Routes: routes}
-	// Without a router there is nobody to tell.
-	_, _ = ask(n.ctx, n.host.router, func(r *routing, reply actor.Reply[struct{}]) {
+	_ = n.host.router.run(func(r *routing) error { // without a router there is nobody to tell
 		r.hearNode(n, secret, news)
-		reply.Send(struct{}{})
+		return nil
 	})
 }
 

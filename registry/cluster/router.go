@@ -7,6 +7,7 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/chans"
 	"github.com/stagecoach/stagecoach/internal/retry"
 )
@@ -54,9 +55,29 @@ func ask[T any](ctx context.Context, r *router, f func(*routing, actor.Reply[T])
 	case err == nil:
 		return v, nil
 	case ctx.Err() != nil:
-		return v, contextError(ctx, dispatch.NotRun)
+		return v, bridge.ContextError(ctx, dispatch.NotRun)
 	}
 	return v, r.stopped()
+}
+
+// run is tell, but waits for f. Its error says that the router has stopped, or that f failed.
+func (r *router) run(f func(*routing) error) error {
+	_, err := ask(context.Background(), r, func(state *routing, reply actor.Reply[struct{}]) {
+		if err := f(state); err != nil {
+			reply.Fail(err)
+			return
+		}
+		reply.Send(struct{}{})
+	})
+	return err
+}
+
+// spawn runs work on a task of the actor.
+func (r *router) spawn(work func(context.Context)) error {
+	return r.run(func(state *routing) error {
+		state.background(work)
+		return nil
+	})
 }
 
 func (r *router) stopped() *dispatch.Error {

@@ -20,7 +20,8 @@ type view struct {
 	places  *[shards]place
 	node    *node  // this process's, if it has joined
 	secret  secret // empty until a node of this process has read the store
-	cutOff  bool   // this process's node has ended, and no other answers
+	closing bool   // the router takes no more sends, and ends when it has none
+	cutOff  bool   // this process's node or service has ended, and no other node answers
 	sending bool   // sends are queued, so calls must look for those of their key
 	// trouble is why no node could be asked. If lasting is set, waiting will not mend it.
 	trouble *dispatch.Error
@@ -46,7 +47,6 @@ type routing struct {
 	seeding  bool
 	calls    numbering
 	sends    sendQueues
-	closing  bool
 	lostNode bool // a node of this process has ended
 }
 
@@ -78,25 +78,16 @@ func (s *routing) endWith(service *dispatch.Service) {
 }
 
 func (s *routing) beginClose(context.Context) error {
-	s.closing = true
-	s.checkAlone()
+	s.publish(func(v *view) { v.closing = true })
+	s.checkTouch()
 	return s.checkClosed()
 }
 
 func (s *routing) checkClosed() error {
-	if s.closing && len(s.sends.byKey) == 0 {
+	if s.current.closing && len(s.sends.byKey) == 0 {
 		return actor.Done
 	}
 	return nil
-}
-
-// checkAlone spares the sends of a node that has ended a wait for nodes that it cannot find.
-func (s *routing) checkAlone() {
-	if s.closing && s.seed == nil && !s.inTouch() {
-		s.publish(func(v *view) {
-			v.places, v.trouble, v.lasting = new([shards]place), s.stopped(), true
-		})
-	}
 }
 
 // publish replaces the view with a changed copy.
@@ -183,4 +174,12 @@ func (s *routing) lastHeard(shard int) moment {
 		heard.Clock = owner.clock
 	}
 	return heard
+}
+
+// background runs work on a task. Its context ends when the router stops.
+func (s *routing) background(work func(context.Context)) {
+	actor.Go(s.c.Scope, func(ctx context.Context) (struct{}, error) {
+		work(ctx)
+		return struct{}{}, nil
+	}, func(context.Context, struct{}, error) error { return nil })
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -144,7 +145,8 @@ func (s *scheduler) fire(shard *schedule, row string, due dueRow) {
 	actor.Go(s.scope, func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, s.host.callReminder(ctx, due)
 	}, func(_ context.Context, _ struct{}, err error) error {
-		if err != nil && !unavailable(err) {
+		moved := errors.Is(err, dispatch.Unavailable) && dispatch.OutcomeOf(err) != dispatch.Failed
+		if err != nil && !moved {
 			s.log.Warn().Err(err).Str("key", due.Key).Str("reminder", due.Reminder.Name).Msg("a reminder failed, and will be tried again")
 		}
 		if err == nil || dispatch.OutcomeOf(err) == dispatch.Failed {

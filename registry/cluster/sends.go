@@ -8,6 +8,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
@@ -36,7 +37,7 @@ func (r *router) send(ctx context.Context, call *dispatch.Call) error {
 	case <-r.ref.Done():
 		return r.stopped()
 	case <-ctx.Done():
-		return contextError(ctx, dispatch.NotRun)
+		return bridge.ContextError(ctx, dispatch.NotRun)
 	}
 	send := queuedSend{call: &dispatch.Call{Method: call.Method, Key: call.Key, Headers: call.Headers, Lane: call.Lane}, request: request}
 	send.end = func(s *routing, err error) {
@@ -53,15 +54,13 @@ func (r *router) send(ctx context.Context, call *dispatch.Call) error {
 }
 
 func (r *router) enqueue(send queuedSend) error {
-	_, err := ask(context.Background(), r, func(s *routing, reply actor.Reply[struct{}]) {
-		if s.closing {
-			reply.Fail(actor.ErrStopped)
-			return
+	return r.run(func(s *routing) error {
+		if s.current.closing {
+			return actor.ErrStopped
 		}
 		s.sends.add(send)
-		reply.Send(struct{}{})
+		return nil
 	})
-	return err
 }
 
 // hasSends reports whether sends are queued for key.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/stagecoach/stagecoach/registry/internal/hashing"
 )
 
 // errFormat marks stored rows that this release cannot work with.
@@ -74,7 +76,7 @@ func (t *table) heir(shard int) (best string) {
 	var bestWeight uint64
 	for id, node := range t.nodes {
 		version := min(node.row.Version, t.shards[shard].row.Version)
-		weight := mix(hash(id) + uint64(shard))
+		weight := hashing.Mix(hashing.String(id) + uint64(shard))
 		better := best == "" || version > bestVersion || version == bestVersion && weight > bestWeight
 		if better && !node.row.Leaving {
 			best, bestVersion, bestWeight = id, version, weight

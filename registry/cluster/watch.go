@@ -137,9 +137,7 @@ func (s *routing) dropPeers(evicted map[string]bool) {
 		if evicted[id] {
 			end = p.client.Stop
 		}
-		actor.Go(s.c.Scope,
-			func(ctx context.Context) (struct{}, error) { return struct{}{}, end(context.WithoutCancel(ctx)) },
-			func(context.Context, struct{}, error) error { return nil })
+		s.background(func(ctx context.Context) { _ = end(context.WithoutCancel(ctx)) }) // its calls report their own failures
 	}
 	s.checkTouch()
 }
@@ -196,12 +194,15 @@ func (s *routing) inTouch() bool {
 
 // checkTouch acts on whether any known node answers. If none does, a Proxy turns to its source.
 func (s *routing) checkTouch() {
-	s.checkAlone()
-	if cutOff := s.lostNode && s.current.node == nil && !s.inTouch(); cutOff != s.current.cutOff {
-		s.publish(func(v *view) { v.cutOff = cutOff })
+	if s.seed != nil {
+		if !s.seeding && !s.inTouch() {
+			s.askSeed(0)
+		}
+		return
 	}
-	if s.seed != nil && !s.seeding && !s.inTouch() {
-		s.askSeed(0)
+	ended := s.current.closing || s.lostNode && s.current.node == nil
+	if cutOff := ended && !s.inTouch(); cutOff != s.current.cutOff {
+		s.publish(func(v *view) { v.cutOff = cutOff })
 	}
 }
 
