@@ -7,7 +7,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/codec/internal/marshal"
 	"github.com/stagecoach/stagecoach/codec/internal/shape"
-	"github.com/stagecoach/stagecoach/codec/internal/syntax"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // A Codec turns Go values into bodies and back. It must be safe for concurrent use.

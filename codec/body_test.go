@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"math/big"
+	"math/rand/v2"
 	"net/netip"
 	"runtime"
 	"slices"
@@ -169,6 +170,7 @@ func TestAwkwardValuesArriveEqual(t *testing.T) {
 		arrivesEqual(t, c, []map[string]int{nil, {}})
 		arrivesEqual(t, c, []*int{nil, new(0)})
 		arrivesEqual(t, c, (*int)(nil))
+		arrivesEqual(t, c, []*time.Time{nil, {}})
 		arrivesEqual(t, c, []int64{math.MinInt64, math.MaxInt64})
 		arrivesEqual(t, c, uint64(math.MaxUint64))
 		arrivesEqual(t, c, huge)
@@ -188,16 +190,30 @@ func TestAwkwardValuesArriveEqual(t *testing.T) {
 	assert.EqualValues(t, 0x7fc00005, math.Float32bits(carried(t, codec.CBOR, math.Float32frombits(0x7fc00005))))
 }
 
+func TestATimeIsWrittenAsPackageTimeWritesIt(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 5))
+	body, first := bodyOf[time.Time](t, codec.JSON), time.Date(0, 1, 1, 0, 0, 0, 0, time.UTC).Unix()
+	for range 2000 {
+		at := time.Unix(first+random.Int64N(10_000*365*86_400), random.Int64N(1e9)>>random.IntN(30))
+		at = at.Truncate(time.Duration(math.Pow10(random.IntN(10))))
+		at = at.In(time.FixedZone("", random.IntN(2)*5400))
+		want, err := at.MarshalJSON()
+		require.NoError(t, err)
+		got, err := body.Append(nil, at)
+		require.NoError(t, err)
+		require.Equal(t, string(want), string(got))
+	}
+	appendFails(t, codec.JSON, time.Unix(first-1, 0).UTC(), "year outside")
+}
+
 func TestValuesThatWouldArriveAlteredAreErrors(t *testing.T) {
 	inCBORAndJSON(t, func(t *testing.T, c codec.Codec) {
 		appendFails(t, c, []time.Time{time.Unix(1, 0).In(time.FixedZone("LMT", 1172))}, "send it in UTC")
 		appendFails(t, c, time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC), "year outside")
-		appendFails(t, c, struct{ P *[]int }{new([]int)}, "at .P: a pointer or an any that holds a null []int would arrive as nil")
+		appendFails(t, c, struct{ P *[]int }{new([]int)}, "at .P: a pointer to a null []int would arrive as nil")
 		appendFails(t, c, new(big.Float).SetPrec(200).SetRat(big.NewRat(1, 3)), "send a big.Rat")
 		appendFails(t, c, new(optionalID), "would arrive as nil")
 	})
-	appendFails(t, codec.CBOR, new(time.Time), "would arrive as nil")
-	arrivesEqual(t, codec.JSON, new(time.Time))
 	appendFails(t, codec.JSON, map[string]int{"\xff": 1}, "not valid UTF-8")
 	appendFails(t, codec.JSON, struct{ S []string }{[]string{"\xff"}}, "not valid UTF-8")
 	appendFails(t, codec.JSON, math.NaN(), "NaN")
@@ -253,8 +269,15 @@ func TestALargeBodyGrowsItsBufferInFewSteps(t *testing.T) {
 	assert.Less(t, testing.AllocsPerRun(3, func() { _, _ = body.Append(nil, names) }), 25.0) // append alone takes 33
 }
 
+func TestARecordWithoutABufferGetsOneInFewSteps(t *testing.T) {
+	body, record, buf := bodyOf[parcel](t, nil), newParcel(), make([]byte, 0, 1024)
+	with := testing.AllocsPerRun(100, func() { _, _ = body.Append(buf, record) })
+	without := testing.AllocsPerRun(100, func() { _, _ = body.Append(nil, record) })
+	assert.LessOrEqual(t, without-with, 2.0)
+}
+
 func TestEncodingAMapAllocatesNothingForEachEntry(t *testing.T) {
-	type dated struct{ At *time.Time }
+	type dated struct{ Days *[]int }
 	type hidden struct{ ByNumber map[int]dated }
 	type outer struct{ hidden }
 	v := outer{hidden{map[int]dated{}}}
@@ -263,7 +286,7 @@ func TestEncodingAMapAllocatesNothingForEachEntry(t *testing.T) {
 	}
 	body := bodyOf[outer](t, nil)
 	assert.Less(t, testing.AllocsPerRun(10, func() { _, _ = body.Append(nil, v) }), 100.0)
-	v.ByNumber[0] = dated{new(time.Time)}
+	v.ByNumber[0] = dated{new([]int)}
 	appendFails(t, codec.CBOR, v, "would arrive as nil")
 }
 

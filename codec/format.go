@@ -10,7 +10,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/codec/internal/marshal"
 	"github.com/stagecoach/stagecoach/codec/internal/shape"
-	"github.com/stagecoach/stagecoach/codec/internal/syntax"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // CBOR encodes bodies as RFC 8949.

@@ -176,7 +176,7 @@ func (g generator) knownValue(t reflect.Type) any {
 		return oneOf[event](g, opened{g.text()}, &closed{}, batch{nil, renamed("a")}, &opened{})
 	case reflect.TypeFor[any]():
 		if !g.plain && g.IntN(20) == 0 {
-			return oneOf[any](g, 1, float32(1), []byte{1}, []any(nil), opened{})
+			return oneOf[any](g, 1, float32(1), []byte{1}, time.Time{}, opened{})
 		}
 		return oneOf[any](g, g.text(), g.float(), false, []any{nil, 1.0}, map[string]any{"k": "v"})
 	}

@@ -133,7 +133,8 @@ func (d *Decoder) route(c *cursor) *Route {
 	if r == nil {
 		g := cursor{rest: raw}
 		r = &Route{g.text(), g.text(), int(g.number(math.MaxUint64)), g.text(), g.text()}
-		if c.adopt(g); c.err != nil || len(raw) > maxRouteSize {
+		c.adopt(g)
+		if c.err != nil || len(raw) > maxRouteSize {
 			return r
 		}
 		if d.routes == nil || len(d.routes) == maxRoutes {
@@ -155,7 +156,8 @@ func (c *cursor) header(f *Frame) {
 	if f.Headers == nil {
 		f.Headers = make(map[string]string)
 	}
-	if f.Headers[name] = value; len(f.Headers) > MaxHeaders {
+	f.Headers[name] = value
+	if len(f.Headers) > MaxHeaders {
 		c.fail(fmt.Errorf("codec: a request has over %d headers", MaxHeaders))
 	}
 }

@@ -41,9 +41,11 @@ func ReadHello(r io.Reader) (h Hello, err error) {
 	if _, err := io.ReadFull(r, head[:]); err != nil {
 		return h, err
 	}
-	if magic, version := head[:len(Magic)], head[len(Magic)]; string(magic) != Magic {
+	magic, version := head[:len(Magic)], head[len(Magic)]
+	if string(magic) != Magic {
 		return h, fmt.Errorf("%w: it opened with %q where Stagecoach opens with %q; check the address and port", ErrForeign, magic, Magic)
-	} else if version != Version {
+	}
+	if version != Version {
 		return h, fmt.Errorf("%w: version %d of Stagecoach's format met version %d; upgrade the older side", ErrForeign, version, Version)
 	}
 	var size uint32
@@ -60,7 +62,8 @@ func ReadHello(r io.Reader) (h Hello, err error) {
 	if len(data) < int(size) { // a broken connection, and no sign of another protocol
 		return h, io.ErrUnexpectedEOF
 	}
-	if h, err = decodeHello(data); err != nil {
+	h, err = decodeHello(data)
+	if err != nil {
 		return Hello{}, fmt.Errorf("%w: %w", ErrForeign, err)
 	}
 	return h, nil

@@ -69,7 +69,7 @@ func TestABodyThatWouldBeReadAsAnotherValueIsRefused(t *testing.T) {
 	decodeFails[int](t, codec.CBOR, "\xf0", "got a simple value")
 	decodeFails[int64](t, codec.CBOR, "\x01\x01", "more bytes after the value")
 	decodeFails[string](t, codec.JSON, `"\ud83d"`, "half of a surrogate pair")
-	decodeFails[string](t, codec.JSON, "\"\xff\"", "not valid UTF-8")
+	decodeFails[string](t, codec.JSON, "\"\xff\"", "is not UTF-8")
 	reads(t, codec.JSON, `"\ud83d\ude00\/\n\ufffd"`, "😀/\n\ufffd")
 }
 
@@ -240,8 +240,8 @@ func TestBodiesFromPythonArriveEqualOrAreRefused(t *testing.T) {
 	reads(t, c, take("list-of-bytes"), []byte{1, 2})
 	decodeFails[[32]byte](t, c, take("sha1"), "want 32 bytes, got 20")
 	reads(t, c, take("none-for-int"), row{Name: "tea"})
-	reads(t, c, take("document"), map[string]any{"a": []any{1.0, 2.5, nil, true, "x"}, "b": map[string]any{}})
-	decodeFails[any](t, c, take("document-with-bytes"), `at ["a"]: want one of JSON's kinds of value, got a byte string`)
+	reads(t, c, take("document"), map[string]any{"a": []any{1, 2.5, nil, true, "x"}, "b": map[string]any{}})
+	reads(t, c, take("document-with-bytes"), map[string]any{"a": []byte("x")})
 	reads(t, withEvents(c), take("events"), []event{opened{"ann"}, nil, renamed("bo")})
 	assert.Empty(t, bodies, "every body is tried")
 }

@@ -3,7 +3,9 @@ package codec_test
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -93,12 +95,9 @@ func TestAnAnyCarriesTheKindsOfValueThatJSONHas(t *testing.T) {
 		for _, v := range []any{nil, true, 3.0, 1e300, "", []any{}, map[string]any{"a": []any{nil, -0.5, map[string]any{}}}} {
 			arrivesEqual(t, c, v)
 		}
-		appendFails(t, c, map[string]any{"n": 1}, `at ["n"]: an any carries only`)
-		appendFails[any](t, c, int64(1), "its int64 would arrive as another type; convert it to float64")
+		appendFails(t, c, map[string]any{"n": int8(1)}, `at ["n"]: in an any, int8 would arrive as another type; convert it to one of float64, `)
 		appendFails[any](t, c, []string{"a"}, "or declare cases with codec.Sum")
-		appendFails[any](t, c, []any(nil), "would arrive as nil")
-		reads[any](t, c, sentAs(t, c, []int{7}), []any{7.0})
-		decodeFails[any](t, c, sentAs(t, c, int64(1<<53+1)), "cannot hold the integer exactly")
+		assert.Equal(t, []any{[]any{}, map[string]any{}}, carried(t, c, []any{[]any(nil), map[string]any(nil)}))
 
 		loop := map[string]any{}
 		loop["self"] = loop
@@ -106,4 +105,19 @@ func TestAnAnyCarriesTheKindsOfValueThatJSONHas(t *testing.T) {
 		assert.ErrorContains(t, err, "cyclic")
 		assert.Less(t, len(err.Error()), 400, "the path is cut")
 	})
+}
+
+func TestAnAnyCarriesIntsBytesAndTimesByDefault(t *testing.T) {
+	arrivesEqual(t, nil, map[string]any{
+		"n": 1, "whole float": 1.0, "ends": []any{math.MinInt, math.MaxInt},
+		"bytes": []byte{1}, "at": time.Unix(1, 2).UTC(), "never": time.Time{},
+	})
+	decodeFails[any](t, nil, sentAs(t, nil, uint64(1<<63)), "out of range for int")
+	decodeFails[any](t, nil, "\xc4\x82\x21\x01", "got a value with CBOR tag 4")
+}
+
+func TestEveryNumberInAnAnyIsAFloatInJSON(t *testing.T) {
+	appendFails[any](t, codec.JSON, 1, "int would arrive as another type")
+	reads[any](t, codec.JSON, "[7]", []any{7.0})
+	decodeFails[any](t, codec.JSON, "9007199254740993", "cannot hold the integer exactly")
 }

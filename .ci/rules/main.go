@@ -24,6 +24,7 @@ var (
 		"internal/chans",
 		"internal/histogram",
 		"internal/units",
+		"internal/syntax",
 		"actor",
 		"codec",
 		"internal/loop",
@@ -38,7 +39,8 @@ var (
 	}
 	// narrower lists all that a layer may import, beside internal/chans.
 	narrower = map[string][]string{
-		"codec":              {},
+		"codec":              {"internal/syntax"},
+		"internal/syntax":    {},
 		"internal/loop":      {"actor"},
 		"internal/transport": {"codec"},
 	}

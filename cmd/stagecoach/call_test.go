@@ -142,6 +142,8 @@ func TestBodiesAsPeopleTypeThemWorkUnderEveryCodec(t *testing.T) {
 			require.Empty(t, f.call(t, method, typed).errors, "%s %s", method, typed)
 			assert.Equal(t, want, <-f.seen, "%s %s", method, typed)
 		}
+		assert.Contains(t, f.call(t, method, `{"When":null}`).out, `"When":"0001-01-01T00:00:00Z"`, method)
+		<-f.seen
 		for typed, want := range map[string]string{
 			`{"ID":1001.5}`:                   "at .ID: want an integer, got 1001.5",
 			`{"ID":2147483648.0}`:             "does not fit in int32",

@@ -4,14 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"math/big"
+	"math"
 	"slices"
 	"strconv"
+	"time"
 
-	"github.com/fxamacker/cbor/v2"
-
-	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/inspect"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // maxKey stops keys that are nested in keys, whose escapes double at each level.
@@ -21,77 +20,79 @@ const maxKey = 64 << 10
 // value's type only what CBOR leaves out: names and widths.
 type decoder struct {
 	types typeTable
-	in    []byte // well formed, so no length in it needs a check
-	out   []byte
+	in    syntax.Scanner
+	out   output
 }
 
 func decode(body []byte, types typeTable) ([]byte, error) {
-	var checked cbor.RawMessage
-	if err := codec.CBOR.Decode(body, &checked); err != nil {
-		return nil, err
-	}
-	d := decoder{types: types, in: body, out: make([]byte, 0, 2*len(body))}
+	d := decoder{types, syntax.CBOR.Scan(body), output{syntax.JSON, make([]byte, 0, 2*len(body))}}
 	err := d.value(&types[0])
-	return d.out, err
-}
-
-// head returns the next value's major type and number, and what follows them. The
-// number is the value itself, a length, a count or a tag.
-func (d *decoder) head() (major byte, n uint64, sized bool, rest []byte) {
-	major, small, rest := d.in[0]&0xe0, d.in[0]&0x1f, d.in[1:]
-	if small < oneByte || small == indefinite {
-		return major, uint64(small), small != indefinite, rest
+	if err := cmp.Or(d.in.Err(), err, d.in.Finish()); err != nil {
+		return nil, fmt.Errorf("the body cannot be read as CBOR: %w", err)
 	}
-	size := 1 << (small - oneByte)
-	for _, b := range rest[:size] {
-		n = n<<8 | uint64(b)
-	}
-	return major, n, true, rest[size:]
+	return d.out.buf, nil
 }
 
 func (d *decoder) value(t *inspect.Type) error {
+	first := d.in.Next()
+	if first.Kind == syntax.Null && t.Kind == inspect.Time {
+		return d.out.scalar(time.Time{})
+	}
 	if t.Kind == inspect.Pointer {
 		t = &d.types[t.Elem]
 	}
-	switch major, n, sized, rest := d.head(); {
-	case major == majorUint:
-		d.in, d.out = rest, strconv.AppendUint(d.out, n, 10)
-	case major == majorText && sized:
-		d.in, d.out = rest[n:], appendString(d.out, rest[:n])
-	case major == majorArray:
-		return d.list(t)
-	case major == majorMap:
-		return d.object(t)
-	case major == majorTag && (n == 0 || n > 3): // the others are a time in seconds and big integers
-		d.in = rest
-		return d.value(anyType)
-	default:
-		return d.scalar(t)
+	for first.Kind == syntax.Tag && first.N != syntax.TagTimeSeconds && !first.IsBignum() { // JSON has no place for it
+		first, t = d.in.Next(), anyType
 	}
-	return nil
-}
-
-// scalar leaves the less common values to the library.
-func (d *decoder) scalar(t *inspect.Type) (err error) {
-	var v any
-	d.in, err = cbor.UnmarshalFirst(d.in, &v)
+	switch first.Kind {
+	case syntax.Uint, syntax.Simple:
+		d.out.buf = strconv.AppendUint(d.out.buf, first.N, 10)
+		return nil
+	case syntax.Text:
+		d.out.buf = syntax.AppendJSONString(d.out.buf, d.in.Content(first, nil))
+		return nil
+	case syntax.List:
+		return d.list(t, first)
+	case syntax.Map:
+		return d.object(t, first)
+	}
+	v, err := d.scalar(t, first)
 	if err != nil {
 		return err
 	}
-	switch x := v.(type) {
-	case big.Int:
-		v = &x
-	case float64:
-		if !finite(x) {
-			v = fmt.Sprint(x)
-		} else if t.Size == 32 {
-			v = float32(x)
-		}
-	case []byte:
-		v = addressText(x, t)
+	return d.out.scalar(v)
+}
+
+// scalar reads one of the less common values, as output.scalar takes it.
+func (d *decoder) scalar(t *inspect.Type, first syntax.Token) (any, error) {
+	if n, ok := first.Int64(); ok {
+		return n, nil
 	}
-	d.out, err = jsonFormat{}.scalar(d.out, v)
-	return err
+	switch {
+	case first.Kind == syntax.Null:
+		return nil, nil
+	case first.Kind == syntax.Bool:
+		return first.N == 1, nil
+	case first.Kind == syntax.Float:
+		return printableFloat(math.Float64frombits(first.N), t), nil
+	case first.Kind == syntax.Bytes:
+		return addressText(d.in.Content(first, nil), t), nil
+	case first.IsTime():
+		var when time.Time
+		err := d.in.Time(first, &when)
+		return when, err
+	}
+	return d.in.BigInt(first)
+}
+
+func printableFloat(f float64, t *inspect.Type) any {
+	switch {
+	case math.IsNaN(f) || math.IsInf(f, 0):
+		return fmt.Sprint(f)
+	case t.Size == 32:
+		return float32(f)
+	}
+	return f
 }
 
 // addressText returns the text of an address, and any other bytes as they are.
@@ -110,91 +111,95 @@ func addressText(data []byte, t *inspect.Type) any {
 	return v.String()
 }
 
-// each calls part for each element or entry of the next value.
-func (d *decoder) each(part func(index int) error) error {
-	_, count, sized, rest := d.head()
-	d.in = rest
-	for i := 0; sized && i < int(count) || !sized && d.in[0] != cborBreak; i++ {
-		d.out = jsonFormat{}.separate(d.out, i)
-		if err := part(i); err != nil {
+func (d *decoder) list(t *inspect.Type, first syntax.Token) error {
+	kind := syntax.List
+	if t.Kind == inspect.Tuple && !first.Indirect && int(first.N) == len(t.Fields) {
+		kind = syntax.Map // its fields get their names
+	}
+	start, count := d.out.open(kind), 0
+	for ; d.in.More(first, count); count++ {
+		d.out.separate(count)
+		elem := d.types.elem(t)
+		if kind == syntax.Map {
+			f := t.Fields[count]
+			elem = &d.types[f.Type]
+			d.out.buf = append(syntax.AppendJSONString(d.out.buf, f.Name), ':')
+		}
+		if err := d.value(elem); err != nil {
 			return err
 		}
 	}
-	if !sized {
-		d.in = d.in[1:]
-	}
+	d.out.close(kind, start, count)
 	return nil
 }
 
-func (d *decoder) list(t *inspect.Type) error {
-	_, count, sized, _ := d.head()
-	if t.Kind == inspect.Tuple && sized && int(count) == len(t.Fields) {
-		return d.tuple(t)
-	}
-	d.out = append(d.out, '[')
-	err := d.each(func(int) error { return d.value(d.types.elem(t)) })
-	d.out = append(d.out, ']')
-	return err
-}
-
-func (d *decoder) tuple(t *inspect.Type) error {
-	d.out = append(d.out, '{')
-	err := d.each(func(i int) error {
-		d.out = append(appendString(d.out, t.Fields[i].Name), ':')
-		return d.value(&d.types[t.Fields[i].Type])
-	})
-	d.out = append(d.out, '}')
-	return err
-}
+// A member says where the name and the value of a map's entry lie in the output.
+type member struct{ start, colon, end int }
 
 // object prints a struct's fields as they come, and a map's entries in the order of their names.
-func (d *decoder) object(t *inspect.Type) error {
-	type entry struct{ start, colon, end int }
-	var entries []entry
-	d.out = append(d.out, '{')
-	err := d.each(func(int) error {
-		start := len(d.out)
-		if err := d.key(d.types.key(t)); err != nil {
+func (d *decoder) object(t *inspect.Type, first syntax.Token) error {
+	var members []member
+	start, count := d.out.open(syntax.Map), 0
+	for ; d.in.More(first, count); count++ {
+		d.out.separate(count)
+		m, err := d.member(t)
+		if err != nil {
 			return err
 		}
-		colon, valueType := len(d.out), d.types.elem(t)
-		if i := fieldIndex(t, string(d.out[start+1:colon-1])); i >= 0 {
-			valueType = &d.types[t.Fields[i].Type]
-		}
-		d.out = append(d.out, ':')
-		err := d.value(valueType)
 		if t.Kind != inspect.Struct {
-			entries = append(entries, entry{start, colon, len(d.out)})
+			members = append(members, m)
 		}
-		return err
-	})
-	if err == nil && len(entries) > 1 {
-		first := entries[0].start
-		slices.SortFunc(entries, func(a, b entry) int {
-			return cmp.Or(bytes.Compare(d.out[a.start:a.colon-1], d.out[b.start:b.colon-1]), a.start-b.start)
-		})
-		sorted := make([]byte, 0, len(d.out)-first)
-		for i, e := range entries {
-			sorted = append(jsonFormat{}.separate(sorted, i), d.out[e.start:e.end]...)
-		}
-		copy(d.out[first:], sorted)
 	}
-	d.out = append(d.out, '}')
-	return err
+	sortMembers(d.out.buf, members)
+	d.out.close(syntax.Map, start, count)
+	return nil
+}
+
+func (d *decoder) member(owner *inspect.Type) (m member, err error) {
+	m.start = len(d.out.buf)
+	if err := d.key(d.types.key(owner)); err != nil {
+		return m, err
+	}
+	m.colon = len(d.out.buf)
+	t := d.types.elem(owner)
+	if i := fieldIndex(owner, string(d.out.buf[m.start+1:m.colon-1])); i >= 0 {
+		t = &d.types[owner.Fields[i].Type]
+	}
+	d.out.buf = append(d.out.buf, ':')
+	err = d.value(t)
+	m.end = len(d.out.buf)
+	return m, err
+}
+
+// sortMembers orders the members that end text, in place.
+func sortMembers(text []byte, members []member) {
+	if len(members) < 2 {
+		return
+	}
+	first := members[0].start
+	slices.SortFunc(members, func(a, b member) int {
+		return cmp.Or(bytes.Compare(text[a.start:a.colon-1], text[b.start:b.colon-1]), a.start-b.start)
+	})
+	sorted := output{syntax.JSON, make([]byte, 0, len(text)-first)}
+	for i, m := range members {
+		sorted.separate(i)
+		sorted.buf = append(sorted.buf, text[m.start:m.end]...)
+	}
+	copy(text[first:], sorted.buf)
 }
 
 // key prints the name of a map's entry. A key that is no string becomes a string of its JSON.
 func (d *decoder) key(t *inspect.Type) error {
-	start := len(d.out)
+	start := len(d.out.buf)
 	if err := d.value(t); err != nil {
 		return err
 	}
-	switch text := d.out[start:]; {
+	switch text := d.out.buf[start:]; {
 	case text[0] == '"':
 	case len(text) > maxKey:
 		return fmt.Errorf("the key %.40s of a map is no string, and takes over %d bytes", text, maxKey)
 	default:
-		d.out = appendString(d.out[:start], string(text))
+		d.out.buf = syntax.AppendJSONString(d.out.buf[:start], string(text))
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package jsonbody
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,27 +11,31 @@ import (
 	"strings"
 
 	"github.com/stagecoach/stagecoach/conn/inspect"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // encoder checks JSON against a message's types, and writes it in a format as it goes.
+// Its methods each take the first token of a value, and read the rest of it.
 type encoder struct {
-	types  typeTable
-	format format
-	in     *scanner
-	out    []byte
-	depth  int
+	types typeTable
+	in    syntax.Scanner
+	out   output
+	depth int
 }
 
-func encode(text []byte, types typeTable, f format) ([]byte, error) {
-	in, err := newScanner(text)
-	if err != nil {
+func encode(text []byte, types typeTable, format syntax.Format) ([]byte, error) {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, errors.New("it is empty; want a JSON value")
+	}
+	if err := syntax.ValidateJSON(text); err != nil {
 		return nil, err
 	}
-	e := encoder{types: types, format: f, in: in, out: make([]byte, 0, len(text))}
-	if err := e.value(&types[0]); err != nil {
+	e := encoder{types: types, in: syntax.JSON.Scan(text), out: output{format, make([]byte, 0, len(text))}}
+	err := e.value(&types[0], e.in.Next())
+	if err := cmp.Or(e.in.Err(), err); err != nil {
 		return nil, err
 	}
-	return e.out, nil
+	return e.out.buf, nil
 }
 
 // placedError is a mistake below the top of a value.
@@ -59,97 +64,99 @@ func within(step string, err error) error {
 	return placed
 }
 
-func (e *encoder) value(t *inspect.Type) error {
+func (e *encoder) value(t *inspect.Type, first syntax.Token) error {
 	if e.depth == maxDepth {
 		return fmt.Errorf("the value is nested over %d levels deep", maxDepth)
 	}
 	e.depth++
 	defer func() { e.depth-- }()
 
-	switch next := e.in.peek(); {
-	case t.Kind == inspect.Pointer && next != 'n':
-		return e.value(&e.types[t.Elem])
-	case t.Kind == inspect.Any && e.format == jsonFormat{}: // the type reads its own JSON
-		e.out = append(e.out, e.in.skipValue()...)
-		return nil
+	switch kind := first.Kind; {
+	case t.Kind == inspect.Pointer && kind != syntax.Null:
+		return e.value(&e.types[t.Elem], first)
+	case t.Kind == inspect.Any && e.out.format == syntax.JSON:
+		return e.verbatim(first)
+	case kind == syntax.List && (t.Kind == inspect.List || t.Kind == inspect.Any):
+		return e.list(t, first)
+	case kind == syntax.Map && (t.Kind == inspect.Map || t.Kind == inspect.Any):
+		return e.entries(t, first)
+	case kind == syntax.Map && t.Kind == inspect.Struct:
+		return e.fields(t, first)
+	case kind == syntax.Map && t.Kind == inspect.Tuple:
+		return e.tuple(t, first)
+	case kind == syntax.Map && t.Kind == inspect.Sum:
+		return e.sum(t, first)
 	}
-	token := e.in.next()
-	switch kind := token.kind; {
-	case kind == '[' && (t.Kind == inspect.List || t.Kind == inspect.Any):
-		return e.list(t)
-	case kind == '{' && (t.Kind == inspect.Map || t.Kind == inspect.Any):
-		return e.entries(t)
-	case kind == '{' && t.Kind == inspect.Struct:
-		return e.fields(t)
-	case kind == '{' && t.Kind == inspect.Tuple:
-		return e.tuple(t)
-	case kind == '{' && t.Kind == inspect.Sum:
-		return e.sum(t)
-	}
-	return e.scalar(token, t)
+	return e.scalar(t, literalOf(&e.in, first))
 }
 
-func (e *encoder) scalar(token jsonToken, t *inspect.Type) error {
-	v, err := parseScalar(token, t)
+// verbatim copies a value whose type reads its own JSON. It still refuses half of a
+// surrogate pair, which encoding/json would read as U+FFFD.
+func (e *encoder) verbatim(first syntax.Token) error {
+	again := e.in
+	e.out.buf = append(e.out.buf, e.in.Raw(first)...)
+	readStrings(&again, first)
+	return again.Err()
+}
+
+func readStrings(in *syntax.Scanner, t syntax.Token) {
+	switch t.Kind {
+	case syntax.Text:
+		in.Content(t, nil)
+	case syntax.List, syntax.Map:
+		for i := 0; in.More(t, i); i++ {
+			readStrings(in, in.Next())
+		}
+	}
+}
+
+func (e *encoder) scalar(t *inspect.Type, written literal) error {
+	v, err := parseScalar(written, t)
 	if err != nil {
 		return err
 	}
-	e.out, err = e.format.scalar(e.out, v)
-	return err
+	return e.out.scalar(v)
 }
 
-// each calls part for each element or member of what has just been opened, and reads its end.
-func (e *encoder) each(part func() error) error {
-	for e.in.more() {
-		if err := part(); err != nil {
-			return err
+// nextName reads the name of an object's member.
+func nextName(in *syntax.Scanner) string { return literalOf(in, in.Next()).text }
+
+func (e *encoder) list(t *inspect.Type, first syntax.Token) error {
+	start, count := e.out.open(syntax.List), 0
+	for ; e.in.More(first, count); count++ {
+		e.out.separate(count)
+		if err := e.value(e.types.elem(t), e.in.Next()); err != nil {
+			return within(fmt.Sprintf("[%d]", count), err)
 		}
 	}
-	e.in.skip()
+	if t.Size > 0 && count != t.Size {
+		return fmt.Errorf("want %d elements, got %d", t.Size, count)
+	}
+	e.out.close(syntax.List, start, count)
 	return nil
 }
 
-func (e *encoder) list(t *inspect.Type) error {
-	start, count := len(e.out), 0
-	e.out = e.format.open(e.out, '[')
-	err := e.each(func() error {
-		e.out = e.format.separate(e.out, count)
-		if err := e.value(e.types.elem(t)); err != nil {
-			return within(fmt.Sprintf("[%d]", count), err)
-		}
-		count++
-		return nil
-	})
-	if err == nil && t.Size > 0 && count != t.Size {
-		return fmt.Errorf("want %d elements, got %d", t.Size, count)
-	}
-	e.out = e.format.close(e.out, start, count)
-	return err
-}
-
-func (e *encoder) entries(t *inspect.Type) error {
-	start, seen := len(e.out), make(map[string]bool)
-	e.out = e.format.open(e.out, '{')
-	err := e.each(func() error {
-		name := e.in.next().text
-		e.out = e.format.separate(e.out, len(seen))
-		keyStart := len(e.out)
+func (e *encoder) entries(t *inspect.Type, first syntax.Token) error {
+	start, seen := e.out.open(syntax.Map), make(map[string]bool)
+	for e.in.More(first, len(seen)) {
+		name := nextName(&e.in)
+		e.out.separate(len(seen))
+		keyStart := len(e.out.buf)
 		if err := e.key(name, e.types.key(t)); err != nil {
 			return within(" (a key)", err)
 		}
-		key := string(e.out[keyStart:]) // the same for each spelling of it
+		key := string(e.out.buf[keyStart:]) // the same for each spelling of it
 		if seen[key] {
 			return fmt.Errorf("%.100q appears twice", name)
 		}
 		seen[key] = true
-		e.out = e.format.endKey(e.out, keyStart)
-		if err := e.value(e.types.elem(t)); err != nil {
+		e.out.endKey(keyStart)
+		if err := e.value(e.types.elem(t), e.in.Next()); err != nil {
 			return within("."+name, err)
 		}
-		return nil
-	})
-	e.out = e.format.close(e.out, start, len(seen))
-	return err
+	}
+	e.out.close(syntax.Map, start, len(seen))
+	return nil
 }
 
 // key writes the key of a map's entry. Unless JSON writes its type as a string,
@@ -157,20 +164,21 @@ func (e *encoder) entries(t *inspect.Type) error {
 func (e *encoder) key(name string, t *inspect.Type) error {
 	quoted := t.Kind == inspect.String || t.Kind == inspect.Bytes || t.Kind == inspect.Time || t.Kind == inspect.Any
 	if quoted || !json.Valid([]byte(name)) {
-		return e.scalar(jsonToken{'"', name}, t)
+		return e.scalar(t, literal{syntax.Text, name})
 	}
 	outer := e.in
 	defer func() { e.in = outer }()
-	e.in = &scanner{[]byte(name)}
-	return e.value(t)
+	e.in = syntax.JSON.Scan([]byte(name))
+	err := e.value(t, e.in.Next())
+	return cmp.Or(e.in.Err(), err)
 }
 
-// eachField calls write for each field that the object in hand sets, when its value
-// is next. A field that is null stays zero, as a missing one does.
-func (e *encoder) eachField(t *inspect.Type, write func(index int, t *inspect.Type) error) error {
+// eachField calls write for each field that an object sets, with the first token of its
+// value. A field that is null stays zero, as a missing one does.
+func (e *encoder) eachField(t *inspect.Type, object syntax.Token, write func(index int, first syntax.Token) error) error {
 	seen := make([]bool, len(t.Fields))
-	return e.each(func() error {
-		name := e.in.next().text
+	for i := 0; e.in.More(object, i); i++ {
+		name := nextName(&e.in)
 		index := fieldIndex(t, name)
 		if index < 0 {
 			return unknownField(t, name)
@@ -179,16 +187,15 @@ func (e *encoder) eachField(t *inspect.Type, write func(index int, t *inspect.Ty
 			return fmt.Errorf("%.100q appears twice", name)
 		}
 		seen[index] = true
-		fieldType := &e.types[t.Fields[index].Type]
-		if e.in.peek() == 'n' && fieldType.Kind != inspect.Any {
-			e.in.skip()
-			return nil
+		first := e.in.Next()
+		if first.Kind == syntax.Null && e.types[t.Fields[index].Type].Kind != inspect.Any {
+			continue
 		}
-		if err := write(index, fieldType); err != nil {
+		if err := write(index, first); err != nil {
 			return within("."+name, err)
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 func unknownField(t *inspect.Type, name string) error {
@@ -207,45 +214,43 @@ func fieldNames(t *inspect.Type) string {
 }
 
 // sum writes an object with one member, whose name picks a case.
-func (e *encoder) sum(t *inspect.Type) error {
-	start, count := len(e.out), 0
-	e.out = e.format.open(e.out, '{')
-	err := e.each(func() error {
-		name := e.in.next().text
+func (e *encoder) sum(t *inspect.Type, first syntax.Token) error {
+	start, count := e.out.open(syntax.Map), 0
+	for ; e.in.More(first, count); count++ {
+		name := nextName(&e.in)
 		index := fieldIndex(t, name)
 		if index < 0 {
 			return fmt.Errorf("no case %.100q; the cases are %s", name, fieldNames(t))
 		}
-		count++
-		if err := e.member(t.Fields[index]); err != nil {
+		if err := e.member(t.Fields[index], e.in.Next()); err != nil {
 			return within("."+name, err)
 		}
-		return nil
-	})
-	if err == nil && count != 1 {
+	}
+	if count != 1 {
 		return fmt.Errorf("want %s, got %d members", wanted(t), count)
 	}
-	e.out = e.format.close(e.out, start, count)
-	return err
+	e.out.close(syntax.Map, start, count)
+	return nil
 }
 
-// member writes the key of a field or a case, and then the value that is next.
-func (e *encoder) member(f inspect.Field) error {
-	keyStart := len(e.out)
-	e.out, _ = e.format.scalar(e.out, fieldKey(f)) // each format has strings and integers
-	e.out = e.format.endKey(e.out, keyStart)
-	return e.value(&e.types[f.Type])
+// member writes the key of a field or a case, and then its value.
+func (e *encoder) member(f inspect.Field, first syntax.Token) error {
+	keyStart := len(e.out.buf)
+	if err := e.out.scalar(fieldKey(f)); err != nil {
+		return err
+	}
+	e.out.endKey(keyStart)
+	return e.value(&e.types[f.Type], first)
 }
 
-func (e *encoder) fields(t *inspect.Type) error {
-	start, count := len(e.out), 0
-	e.out = e.format.open(e.out, '{')
-	err := e.eachField(t, func(index int, _ *inspect.Type) error {
-		e.out = e.format.separate(e.out, count)
+func (e *encoder) fields(t *inspect.Type, object syntax.Token) error {
+	start, count := e.out.open(syntax.Map), 0
+	err := e.eachField(t, object, func(index int, first syntax.Token) error {
+		e.out.separate(count)
 		count++
-		return e.member(t.Fields[index])
+		return e.member(t.Fields[index], first)
 	})
-	e.out = e.format.close(e.out, start, count)
+	e.out.close(syntax.Map, start, count)
 	return err
 }
 
@@ -260,21 +265,22 @@ func fieldKey(f inspect.Field) any {
 }
 
 // tuple writes a struct that travels as a list, in the order of its fields.
-func (e *encoder) tuple(t *inspect.Type) error {
-	start, values := len(e.out), make([][]byte, len(t.Fields))
-	err := e.eachField(t, func(index int, fieldType *inspect.Type) error {
-		err := e.value(fieldType)
-		values[index] = bytes.Clone(e.out[start:])
-		e.out = e.out[:start]
+func (e *encoder) tuple(t *inspect.Type, object syntax.Token) error {
+	start, values := len(e.out.buf), make([][]byte, len(t.Fields))
+	err := e.eachField(t, object, func(index int, first syntax.Token) error {
+		err := e.value(&e.types[t.Fields[index].Type], first)
+		values[index] = bytes.Clone(e.out.buf[start:])
+		e.out.buf = e.out.buf[:start]
 		return err
 	})
-	e.out = e.format.open(e.out, '[')
+	e.out.open(syntax.List)
 	for i, value := range values {
-		e.out = append(e.format.separate(e.out, i), value...)
+		e.out.separate(i)
+		e.out.buf = append(e.out.buf, value...)
 		if value == nil {
-			e.out, _ = e.format.scalar(e.out, nil) // each format has null
+			e.out.buf = e.out.format.Writer().Null(e.out.buf)
 		}
 	}
-	e.out = e.format.close(e.out, start, len(values))
+	e.out.close(syntax.List, start, len(values))
 	return err
 }

@@ -4,9 +4,8 @@
 // # Files
 //
 //	jsonbody.go          picks a converter for a message
-//	scanner.go           splits JSON into tokens
 //	encode.go scalar.go  check JSON against a type
-//	format.go            writes what was checked as CBOR, or as JSON in one spelling
+//	output.go            writes what was checked as CBOR, or as JSON in one spelling
 //	decode.go            prints CBOR as JSON
 //	protobuf.go          the standard mapping of Protocol Buffers
 //	timestamps.go        the other spellings of a time, for that mapping
@@ -15,13 +14,13 @@ package jsonbody
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"unicode/utf8"
 
 	"github.com/stagecoach/stagecoach/conn/inspect"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // maxDepth stops a type that points at itself, as well as a deep value.
@@ -101,10 +100,13 @@ func (types typeTable) key(t *inspect.Type) *inspect.Type {
 }
 
 func (types typeTable) elem(t *inspect.Type) *inspect.Type {
-	if t.Kind != inspect.List && t.Kind != inspect.Map {
-		return anyType
+	switch t.Kind {
+	case inspect.List, inspect.Map:
+		return &types[t.Elem]
+	case inspect.Any:
+		return t
 	}
-	return &types[t.Elem]
+	return anyType
 }
 
 func fieldIndex(t *inspect.Type, name string) int {
@@ -119,29 +121,36 @@ func fieldIndex(t *inspect.Type, name string) int {
 // raw is a string or bytes that travel as they are, or an empty struct.
 type raw struct{ kind inspect.Kind }
 
+// Encode goes by way of CBOR, whose strings hold the bytes as they are.
 func (r raw) Encode(text []byte) ([]byte, error) {
-	return encode(text, typeTable{{Kind: r.kind}}, rawFormat{})
+	body, err := encode(text, typeTable{{Kind: r.kind}}, syntax.CBOR)
+	in := syntax.CBOR.Scan(body)
+	t := in.Next()
+	if t.Kind != syntax.Text && t.Kind != syntax.Bytes {
+		return nil, err
+	}
+	return in.Content(t, nil), nil
 }
 
 func (r raw) Decode(body []byte) ([]byte, error) {
 	switch r.kind {
 	case inspect.String:
-		return appendString(nil, body), nil
+		return syntax.AppendJSONString(nil, body), nil
 	case inspect.Struct:
 		return []byte("{}"), nil
 	}
-	return appendBase64(nil, body), nil
+	return syntax.JSON.Writer().Bytes(nil, body), nil
 }
 
 type cborBody struct{ types typeTable }
 
-func (c cborBody) Encode(text []byte) ([]byte, error) { return encode(text, c.types, cborFormat{}) }
+func (c cborBody) Encode(text []byte) ([]byte, error) { return encode(text, c.types, syntax.CBOR) }
 func (c cborBody) Decode(body []byte) ([]byte, error) { return decode(body, c.types) }
 
 // jsonBody checks JSON before it is sent, since the codec would ignore a mistyped field.
 type jsonBody struct{ types typeTable }
 
-func (j jsonBody) Encode(text []byte) ([]byte, error) { return encode(text, j.types, jsonFormat{}) }
+func (j jsonBody) Encode(text []byte) ([]byte, error) { return encode(text, j.types, syntax.JSON) }
 
 func (jsonBody) Decode(body []byte) ([]byte, error) {
 	text, err := compact(body)
@@ -155,26 +164,4 @@ func compact(text []byte) ([]byte, error) {
 	var out bytes.Buffer
 	err := json.Compact(&out, text)
 	return out.Bytes(), err
-}
-
-// appendString writes bytes that are not UTF-8 as U+FFFD.
-func appendString[Text string | []byte](out []byte, text Text) []byte {
-	start, plain := len(out), true
-	out = append(append(out, '"'), text...)
-	for _, b := range out[start+1:] {
-		plain = plain && b >= ' ' && b != '"' && b != '\\'
-	}
-	if plain && utf8.Valid(out[start:]) {
-		return append(out, '"')
-	}
-	escaped := bytes.NewBuffer(out[:start])
-	encoder := json.NewEncoder(escaped)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(string(text)) // a string always encodes
-	return bytes.TrimSuffix(escaped.Bytes(), []byte("\n"))
-}
-
-func appendBase64(out, data []byte) []byte {
-	out = base64.StdEncoding.AppendEncode(append(out, '"'), data)
-	return append(out, '"')
 }

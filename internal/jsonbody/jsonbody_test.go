@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/conn/inspect"
 	"github.com/stagecoach/stagecoach/internal/jsonbody"
 )
@@ -27,8 +28,8 @@ var record = []inspect.Type{
 	{Kind: inspect.List, Elem: 1},
 }
 
-func converter(t testing.TB, codec string) jsonbody.Converter {
-	c, err := jsonbody.For(inspect.Message{Codec: codec, Types: record}, nil)
+func converter(t testing.TB, name string) jsonbody.Converter {
+	c, err := jsonbody.For(inspect.Message{Codec: name, Types: record}, nil)
 	require.NoError(t, err)
 	return c
 }
@@ -52,11 +53,23 @@ func TestDecodeReadsWhatOtherEncodersWrite(t *testing.T) {
 	}
 }
 
+func TestANumberForAnAnyIsAlwaysAFloat(t *testing.T) {
+	body, err := converter(t, "cbor").Encode([]byte(`{"any":[10,{"price":10}]}`))
+	require.NoError(t, err)
+	var got map[string]any
+	require.NoError(t, codec.CBOR.Decode(body, &got))
+	assert.Equal(t, []any{10.0, map[string]any{"price": 10.0}}, got["any"])
+	_, err = converter(t, "cbor").Encode([]byte(`{"any":9007199254740993}`))
+	assert.ErrorContains(t, err, "cannot hold the integer exactly")
+}
+
 func TestEncodeTakesExactlyOneValue(t *testing.T) {
 	for text, want := range map[string]string{"": "empty", "{} {}": "after top-level value", `{"list":[1,`: "not JSON", `{"n":1]`: "not JSON", "{\"any\":\"\xff\"}": "UTF-8",
-		`{"any":"\\\ud83d\ude00 \\ud83d \uDE00"}`: `\uDE00 is half`} {
-		_, err := converter(t, "cbor").Encode([]byte(text))
-		assert.ErrorContains(t, err, want, text)
+		`{"any":"\\\ud83d\ude00 \\ud83d \uDE00"}`: `\uDE00 is half`, `{"any":[{"a":"\ud83d"}]}`: `\ud83d is half`} {
+		for _, name := range []string{"cbor", "json"} {
+			_, err := converter(t, name).Encode([]byte(text))
+			assert.ErrorContains(t, err, want, text)
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/stagecoach/stagecoach/conn/inspect"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // Longer numbers are refused, since the time to read one grows with the square of its length.
@@ -34,22 +35,42 @@ var addresses = map[string]func() address{
 	"url.URL":        func() address { return new(url.URL) },
 }
 
-// parseScalar returns the value that a token stands for in a type: nil, a bool, an
-// int64, a *big.Int, a float, a string, a []byte or a time.Time.
-func parseScalar(token jsonToken, t *inspect.Type) (any, error) {
-	switch kind := token.kind; {
-	case kind == 'n' && t.Kind == inspect.Time:
-		return time.Time{}, nil
-	case kind == 'n' && nullable(t):
-		return nil, nil
-	case (kind == 't' || kind == 'f') && (t.Kind == inspect.Bool || t.Kind == inspect.Any):
-		return kind == 't', nil
-	case kind == '0':
-		return parseNumber(token, t)
-	case kind == '"':
-		return parseString(token, t)
+// A literal is a JSON scalar as it is written, or the content of a string. A list or a
+// map has only its kind.
+type literal struct {
+	kind syntax.Kind // Number stands for every number
+	text string
+}
+
+// literalOf returns the literal of the latest token, t.
+func literalOf(in *syntax.Scanner, t syntax.Token) literal {
+	switch t.Kind {
+	case syntax.List, syntax.Map:
+		return literal{kind: t.Kind}
+	case syntax.Text:
+		return literal{t.Kind, string(in.Content(t, nil))}
+	case syntax.Uint, syntax.Negative:
+		return literal{syntax.Number, string(in.Raw(t))}
 	}
-	return nil, mismatch(token, t)
+	return literal{t.Kind, string(in.Raw(t))}
+}
+
+// parseScalar returns the value that a literal stands for in a type: nil, a bool, an
+// int64, a *big.Int, a float, a string, a []byte or a time.Time.
+func parseScalar(written literal, t *inspect.Type) (any, error) {
+	switch kind := written.kind; {
+	case kind == syntax.Null && t.Kind == inspect.Time:
+		return time.Time{}, nil
+	case kind == syntax.Null && nullable(t):
+		return nil, nil
+	case kind == syntax.Bool && (t.Kind == inspect.Bool || t.Kind == inspect.Any):
+		return written.text == "true", nil
+	case kind == syntax.Number:
+		return parseNumber(written, t)
+	case kind == syntax.Text:
+		return parseString(written, t)
+	}
+	return nil, mismatch(written, t)
 }
 
 func nullable(t *inspect.Type) bool {
@@ -59,20 +80,29 @@ func nullable(t *inspect.Type) bool {
 	return t.Kind == inspect.Pointer || t.Kind == inspect.Map || t.Kind == inspect.Sum || t.Kind == inspect.Any
 }
 
-func parseNumber(token jsonToken, t *inspect.Type) (any, error) {
-	switch text := token.text; {
+func parseNumber(written literal, t *inspect.Type) (any, error) {
+	switch text := written.text; {
 	case t.Kind == inspect.Float:
 		return parseFloat(text, t.Size)
+	case t.Kind == inspect.Any && t.Name == "":
+		return parseAnyNumber(text)
 	case t.Kind == inspect.Any && strings.ContainsAny(text, ".eE"):
 		return parseFloat(text, 64)
 	case t.Kind == inspect.Int || t.Kind == inspect.Uint || t.Kind == inspect.Any:
 		return parseInteger(text, t)
 	}
-	return nil, mismatch(token, t)
+	return nil, mismatch(written, t)
 }
 
-func parseString(token jsonToken, t *inspect.Type) (any, error) {
-	switch text := token.text; {
+// parseAnyNumber reads a number for a Go any as the JSON codec does. It is always a
+// float64, so that a handler does not get an int for a price that happens to be whole.
+func parseAnyNumber(text string) (any, error) {
+	in := syntax.JSON.Scan([]byte(text))
+	return in.Float(in.Next(), 64)
+}
+
+func parseString(written literal, t *inspect.Type) (any, error) {
+	switch text := written.text; {
 	case addresses[t.Name] != nil && (t.Kind == inspect.Bytes || t.Kind == inspect.String):
 		return parseAddress(text, t)
 	case t.Kind == inspect.String || t.Kind == inspect.Any:
@@ -90,7 +120,7 @@ func parseString(token jsonToken, t *inspect.Type) (any, error) {
 			return int64(d), nil
 		}
 	}
-	return nil, mismatch(token, t)
+	return nil, mismatch(written, t)
 }
 
 // standardTime rewrites the other spellings that RFC 3339 allows: a space in place
@@ -172,22 +202,22 @@ func parseBase64(text string, t *inspect.Type) (any, error) {
 	data, err := base64.StdEncoding.DecodeString(text)
 	switch {
 	case err != nil:
-		return nil, mismatch(jsonToken{'"', text}, t)
+		return nil, mismatch(literal{syntax.Text, text}, t)
 	case t.Size > 0 && len(data) != t.Size:
 		return nil, fmt.Errorf("want %d bytes, got %d", t.Size, len(data))
 	}
 	return data, nil
 }
 
-func mismatch(token jsonToken, t *inspect.Type) error {
-	got := fmt.Sprintf("%.40s", token.text)
-	switch token.kind {
-	case '[':
+func mismatch(written literal, t *inspect.Type) error {
+	got := fmt.Sprintf("%.40s", written.text)
+	switch written.kind {
+	case syntax.List:
 		got = "an array"
-	case '{':
+	case syntax.Map:
 		got = "an object"
-	case '"':
-		got = fmt.Sprintf("the string %.40q", token.text)
+	case syntax.Text:
+		got = fmt.Sprintf("the string %.40q", written.text)
 	}
 	return fmt.Errorf("want %s, got %s", wanted(t), got)
 }

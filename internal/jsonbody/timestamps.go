@@ -2,6 +2,8 @@ package jsonbody
 
 import (
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // jsonNode is a JSON value, with only what it takes to find the times in it.
@@ -14,27 +16,26 @@ type jsonNode struct {
 // standardizeTimes applies standardTime in place to each Timestamp in the JSON of a
 // message. It leaves mistakes for protojson to report.
 func standardizeTimes(text []byte, message protoreflect.MessageDescriptor, types resolver) {
-	if in, err := newScanner(text); err == nil {
-		readNode(in).standardize(message, types)
+	if syntax.ValidateJSON(text) == nil {
+		readNode(new(syntax.JSON.Scan(text))).standardize(message, types)
 	}
 }
 
-func readNode(in *scanner) (node jsonNode) {
-	written := in.skip()
-	switch written[0] {
-	case '"':
+func readNode(in *syntax.Scanner) (node jsonNode) {
+	switch t := in.Next(); t.Kind {
+	case syntax.Text:
+		written := in.Raw(t)
 		node.text = written[1 : len(written)-1]
-	case '{', '[':
-		for in.more() {
+	case syntax.Map, syntax.List:
+		for in.More(t, len(node.children)) {
 			var name string
-			if written[0] == '{' {
-				name = in.next().text
+			if t.Kind == syntax.Map {
+				name = nextName(in)
 			}
 			child := readNode(in)
 			child.name = name
 			node.children = append(node.children, child)
 		}
-		in.skip()
 	}
 	return node
 }

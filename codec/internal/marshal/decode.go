@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/stagecoach/stagecoach/codec/internal/shape"
-	"github.com/stagecoach/stagecoach/codec/internal/syntax"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // Decode reads all of data into v, which is a zero value that can be set.

@@ -10,11 +10,14 @@ import (
 	"time"
 
 	"github.com/stagecoach/stagecoach/codec/internal/shape"
-	"github.com/stagecoach/stagecoach/codec/internal/syntax"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // Append adds the encoding of v to buf. JSON's maps are always sorted.
 func Append(buf []byte, plan *shape.Plan, v reflect.Value, sorted bool) ([]byte, error) {
+	if cap(buf) == 0 { // from nothing, append would allocate at 8 bytes, 16, 32 and so on
+		buf = make([]byte, 0, min(2*plan.Root.Type.Size(), 512))
+	}
 	e := encoder{out: plan.Format.Writer(), format: plan.Format, sorted: sorted || plan.Format == syntax.JSON}
 	return e.value(buf, plan.Root, v)
 }
@@ -49,9 +52,12 @@ func (e *encoder) value(buf []byte, s *shape.Shape, v reflect.Value) ([]byte, er
 		return e.out.Bytes(buf, reflect.ValueOf(shape.AddressOf(v)).Elem().Bytes()), nil
 	case shape.Time:
 		t, _ := reflect.TypeAssert[time.Time](v)
+		if t.IsZero() && e.format == syntax.CBOR {
+			return e.out.Null(buf), nil
+		}
 		return e.out.Time(buf, t)
 	case shape.BigInt:
-		return syntax.AppendBigInt(buf, shape.AddressOf(v).(*big.Int)), nil
+		return e.out.BigInt(buf, shape.AddressOf(v).(*big.Int)), nil
 	case shape.Number:
 		return e.number(buf, v.String())
 	case shape.Quoted:
@@ -95,10 +101,14 @@ func (e *encoder) nested(buf []byte, s *shape.Shape, v reflect.Value) (_ []byte,
 
 // notNull writes what a pointer or an any holds. Null already means that it holds nothing.
 func (e *encoder) notNull(buf []byte, s *shape.Shape, v reflect.Value) ([]byte, error) {
+	if s.Kind == shape.Time { // the zero time is spelled out here
+		t, _ := reflect.TypeAssert[time.Time](v)
+		return e.out.Time(buf, t)
+	}
 	start := len(buf)
 	buf, err := e.value(buf, s, v)
 	if err == nil && e.out.IsNull(buf[start:]) {
-		err = fmt.Errorf("a pointer or an any that holds a null %v would arrive as nil; send nil, or give it a value", s.Type)
+		err = fmt.Errorf("a pointer to a null %v would arrive as nil; send nil, or give it a value", s.Type)
 	}
 	return buf, err
 }
@@ -109,14 +119,14 @@ func (e *encoder) elements(buf []byte, s *shape.Shape, v reflect.Value) (_ []byt
 	start := len(buf)
 	for i := range n {
 		if i > 0 {
-			buf = e.out.Comma(makeRoom(buf, start, i, n))
+			buf = e.format.Comma(makeRoom(buf, start, i, n))
 		}
 		buf, err = e.value(buf, s.Elem, v.Index(i))
 		if err != nil {
 			return buf, atIndex(err, i)
 		}
 	}
-	return e.out.End(buf, syntax.List), nil
+	return e.format.End(buf, syntax.List), nil
 }
 
 // makeRoom grows buf for the rest of n items, by the size of those that are done and

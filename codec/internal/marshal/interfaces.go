@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/stagecoach/stagecoach/codec/internal/shape"
-	"github.com/stagecoach/stagecoach/codec/internal/syntax"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // caseOf returns the case of a Sum or an Any that has the type t, or nil.
@@ -29,18 +29,26 @@ func (e *encoder) sum(buf []byte, s *shape.Shape, held reflect.Value) ([]byte, e
 	if err != nil {
 		return buf, atField(err, c)
 	}
-	return e.out.End(buf, syntax.Map), nil
+	return e.format.End(buf, syntax.Map), nil
 }
 
 func (e *encoder) anyValue(buf []byte, s *shape.Shape, held reflect.Value) ([]byte, error) {
-	if c := caseOf(s, held.Type()); c != nil {
-		return e.notNull(buf, c.Shape, held)
+	c := caseOf(s, held.Type())
+	if c == nil {
+		return buf, fmt.Errorf("in an any, %v would arrive as another type; convert it to one of %s, or declare cases with codec.Sum", held.Type(), listTypes(s))
 	}
-	fix := "convert it, or declare cases with codec.Sum"
-	if held.CanInt() || held.CanUint() || held.CanFloat() {
-		fix = "convert it to float64"
+	if c.Empty.IsValid() && held.IsNil() { // as null, it would lose its type
+		held = c.Empty
 	}
-	return buf, fmt.Errorf("an any carries only nil, bool, float64, string, []any and map[string]any, so its %v would arrive as another type; %s", held.Type(), fix)
+	return e.notNull(buf, c.Shape, held)
+}
+
+func listTypes(s *shape.Shape) string {
+	var names []string
+	for _, c := range s.Fields {
+		names = append(names, c.Name)
+	}
+	return strings.Join(names, ", ")
 }
 
 func listCases(s *shape.Shape) string {
@@ -80,8 +88,8 @@ func (d *decoder) sum(s *shape.Shape, v reflect.Value, t syntax.Token) error {
 }
 
 func (d *decoder) anyValue(s *shape.Shape, v reflect.Value, t syntax.Token) error {
-	if t.Kind == syntax.Bytes || t.Kind == syntax.Tag || t.Kind == syntax.Simple {
-		return d.Mismatch("one of JSON's kinds of value", t)
+	if t.Kind == syntax.Simple || t.Kind == syntax.Tag && !t.IsTime() {
+		return d.Mismatch("one of "+listTypes(s), t)
 	}
 	return d.hold(s.CaseFor(t), v, t)
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/stagecoach/stagecoach/codec/internal/shape"
-	"github.com/stagecoach/stagecoach/codec/internal/syntax"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // An entry says where a key and its value lie in a buffer.
@@ -19,7 +19,7 @@ func (e *encoder) entries(buf []byte, s *shape.Shape, v reflect.Value) (_ []byte
 	n := v.Len()
 	buf = e.out.Begin(buf, syntax.Map, n)
 	if n == 0 {
-		return e.out.End(buf, syntax.Map), nil
+		return e.format.End(buf, syntax.Map), nil
 	}
 	var written []entry
 	if e.sorted && n > 1 {
@@ -30,7 +30,7 @@ func (e *encoder) entries(buf []byte, s *shape.Shape, v reflect.Value) (_ []byte
 	iter := v.MapRange()
 	for i := 0; iter.Next(); i++ {
 		if i > 0 {
-			buf = e.out.Comma(makeRoom(buf, start, i, n))
+			buf = e.format.Comma(makeRoom(buf, start, i, n))
 		}
 		key.SetIterKey(iter)
 		elem.SetIterValue(iter)
@@ -46,7 +46,7 @@ func (e *encoder) entries(buf []byte, s *shape.Shape, v reflect.Value) (_ []byte
 	if written != nil {
 		buf = e.sort(buf, written)
 	}
-	return e.out.End(buf, syntax.Map), nil
+	return e.format.End(buf, syntax.Map), nil
 }
 
 func (e *encoder) entry(buf []byte, s *shape.Shape, key, elem reflect.Value) (_ []byte, place entry, err error) {
@@ -62,7 +62,7 @@ func (e *encoder) entry(buf []byte, s *shape.Shape, key, elem reflect.Value) (_ 
 		}
 		place.keyEnd-- // the closing quote would put "a" after "a b"
 	}
-	buf, err = e.value(e.out.Colon(buf), s.Elem, elem)
+	buf, err = e.value(e.format.Colon(buf), s.Elem, elem)
 	place.end = len(buf)
 	return buf, place, err
 }
@@ -81,7 +81,7 @@ func (e *encoder) sort(buf []byte, entries []entry) []byte {
 	buf = buf[:start]
 	for i, place := range entries {
 		if i > 0 {
-			buf = e.out.Comma(buf)
+			buf = e.format.Comma(buf)
 		}
 		buf = append(buf, unsorted[place.start-start:place.end-start]...)
 	}

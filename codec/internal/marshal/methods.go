@@ -7,7 +7,7 @@ import (
 	"reflect"
 
 	"github.com/stagecoach/stagecoach/codec/internal/shape"
-	"github.com/stagecoach/stagecoach/codec/internal/syntax"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // unreadableZero reports whether a type refuses the bytes or the text that it writes for

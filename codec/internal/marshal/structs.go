@@ -4,7 +4,7 @@ import (
 	"reflect"
 
 	"github.com/stagecoach/stagecoach/codec/internal/shape"
-	"github.com/stagecoach/stagecoach/codec/internal/syntax"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 func (e *encoder) fields(buf []byte, s *shape.Shape, v reflect.Value) (_ []byte, err error) {
@@ -24,7 +24,7 @@ func (e *encoder) fields(buf []byte, s *shape.Shape, v reflect.Value) (_ []byte,
 			continue
 		}
 		if len(buf) > start {
-			buf = e.out.Comma(buf)
+			buf = e.format.Comma(buf)
 		}
 		if kind == syntax.Map {
 			buf = append(buf, f.Label...)
@@ -34,7 +34,7 @@ func (e *encoder) fields(buf []byte, s *shape.Shape, v reflect.Value) (_ []byte,
 			return buf, atField(err, f)
 		}
 	}
-	return e.out.End(buf, kind), nil
+	return e.format.End(buf, kind), nil
 }
 
 // present returns the value of a field, unless its tag or a nil embedded pointer leaves it out.

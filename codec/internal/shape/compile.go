@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stagecoach/stagecoach/codec/internal/syntax"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // A Plan is a checked type in one format.
@@ -142,7 +142,7 @@ func (c compiler) fillList(s *Shape) (refused *refusal) {
 }
 
 func (c compiler) fillMap(s *Shape) (refused *refusal) {
-	s.Kind = Map
+	s.Kind, s.Empty = Map, reflect.MakeMap(s.Type)
 	s.Key, refused = c.keyOf(s.Type.Key())
 	if refused != nil {
 		return refused.under("[key]")
@@ -209,11 +209,7 @@ func (c compiler) fillInterface(s *Shape) *refusal {
 			c.addNamed(s, Field{Shape: inner, Name: name})
 		}
 	case s.Type.NumMethod() == 0:
-		s.Kind = Any
-		for _, t := range anyTypes {
-			inner, _ := c.shapeOf(t) // none of these is refused
-			s.Fields = append(s.Fields, Field{Shape: inner})
-		}
+		c.fillAny(s)
 	case s.Type == reflect.TypeFor[error]():
 		return refuse("an interface loses its dynamic type", "send the error's text, or return it from the handler")
 	default:

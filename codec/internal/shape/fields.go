@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/stagecoach/stagecoach/codec/internal/syntax"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // A tag is what a field's struct tag says in one format.
@@ -148,9 +148,8 @@ func (w fieldWalk) addLeaf(f reflect.StructField, tag tag) *refusal {
 }
 
 func (c compiler) addNamed(s *Shape, f Field) {
-	out := c.format.Writer()
-	label, _ := out.Text(nil, f.Name) // a name that JSON accepts in a tag or a sum is UTF-8
-	f.Label = string(out.Colon(label))
+	label, _ := c.format.Writer().Text(nil, f.Name) // a name that JSON accepts in a tag or a sum is UTF-8
+	f.Label = string(c.format.Colon(label))
 	if s.byName == nil {
 		s.byName = map[string]int{}
 	}

@@ -1,7 +1,7 @@
 package shape
 
 import (
-	"github.com/stagecoach/stagecoach/codec/internal/syntax"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // Estimate returns an upper bound on the memory that decoding data will hold, or 0
@@ -27,7 +27,7 @@ func (p *Plan) CheckSize(data []byte) error {
 }
 
 func (p *Plan) measure(data []byte) int64 {
-	m := measurer{in: p.Format.Scan(data), limit: Limit(len(data))}
+	m := measurer{in: p.Format.Scan(data)}
 	m.value(p.Root, m.in.Next())
 	return m.total
 }
@@ -35,12 +35,9 @@ func (p *Plan) measure(data []byte) int64 {
 // A measurer adds up what the decoder would allocate for one body. It skips a value
 // that does not fit its type, where the decoder would stop.
 type measurer struct {
-	in           syntax.Scanner
-	total, limit int64
+	in    syntax.Scanner
+	total int64
 }
-
-// more also stops the walk once the total is over the limit.
-func (m *measurer) more(t syntax.Token, i int) bool { return m.total <= m.limit && m.in.More(t, i) }
 
 func (m *measurer) value(s *Shape, t syntax.Token) {
 	switch {
@@ -69,7 +66,7 @@ func (m *measurer) value(s *Shape, t syntax.Token) {
 
 func (m *measurer) fields(s *Shape, t syntax.Token) {
 	embedded, last := s.embeddedSize, -1
-	for i := 0; m.more(t, i); i++ {
+	for i := 0; m.in.More(t, i); i++ {
 		place, key := s.NextField(&m.in, last+1)
 		if place < 0 {
 			m.in.Skip(key)
@@ -89,7 +86,7 @@ func (m *measurer) fields(s *Shape, t syntax.Token) {
 }
 
 func (m *measurer) tuple(s *Shape, t syntax.Token) {
-	for i := 0; m.more(t, i); i++ {
+	for i := 0; m.in.More(t, i); i++ {
 		if i < len(s.Fields) {
 			m.value(s.Fields[i].Shape, m.in.Next())
 		} else {
@@ -100,7 +97,7 @@ func (m *measurer) tuple(s *Shape, t syntax.Token) {
 
 func (m *measurer) entries(s *Shape, t syntax.Token) {
 	n := 0
-	for ; m.more(t, n); n++ {
+	for ; m.in.More(t, n); n++ {
 		m.value(s.Key, m.in.Next())
 		m.value(s.Elem, m.in.Next())
 	}
@@ -109,7 +106,7 @@ func (m *measurer) entries(s *Shape, t syntax.Token) {
 
 func (m *measurer) elements(s *Shape, t syntax.Token) {
 	n := 0
-	for ; m.more(t, n); n++ {
+	for ; m.in.More(t, n); n++ {
 		m.value(s.Elem, m.in.Next())
 	}
 	switch {

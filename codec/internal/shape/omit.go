@@ -3,7 +3,7 @@ package shape
 import (
 	"reflect"
 
-	"github.com/stagecoach/stagecoach/codec/internal/syntax"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // omitRule returns the test for the values of a field that are left out, or nil.

@@ -6,7 +6,7 @@ import (
 	"bytes"
 	"reflect"
 
-	"github.com/stagecoach/stagecoach/codec/internal/syntax"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // Kind says how the values of a type are written.
@@ -45,7 +45,7 @@ type Shape struct {
 	Kind      Kind
 	Type      reflect.Type
 	Len       int           // of an array
-	Empty     reflect.Value // of a slice: one that is not nil
+	Empty     reflect.Value // of a slice or a map: one that is not nil
 	Key, Elem *Shape
 	Fields    []Field
 	// Optional reports whether a value may lack some of Fields.
@@ -57,6 +57,7 @@ type Shape struct {
 	embeddedSize int64 // of all that its embedded pointers can point to
 	byName       map[string]int
 	byNumber     map[int64]int
+	byToken      [syntax.Invalid + 1]uint8 // of an Any
 }
 
 // A Field is a field of a struct, or a case of an interface.
@@ -110,17 +111,3 @@ func (s *Shape) find(in *syntax.Scanner, key syntax.Token) int {
 	}
 	return -1
 }
-
-// anyTypes are the types that an any can hold, in the order of its Fields.
-var anyTypes = []reflect.Type{
-	reflect.TypeFor[float64](), reflect.TypeFor[string](), reflect.TypeFor[bool](),
-	reflect.TypeFor[[]any](), reflect.TypeFor[map[string]any](),
-}
-
-// CaseFor returns the case of an Any that reads the value which t begins.
-// That is float64 for a token that none of them reads.
-func (s *Shape) CaseFor(t syntax.Token) *Shape {
-	return s.Fields[anyCases[t.Kind]].Shape
-}
-
-var anyCases = [syntax.Invalid + 1]int{syntax.Text: 1, syntax.Bool: 2, syntax.List: 3, syntax.Map: 4}

@@ -1,5 +1,6 @@
 // Package syntax reads and writes the tokens of CBOR and JSON. It knows nothing
-// of Go's types, so that one walk of a value serves both formats.
+// of Go's types, so that one walk of a value serves both formats. The codecs use it,
+// and so does the conversion between JSON and their bodies.
 package syntax
 
 import (
@@ -101,14 +102,6 @@ func (s *Scanner) fail(err error) Token {
 	return Token{Kind: Invalid}
 }
 
-// Next reads a token.
-func (s *Scanner) Next() Token {
-	if s.format == JSON {
-		return s.nextJSON()
-	}
-	return s.nextCBOR()
-}
-
 // maxDepth is how deep each format's lists and maps may nest.
 var maxDepth = [...]int{CBOR: 2000, JSON: 10_000}
 
@@ -167,6 +160,12 @@ func (s *Scanner) Pass(encoded string) { s.pos += len(encoded) }
 
 // Skip reads the rest of the value that t begins.
 func (s *Scanner) Skip(t Token) {
+	if List <= t.Kind && t.Kind <= Tag { // so small a function is inlined
+		s.skipParts(t)
+	}
+}
+
+func (s *Scanner) skipParts(t Token) {
 	for t.Kind == Tag {
 		t = s.Next()
 	}

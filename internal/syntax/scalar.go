@@ -7,7 +7,6 @@ import (
 	"math"
 	"math/big"
 	"strconv"
-	"time"
 )
 
 // Mismatch returns the error for a token that is not what its reader wants.
@@ -27,6 +26,11 @@ func (t Token) Int64() (n int64, ok bool) {
 	return n, t.Kind <= Negative && t.N <= math.MaxInt64
 }
 
+// IsBignum reports whether t is one of CBOR's tags for an integer of any size.
+func (t Token) IsBignum() bool {
+	return t.Kind == Tag && (t.N == tagBignum || t.N == tagNegativeBignum)
+}
+
 // maxDigits is more than any float64 has. Longer decimals take quadratic time to read.
 const maxDigits = 400
 
@@ -36,7 +40,7 @@ func (s *Scanner) BigInt(t Token) (*big.Int, error) {
 	switch {
 	case t.Kind == Uint || t.Kind == Negative:
 		n.SetUint64(t.N)
-	case t.Kind == Tag && (t.N == tagBignum || t.N == tagNegativeBignum):
+	case t.IsBignum():
 		content := s.Next()
 		if content.Kind != Bytes {
 			return nil, s.Mismatch("the byte string of a bignum", content)
@@ -125,44 +129,4 @@ func parseFloat(text []byte, bits int) (float64, error) {
 func spellsZero(number []byte) bool {
 	rest := bytes.TrimLeft(number, "-0.")
 	return len(rest) == 0 || rest[0] == 'e' || rest[0] == 'E'
-}
-
-// Time reads the time that the latest token, t, begins.
-func (s *Scanner) Time(t Token, into *time.Time) error {
-	switch {
-	case t.Kind == Null && s.format == CBOR:
-		return nil
-	case t.Kind == Tag && t.N == tagTimeText:
-		t = s.Next()
-	case t.Kind == Tag && t.N == tagTimeSeconds:
-		seconds, err := s.Float(s.Next(), 64)
-		if err != nil {
-			return err
-		}
-		*into, err = fromSeconds(seconds)
-		return err
-	}
-	if t.Kind != Text {
-		return s.Mismatch("a time (RFC 3339 text, or seconds with CBOR tag 1)", t)
-	}
-	text := s.Content(t, nil)
-	err := into.UnmarshalText(text)
-	if err != nil {
-		return fmt.Errorf("want a time such as 2030-01-31T12:00:00Z, got %.50q", text)
-	}
-	return nil
-}
-
-func fromSeconds(seconds float64) (time.Time, error) {
-	const year0, year10000 = -62_167_219_200, 253_402_300_800
-	if math.IsNaN(seconds) || seconds < year0 || seconds >= year10000 {
-		return time.Time{}, fmt.Errorf("%v seconds since 1970 is outside the years 0 to 9999", seconds)
-	}
-	whole, fraction := math.Modf(seconds)
-	t := time.Unix(int64(whole), int64(math.Round(fraction*1e9))).UTC()
-	// A float64 holds today's times to a quarter of a microsecond. The rest is noise.
-	if rounded := t.Round(time.Microsecond); float64(rounded.UnixMicro())/1e6 == seconds {
-		return rounded, nil
-	}
-	return t, nil
 }

@@ -61,10 +61,7 @@ func (cborWriter) Bytes(buf, data []byte) []byte {
 	return append(appendHead(buf, Bytes, uint64(len(data))), data...)
 }
 
-func (w cborWriter) Time(buf []byte, t time.Time) ([]byte, error) {
-	if t.IsZero() {
-		return w.Null(buf), nil
-	}
+func (cborWriter) Time(buf []byte, t time.Time) ([]byte, error) {
 	var scratch [len(time.RFC3339Nano)]byte
 	text, err := appendRFC3339(scratch[:0], t)
 	buf = appendHead(buf, Tag, tagTimeText)
@@ -72,8 +69,7 @@ func (w cborWriter) Time(buf []byte, t time.Time) ([]byte, error) {
 	return append(buf, text...), err
 }
 
-// AppendBigInt appends n in CBOR. In JSON, a big.Int writes itself.
-func AppendBigInt(buf []byte, n *big.Int) []byte {
+func (w cborWriter) BigInt(buf []byte, n *big.Int) []byte {
 	kind, tag := Uint, uint64(tagBignum)
 	if n.Sign() < 0 {
 		kind, tag, n = Negative, tagNegativeBignum, new(big.Int).Not(n)
@@ -81,7 +77,7 @@ func AppendBigInt(buf []byte, n *big.Int) []byte {
 	if n.IsUint64() {
 		return appendHead(buf, kind, n.Uint64())
 	}
-	return cborWriter{}.Bytes(appendHead(buf, Tag, tag), n.Bytes())
+	return w.Bytes(appendHead(buf, Tag, tag), n.Bytes())
 }
 
 func (cborWriter) Raw(buf, value []byte) ([]byte, error) {
@@ -91,6 +87,3 @@ func (cborWriter) Raw(buf, value []byte) ([]byte, error) {
 }
 
 func (cborWriter) Begin(buf []byte, kind Kind, n int) []byte { return appendHead(buf, kind, uint64(n)) }
-func (cborWriter) Comma(buf []byte) []byte                   { return buf }
-func (cborWriter) Colon(buf []byte) []byte                   { return buf }
-func (cborWriter) End(buf []byte, _ Kind) []byte             { return buf }

@@ -1,7 +1,7 @@
 package syntax
 
 import (
-	"fmt"
+	"math/big"
 	"time"
 )
 
@@ -12,6 +12,7 @@ type Writer interface {
 	Bool(buf []byte, b bool) []byte
 	Int(buf []byte, n int64) []byte
 	Uint(buf []byte, n uint64) []byte
+	BigInt(buf []byte, n *big.Int) []byte
 	Float(buf []byte, f float64, bits int) ([]byte, error)
 	Text(buf []byte, text string) ([]byte, error)
 	Bytes(buf, data []byte) []byte
@@ -19,12 +20,9 @@ type Writer interface {
 	// Raw appends one value that is encoded already.
 	Raw(buf, value []byte) ([]byte, error)
 
-	// Begin starts a List of n elements or a Map of n entries, and End ends it.
-	// Comma goes between two of them, and Colon between a key and its value.
+	// Begin starts a List of n elements or a Map of n entries. The Format has the
+	// punctuation that follows.
 	Begin(buf []byte, kind Kind, n int) []byte
-	Comma(buf []byte) []byte
-	Colon(buf []byte) []byte
-	End(buf []byte, kind Kind) []byte
 
 	// IsNull reports whether an encoded value reads as null.
 	IsNull(value []byte) bool
@@ -38,10 +36,24 @@ func (f Format) Writer() Writer {
 	return cborWriter{}
 }
 
-// appendRFC3339 refuses the offsets that RFC 3339 would round, moving the instant.
-func appendRFC3339(buf []byte, t time.Time) ([]byte, error) {
-	if _, offset := t.Zone(); offset%60 != 0 {
-		return buf, fmt.Errorf("the zone offset of %v is not in whole minutes; send it in UTC", t)
+// Comma goes between two elements or entries.
+func (f Format) Comma(buf []byte) []byte { return f.punctuate(buf, ',') }
+
+// Colon goes between a key and its value.
+func (f Format) Colon(buf []byte) []byte { return f.punctuate(buf, ':') }
+
+// End ends a List or a Map.
+func (f Format) End(buf []byte, kind Kind) []byte {
+	if kind == Map {
+		return f.punctuate(buf, '}')
 	}
-	return t.AppendText(buf)
+	return f.punctuate(buf, ']')
+}
+
+// punctuate adds nothing in CBOR, whose heads have lengths.
+func (f Format) punctuate(buf []byte, mark byte) []byte {
+	if f == JSON {
+		return append(buf, mark)
+	}
+	return buf
 }

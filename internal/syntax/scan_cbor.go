@@ -30,7 +30,7 @@ const (
 // The tags that change how their content reads, and that Go has a type for.
 const (
 	tagTimeText       = 0
-	tagTimeSeconds    = 1
+	TagTimeSeconds    = 1
 	tagBignum         = 2
 	tagNegativeBignum = 3
 )
@@ -47,7 +47,11 @@ func isLabel(tag uint64) bool {
 
 var errMalformed = errors.New("the body is not well-formed CBOR")
 
-func (s *Scanner) nextCBOR() Token {
+// Next reads a token.
+func (s *Scanner) Next() Token {
+	if s.format == JSON {
+		return s.nextJSON()
+	}
 	s.start = s.pos
 	for {
 		first := s.pos

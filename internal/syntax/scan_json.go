@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -14,10 +15,14 @@ import (
 // ValidateJSON returns an error unless data is exactly one JSON value.
 func ValidateJSON(data []byte) error {
 	if !json.Valid(data) {
-		return json.Unmarshal(data, new(json.RawMessage)) // it names the fault
+		err := json.Unmarshal(data, new(json.RawMessage)) // it names the fault
+		if fault, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return fmt.Errorf("not JSON, near byte %d: %w", fault.Offset, err)
+		}
+		return err
 	}
 	if !utf8.Valid(data) {
-		return errors.New("the body is not valid UTF-8")
+		return errors.New("it is not UTF-8")
 	}
 	return nil
 }
@@ -96,7 +101,7 @@ func number(text []byte) Token {
 	return Token{Kind: Number} // a float keeps the sign of -0
 }
 
-var errEscape = errors.New("a string has an escape that stands for no character, such as half of a surrogate pair")
+var errEscape = errors.New("a string has a malformed escape")
 
 // unescape appends the text of a string. Unlike encoding/json, it refuses half of a
 // surrogate pair, and does not replace it.
@@ -116,7 +121,7 @@ func unescape(buf, rest []byte) ([]byte, error) {
 		if utf16.IsSurrogate(r) {
 			r, size = utf16.DecodeRune(r, codeUnit(rest[size:])), 2*size
 			if r == utf8.RuneError {
-				return buf, errEscape
+				return buf, fmt.Errorf("%.6s is half of a surrogate pair, and so no character", rest)
 			}
 		}
 		if r < 0 {

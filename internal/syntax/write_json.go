@@ -5,9 +5,10 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
+	"math/big"
 	"strconv"
-	"strings"
 	"time"
 	"unicode/utf8"
 )
@@ -33,10 +34,14 @@ func (jsonWriter) Bool(buf []byte, b bool) []byte   { return strconv.AppendBool(
 func (jsonWriter) Int(buf []byte, n int64) []byte   { return strconv.AppendInt(buf, n, 10) }
 func (jsonWriter) Uint(buf []byte, n uint64) []byte { return strconv.AppendUint(buf, n, 10) }
 
+func (jsonWriter) BigInt(buf []byte, n *big.Int) []byte { return n.Append(buf, 10) }
+
 func (jsonWriter) Float(buf []byte, f float64, bits int) ([]byte, error) {
 	switch size := math.Abs(f); {
 	case size == 0 || 1e-5 < size && size < 1e20:
 		return strconv.AppendFloat(buf, f, 'f', -1, bits), nil
+	case math.IsNaN(f) || math.IsInf(f, 0):
+		return buf, fmt.Errorf("JSON cannot carry %v", f)
 	case bits == 32:
 		return appendByLibrary(buf, float32(f))
 	}
@@ -49,14 +54,32 @@ func (jsonWriter) Text(buf []byte, text string) ([]byte, error) {
 	if !utf8.ValidString(text) {
 		return buf, errNotUTF8
 	}
-	if strings.ContainsFunc(text, needsEscape) {
-		return appendByLibrary(buf, text)
-	}
-	return append(append(append(buf, '"'), text...), '"'), nil
+	return AppendJSONString(buf, text), nil
 }
 
-func needsEscape(r rune) bool {
-	return r < ' ' || r == '"' || r == '\\' || r == '\u2028' || r == '\u2029'
+// AppendJSONString appends text in quotes. Bytes that are not UTF-8 become U+FFFD.
+func AppendJSONString[Text string | []byte](buf []byte, text Text) []byte {
+	start := len(buf)
+	buf = append(append(buf, '"'), text...)
+	if !needsEscapes(buf[start+1:]) {
+		return append(buf, '"')
+	}
+	buf, _ = appendByLibrary(buf[:start], string(text)) // a string always encodes
+	return buf
+}
+
+func needsEscapes(text []byte) bool {
+	var allBits byte
+	for _, b := range text {
+		if b < ' ' || b == '"' || b == '\\' {
+			return true
+		}
+		allBits |= b
+	}
+	if allBits < utf8.RuneSelf {
+		return false
+	}
+	return !utf8.Valid(text) || bytes.Contains(text, []byte("\u2028")) || bytes.Contains(text, []byte("\u2029"))
 }
 
 func (jsonWriter) Bytes(buf, data []byte) []byte {
@@ -77,14 +100,4 @@ func (jsonWriter) Begin(buf []byte, kind Kind, _ int) []byte {
 		return append(buf, '{')
 	}
 	return append(buf, '[')
-}
-
-func (jsonWriter) Comma(buf []byte) []byte { return append(buf, ',') }
-func (jsonWriter) Colon(buf []byte) []byte { return append(buf, ':') }
-
-func (jsonWriter) End(buf []byte, kind Kind) []byte {
-	if kind == Map {
-		return append(buf, '}')
-	}
-	return append(buf, ']')
 }
