@@ -284,6 +284,10 @@ func TestTryNextLetsALoopTakeABatch(t *testing.T) {
 }
 
 func TestPendingCountsOneShotTimersAndTasks(t *testing.T) {
+	pending := func(c self) string {
+		timers, tasks := c.Pending()
+		return fmt.Sprint(timers, "+", tasks)
+	}
 	withFixture(t, func(fx *fixture) {
 		a := fx.named(fx.sys, "a", func(c self) error {
 			idle := func(context.Context) error { return nil }
@@ -298,15 +302,15 @@ func TestPendingCountsOneShotTimersAndTasks(t *testing.T) {
 			actor.Go(c.Scope, work, func(context.Context, int, error) error { return nil })
 			for _, name := range []string{"outer", "inner"} {
 				c.WrapTasks(func(ctx context.Context, run func(context.Context) error) error {
-					defer func() { fx.trace.add(fmt.Sprint(name, c.Pending())) }()
+					defer func() { fx.trace.add(name + pending(c)) }()
 					return run(ctx)
 				})
 			}
 			return nil
 		})
-		fx.send(a, with(func(c self) { fx.trace.add(fmt.Sprint(c.Pending())) }))
+		fx.send(a, with(func(c self) { fx.trace.add(pending(c)) }))
 		time.Sleep(time.Minute)
-		fx.expectTrace("+a 2 inner1 outer1 inner0 outer0")
+		fx.expectTrace("+a 1+1 inner0+1 outer0+1 inner0+0 outer0+0")
 	})
 }
 

@@ -15,6 +15,7 @@ type task struct {
 	tag        tag
 	then       func(context.Context) error // runs on the actor's turn
 	background bool                        // it does not count as pending
+	work       bool                        // it is from Go
 
 	timer  *time.Timer
 	period time.Duration // of a repeating timer
@@ -25,9 +26,9 @@ type task struct {
 
 // taskSet holds the tasks of one incarnation that have yet to be finished.
 type taskSet struct {
-	live    map[*task]struct{}
-	pending int // those that are not in the background
-	wrap    func(context.Context, func(context.Context) error) error
+	live            map[*task]struct{}
+	timers, working int32 // of those that are not in the background
+	wrap            func(context.Context, func(context.Context) error) error
 }
 
 func (s *taskSet) add(t *task) {
@@ -35,8 +36,16 @@ func (s *taskSet) add(t *task) {
 		s.live = make(map[*task]struct{})
 	}
 	s.live[t] = struct{}{}
-	if !t.background {
-		s.pending++
+	s.count(t, 1)
+}
+
+func (s *taskSet) count(t *task, change int32) {
+	switch {
+	case t.background:
+	case t.work:
+		s.working += change
+	default:
+		s.timers += change
 	}
 }
 
@@ -46,8 +55,8 @@ func (s *taskSet) has(t *task) bool {
 }
 
 func (s *taskSet) remove(t *task) {
-	if s.has(t) && !t.background {
-		s.pending--
+	if s.has(t) {
+		s.count(t, -1)
 	}
 	delete(s.live, t)
 }
@@ -102,7 +111,7 @@ func (t *task) abandon() {
 
 // Pending returns how many timers from After, and tasks from Go, have yet to finish.
 // It leaves out Every, WhenIdle and Watch, which may go on for ever.
-func (s *Scope) Pending() int { return s.tasks.pending }
+func (s *Scope) Pending() (timers, tasks int) { return int(s.tasks.timers), int(s.tasks.working) }
 
 // WrapTasks makes each timer, task result and notice go through wrap, which must
 // call run. It is for code that has something to do after every turn. An earlier
@@ -150,7 +159,7 @@ func (s *Scope) schedule(d time.Duration, t *task, f func(context.Context) error
 // actor's state; its panic crashes the actor. Calling cancel, or the actor's
 // crash or end, cancels work's context and drops its result.
 func Go[T any](s *Scope, work func(context.Context) (T, error), then func(context.Context, T, error) error) (cancel func()) {
-	return runTask(s, new(task), work, then)
+	return runTask(s, &task{work: true}, work, then)
 }
 
 func runTask[T any](s *Scope, t *task, work func(context.Context) (T, error), then func(context.Context, T, error) error) (cancel func()) {

@@ -22,6 +22,8 @@ const (
 	batchDone                    // it has run all of its batch that it is going to
 	retireDeclined               // it has a timer or a task pending
 	tasksDone                    // it has said that it has one pending, and has none now
+	workBegan                    // it has a task pending, and had none
+	workEnded                    // its last task has finished
 	handlerDown                  // its life has ended, clean-up and all
 )
 

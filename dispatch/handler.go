@@ -32,11 +32,13 @@ type handler struct {
 	ending          bool // it stops after the turn in hand
 	outdated        bool // and only to be given fresh state
 	reportedPending bool // it owes a tasksDone
+	reportedWorking bool // it owes a workEnded
 
 	// Only the dispatcher touches these.
 	state     handlerState
 	pinned    bool // it has a timer or a task pending
 	overdue   bool // and would have retired but for that
+	working   bool // it has a task pending
 	asleep    bool
 	batch     *batch // the handler reads it, and owns part of it, from runBatch to batchDone
 	kept      map[*job]struct{}
@@ -137,8 +139,22 @@ func (h *handler) run(ctx context.Context) error {
 
 // notePending reports whether a timer or a task is pending, which the caller goes on to tell the dispatcher.
 func (h *handler) notePending() bool {
-	h.reportedPending = h.c.Pending() > 0
+	h.reportedPending = h.pending()
 	return h.reportedPending
+}
+
+// pending reports whether a timer or a task is pending. It tells the dispatcher at once
+// when the first task has begun or the last has ended, since a Shutdown waits for those.
+func (h *handler) pending() bool {
+	timers, tasks := h.c.Pending()
+	switch {
+	case tasks > 0 && !h.reportedWorking:
+		h.tell(workBegan)
+	case tasks == 0 && h.reportedWorking:
+		h.tell(workEnded)
+	}
+	h.reportedWorking = tasks > 0
+	return timers+tasks > 0
 }
 
 // runTask runs a timer, a task's result or a notice.
@@ -151,7 +167,7 @@ func (h *handler) runTask(ctx context.Context, run func(context.Context) error) 
 	case h.ending:
 		return actor.Done
 	}
-	if h.reportedPending && h.c.Pending() == 0 {
+	if pending := h.pending(); h.reportedPending && !pending {
 		h.reportedPending = false
 		h.tell(tasksDone)
 	}

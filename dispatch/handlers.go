@@ -24,6 +24,7 @@ type handlerSet struct {
 	dispatcher *dispatcher
 	all        map[*handler]struct{}
 	up         int // how many of those are past their init
+	working    int // how many have a task pending
 	retiring   int
 	restarts   int
 	idle       idleHandlers
@@ -77,8 +78,21 @@ func (hs *handlerSet) onReport(h *handler, r report) {
 		} else {
 			hs.idle.restart(h)
 		}
+	case workBegan, workEnded:
+		hs.setWorking(h, r == workBegan)
 	case handlerDown:
+		hs.setWorking(h, false)
 		hs.remove(h)
+	}
+}
+
+func (hs *handlerSet) setWorking(h *handler, working bool) {
+	if h.working {
+		hs.working--
+	}
+	h.working = working
+	if working {
+		hs.working++
 	}
 }
 

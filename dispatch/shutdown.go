@@ -9,11 +9,11 @@ import (
 	"github.com/stagecoach/stagecoach/internal/loop"
 )
 
-// Once nothing else is left, a Shutdown waits a while for kept replies and streams.
+// Once nothing else is left, a Shutdown waits a while for kept replies, streams and tasks.
 // It cannot wait for good, since they may be waiting for a call that cannot come.
 const (
 	keptGrace   = time.Second
-	movingGrace = 10 * time.Second // for a stream that keeps moving
+	movingGrace = 10 * time.Second // for a task, or a stream that keeps moving
 	stillAfter  = 2 * time.Second  // without an item or credit, a stream is not moving
 )
 
@@ -80,6 +80,9 @@ func (sd *shutdown) finished() bool {
 	if d.backlog.jobs > 0 || len(d.batches.busy) > 0 || d.service.permits.anyIssued() {
 		return false
 	}
+	if d.handlers.working > 0 {
+		return sd.graceOver()
+	}
 	for j := range d.completions.kept {
 		if !j.endpoint.Builtin() {
 			return sd.graceOver()
@@ -88,7 +91,7 @@ func (sd *shutdown) finished() bool {
 	return true
 }
 
-// graceOver looks at the streams when the grace begins, and each time that it would end.
+// graceOver looks at the tasks and streams when the grace begins, and each time that it would end.
 func (sd *shutdown) graceOver() bool {
 	now := sd.dispatcher.now
 	switch {
@@ -106,10 +109,14 @@ func (sd *shutdown) graceOver() bool {
 
 func (sd *shutdown) extendGrace() {
 	d := sd.dispatcher
+	active := d.handlers.working > 0
 	for j := range d.completions.kept {
 		if end := j.stream(); end != nil && end.Moved() {
-			sd.graceEnd = min(d.now+stillAfter, sd.graceStart+movingGrace)
+			active = true
 		}
+	}
+	if active {
+		sd.graceEnd = min(d.now+stillAfter, sd.graceStart+movingGrace)
 	}
 }
 

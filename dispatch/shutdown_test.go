@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/bridge"
@@ -47,6 +48,70 @@ func TestShutdownWaitsForAStreamWhileItMoves(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestShutdownWaitsForTasksAndNotForTimers(t *testing.T) {
+	for name, c := range map[string]struct {
+		naps []int // each task starts when the one before has ended
+		took time.Duration
+		done []int
+	}{
+		"none":          {},
+		"one":           {naps: []int{5000}, took: 5 * time.Second, done: []int{5000}},
+		"a chain":       {naps: []int{3000, 4000}, took: 7 * time.Second, done: []int{3000, 4000}},
+		"it never ends": {naps: []int{1e9}, took: 10 * time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			nearAndFar(t, func(r *rig) {
+				done := make(chan int, len(c.naps))
+				s, to := r.started(dispatch.Keyed(r.sys, dispatch.Spec{}, func(in *dispatch.Instance) (dispatch.Routes, error) {
+					in.After(time.Hour, func(context.Context) error { return nil })
+					return dispatch.Routes{labWork.Handle(func(context.Context, int) (int, error) {
+						napInTurn(in, c.naps, done)
+						return 0, nil
+					})}, nil
+				}, labWork))
+				r.send(dispatch.Key(to, "k"), 0)
+				start := time.Now()
+				require.NoError(r, s.Shutdown(r.ctx))
+				assert.Equal(r, c.took, time.Since(start))
+				assert.Equal(r, c.done, arrived(done))
+			})
+		})
+	}
+}
+
+func napInTurn(in *dispatch.Instance, naps []int, done chan<- int) {
+	if len(naps) == 0 {
+		return
+	}
+	actor.Go(in.Scope,
+		func(ctx context.Context) (int, error) { return napping(ctx, naps[0]) },
+		func(_ context.Context, n int, err error) error {
+			if err == nil {
+				done <- n
+				napInTurn(in, naps[1:], done)
+			}
+			return err
+		})
+}
+
+func TestShutdownLetsATaskGiveTheReplyThatItWasStartedFor(t *testing.T) {
+	nearAndFar(t, func(r *rig) {
+		s, to := r.spawn(dispatch.Spec{}, func(in *dispatch.Instance) dispatch.Routes {
+			return dispatch.Routes{labWork.HandleLater(func(ctx context.Context, n int, reply actor.Reply[int]) {
+				actor.Go(in.Scope,
+					func(context.Context) (int, error) { return napping(ctx, n) },
+					func(_ context.Context, n int, err error) error {
+						reply.Send(n)
+						return err
+					})
+			})}
+		})
+		answer := r.begin(r.ctx, to, 5000)
+		require.NoError(r, s.Shutdown(r.ctx))
+		assert.NoError(r, <-answer)
+	})
 }
 
 func TestOfAStuckHandlersSendsOnlyTheOneInHandIsInDoubt(t *testing.T) {
