@@ -170,6 +170,7 @@ func TestStreamsAreCheapUntilItemsWaitInThem(t *testing.T) {
 			}
 			synctest.Wait()
 		}
+		time.Sleep(11 * time.Second) // items wait that long for room, and only once
 		stats := r.stats(server)
 		assert.Less(r, stats.Connections[0].InFlight, streams, "the queues of empty items count")
 		assert.Positive(r, stats.Connections[0].InFlight)

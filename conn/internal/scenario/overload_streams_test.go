@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -199,31 +200,82 @@ func TestUnreadDuplexesHoldUpTheirSendersBeforeTheyFillTheBudget(t *testing.T) {
 }
 
 func TestUploadsBeyondTheBudgetTakeTurns(t *testing.T) {
-	kitBubble(t, func(k *kit) {
-		const clients, items, budget = 40, 4, 4 << 20
-		k.pool(dispatch.Spec{}, upload.Handle(func(ctx context.Context, in *dispatch.Receiver[[]byte], out *dispatch.Sender[int]) error {
-			for range items {
-				time.Sleep(20 * time.Millisecond)
-				if _, err := in.Recv(ctx); err != nil {
-					return err
+	for size, budget := range map[int]int{30 << 10: 1 << 20, 256 << 10: 4 << 20} {
+		kitBubble(t, func(k *kit) {
+			const clients, items = 60, 4
+			k.pool(dispatch.Spec{}, upload.Handle(func(ctx context.Context, in *dispatch.Receiver[[]byte], out *dispatch.Sender[int]) error {
+				for range items {
+					time.Sleep(20 * time.Millisecond)
+					if _, err := in.Recv(ctx); err != nil {
+						return err
+					}
 				}
-			}
-			return out.Send(ctx, items)
-		}))
-		server, item := k.serve(conn.ServerConfig{Budget: budget}), make([]byte, 256<<10)
-		kitEach(clients, func(int) {
-			out, in, err := upload.Open(k.Context(), k.client(conn.ClientConfig{}))
-			if !assert.NoError(k, err) {
-				return
-			}
-			for range items {
-				assert.NoError(k, out.Send(k.Context(), item))
-			}
-			_, err = in.Recv(k.Context())
-			assert.NoError(k, err)
+				return out.Send(ctx, items)
+			}))
+			server, item := k.serve(conn.ServerConfig{Budget: budget}), make([]byte, size)
+			kitEach(clients, func(int) {
+				out, in, err := upload.Open(k.Context(), k.client(conn.ClientConfig{}))
+				if !assert.NoError(k, err) {
+					return
+				}
+				for range items {
+					assert.NoError(k, out.Send(k.Context(), item))
+				}
+				_, err = in.Recv(k.Context())
+				assert.NoError(k, err)
+			})
+			time.Sleep(2 * time.Second)
+			require.Zero(k, k.stats(server).BudgetUsed)
 		})
-		time.Sleep(2 * time.Second)
-		require.Zero(k, k.stats(server).BudgetUsed)
+	}
+}
+
+// neverReads starts a service whose uploads last until they are cancelled.
+func (k *kit) neverReads() {
+	k.pool(dispatch.Spec{}, upload.Handle(func(ctx context.Context, _ *dispatch.Receiver[[]byte], _ *dispatch.Sender[int]) error {
+		<-ctx.Done()
+		return ctx.Err()
+	}))
+}
+
+func TestAnItemThatNeverGetsRoomEndsOnlyItsStream(t *testing.T) {
+	for _, size := range []int{30 << 10, 60 << 10} {
+		kitBubble(t, func(k *kit) {
+			const clients, budget = 60, 1 << 20
+			k.neverReads()
+			server, start := k.serve(conn.ServerConfig{Budget: budget}), time.Now()
+			var ended atomic.Int64
+			kitEach(clients, func(int) {
+				client := k.client(conn.ClientConfig{})
+				out, in, err := upload.Open(k.within(15*time.Second), client)
+				if !assert.NoError(k, err) {
+					return
+				}
+				assert.NoError(k, out.Send(k.Context(), make([]byte, size)))
+				if _, err = in.Recv(k.Context()); errors.Is(err, dispatch.Overloaded) {
+					ended.Add(1)
+					assert.Equal(k, 10*time.Second, time.Since(start))
+					k.works(client, 10)
+				}
+			})
+			assert.Greater(k, int(ended.Load()), clients/4)
+			time.Sleep(2 * time.Second)
+			require.Zero(k, k.stats(server).BudgetUsed)
+		})
+	}
+}
+
+func TestALargeItemOfNoOpenStreamGetsNoMemory(t *testing.T) {
+	kitBubble(t, func(k *kit) {
+		server := k.serve(conn.ServerConfig{})
+		p := k.connect().greet(codec.Hello{})
+		item := kitFrames(codec.Frame{Kind: codec.Item, ID: 7, Body: make([]byte, 1<<20)})
+		p.put(item[:len(item)/2])
+		assert.Zero(k, k.stats(server).BudgetUsed)
+		p.put(item[len(item)/2:])
+		p.send(kitCall(8, "on"))
+		assert.Equal(k, "on", string(p.next().Body))
+		require.NoError(k, p.Close())
 	})
 }
 

@@ -33,11 +33,11 @@ type connection struct {
 	idler    idler
 	closer   closer
 
-	paused        []*socket.Batch // kept from the reader
-	awaitingLease bool            // for sends that it has had to take
-	active        time.Time       // when it last had work
-	ticker        *socket.Alarm
-	totals        Totals
+	paused       []*socket.Batch // kept from the reader
+	stopAwaiting func()          // set while it awaits a lease for sends or items that it has had to take
+	active       time.Time       // when it last had work
+	ticker       *socket.Alarm
+	totals       Totals
 }
 
 // completed is requests that have ended.
@@ -165,7 +165,7 @@ func (n *connection) receive(f *socket.Inbound, left int) {
 		return
 	}
 	if f.Leased > 0 {
-		n.account.add(&n.account.of(serviceOf(f)).requests, 0, f.Leased)
+		n.account.add(&n.account.of(f.Endpoint.Service()).requests, 0, f.Leased)
 	}
 	n.totals.BytesIn += uint64(len(f.Body))
 	switch {
@@ -226,7 +226,12 @@ func (n *connection) regulate() {
 	short := n.account.settle()
 	writable := n.account.keepsUp()
 	n.setWritable(writable)
-	if short != nil && n.requests.sends > 0 && n.socket.Open() {
+	if short == nil {
+		n.streams.endWait()
+		if n.stopAwaiting != nil { // or its place in the budget's queue would hold up others
+			n.stopAwaiting()
+		}
+	} else if n.requests.sends+len(n.streams.waiting) > 0 && n.socket.Open() {
 		n.awaitLease(short)
 		return
 	}
@@ -251,14 +256,16 @@ func (n *connection) setWritable(writable bool) {
 }
 
 func (n *connection) awaitLease(h *holding) {
-	if n.awaitingLease {
+	if n.stopAwaiting != nil {
 		return
 	}
-	n.awaitingLease = true
 	budget, id, use, bytes, err := n.account.budget, n.account.id, h.use, h.uncovered(), error(nil)
 	service := h.service
-	n.Go(func(ctx context.Context) { err = budget.await(ctx, id, use, bytes) }, func() {
-		n.awaitingLease = false
+	ctx, cancel := context.WithCancel(n.C.Context()) // to cancel the task itself could lose a lease
+	n.stopAwaiting = cancel
+	n.Go(func(context.Context) { err = budget.await(ctx, id, use, bytes) }, func() {
+		cancel()
+		n.stopAwaiting = nil
 		if err == nil {
 			n.account.add(&n.account.of(service).requests, 0, bytes)
 		}

@@ -109,7 +109,7 @@ func (s *Server) lowestVersion(table *bridge.Table, r codec.Route) int {
 func (x *Exchange) Signature() *dispatch.Signature { return x.request.Endpoint.Signature() }
 
 // Reserve gets room in the budget for the next body, of size bytes in all, before it
-// has arrived.
+// has arrived. An item of an open stream waits for room.
 func (x *Exchange) Reserve(ctx context.Context, size int) *dispatch.Error {
 	if err := x.await(ctx, func(v *visit, to answer) { v.reserve(size, to) }).err; err != nil {
 		return bridge.WithOutcome(err, dispatch.NotRun)

@@ -238,6 +238,7 @@ type visitor struct {
 	conn    *connection
 	visits  map[uint64]*visit // by the id of the request
 	touched bool
+	heldUp  bool // its senders wait for the budget
 }
 
 // forVisitor is a service's message to a visitor's connection.
@@ -291,6 +292,12 @@ func (v *visitor) settle() {
 		n.streams.endQuiet()
 	}
 	n.regulate()
+	if v.heldUp && len(n.streams.waiting) == 0 {
+		v.heldUp = false
+		for _, visit := range v.visits {
+			visit.answerSender()
+		}
+	}
 }
 
 // passFrames gives each exchange what its service has sent.

@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"net"
-	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
@@ -12,10 +11,6 @@ import (
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/bridge"
 )
-
-// itemWait is how long a large item may wait for room. The wait must end, since the
-// credit that would let a handler free some may be behind the item.
-const itemWait = 10 * time.Second
 
 // readerPolicy is the server's part of a reader, which owns it.
 type readerPolicy struct {
@@ -117,12 +112,15 @@ func (p *readerPolicy) Lease(ctx context.Context, f *socket.Inbound, size int, w
 	if f.Kind == codec.Item {
 		f.Endpoint = p.endpointOf(ctx, f.ID)
 	}
+	if f.Endpoint == nil {
+		return dispatch.Errorf(dispatch.Invalid, dispatch.NotRun, "the client sent an item before its stream was accepted")
+	}
 	if f.Kind == codec.Item && wait {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, itemWait)
 		defer cancel()
 	}
-	budget, use, bytes := p.server.budget, useOf(serviceOf(f), flow.Requests), cost(f, size)
+	budget, use, bytes := p.server.budget, useOf(f.Endpoint.Service(), flow.Requests), cost(f, size)
 	switch {
 	case !wait:
 		f.Leased = budget.take(p.account, use, bytes, false).bytes
@@ -135,7 +133,7 @@ func (p *readerPolicy) Lease(ctx context.Context, f *socket.Inbound, size int, w
 	return nil
 }
 
-// endpointOf returns nil for a stream that has ended, or that the connection has yet to see.
+// endpointOf returns nil for a stream that is not open.
 func (p *readerPolicy) endpointOf(ctx context.Context, stream uint64) bridge.Endpoint {
 	if stream != p.stream || p.streamEndpoint == nil {
 		p.stream = stream
@@ -154,13 +152,6 @@ func (p *readerPolicy) LeaseToken(ctx context.Context, size int) (release func()
 		return nil, net.ErrClosed
 	}
 	return func() { budget.give(account, use, size) }, nil
-}
-
-func serviceOf(f *socket.Inbound) *dispatch.Service {
-	if f.Endpoint == nil {
-		return nil
-	}
-	return f.Endpoint.Service()
 }
 
 // Interrupted asks the connection whether it is still idle.

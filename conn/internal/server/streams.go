@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
@@ -12,11 +13,22 @@ import (
 	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
+// itemWait is how long an item may wait for room. The wait must end, since the credit
+// that would let a handler free some may be behind the item.
+const itemWait = 10 * time.Second
+
 // streams is those that are open on one connection.
 type streams struct {
 	conn       *connection
 	open       map[uint64]*serverStream
 	quietTimer *socket.Alarm // one is set for the next stream to fall quiet
+
+	// waiting is the streams with items that the budget has yet to cover. While there
+	// are any, the connection takes in no more.
+	waiting     map[*serverStream]struct{}
+	stopWaiting func() // cancels the time limit of that wait
+	// noWaitUntil follows a wait in vain, so that what has piled up behind it gets through.
+	noWaitUntil time.Time
 }
 
 type serverStream struct {
@@ -64,10 +76,9 @@ func (all *streams) endpointOf(id uint64) bridge.Endpoint {
 	return nil
 }
 
-// feed gives a stream a frame from the peer. An item that has got no room in the budget
-// ends its stream.
+// feed gives a stream a frame from the peer.
 func (all *streams) feed(f *socket.Inbound) {
-	s, account := all.open[f.ID], &all.conn.account
+	s := all.open[f.ID]
 	if s == nil || s.failure != nil {
 		return
 	}
@@ -76,34 +87,55 @@ func (all *streams) feed(f *socket.Inbound) {
 		return
 	}
 	s.activity.Last = all.conn.Now
-	if f.Leased > 0 && f.Endpoint == nil { // the stream's service is charged in place of none
-		account.release(&account.of(nil).requests, 0)
-	}
-	held := &account.of(bridge.ServiceOf(s.request)).requests
-	if len(f.Body) > 0 {
-		if charged := account.charge(held, len(f.Body), 0); !charged {
-			s.fail(overBudget(len(f.Body)))
-			return
-		}
-	}
-	s.unread += len(f.Body)
 
 	end := s.request.Life.Stream
 	before := end.Footprint()
-	allowed := end.Deliver(&f.Frame)
-	grown := end.Footprint() - before
-	if !allowed {
+	if allowed := end.Deliver(&f.Frame); !allowed {
 		s.fail(dispatch.Errorf(dispatch.Invalid, dispatch.Unknown, "the client sent an item without credit"))
 		return
 	}
-	if grown == 0 {
-		return
-	}
-	if charged := account.charge(held, grown, 0); !charged {
-		s.fail(overBudget(grown))
-		return
-	}
+	grown := end.Footprint() - before
+	s.unread += len(f.Body)
 	s.queue += grown
+	all.charge(s, len(f.Body)+grown)
+}
+
+// charge counts the bytes of an item whether there is room or not, since its sender had
+// credit for it and cannot repeat it. If there is none, the stream waits.
+func (all *streams) charge(s *serverStream, bytes int) {
+	if bytes == 0 {
+		return
+	}
+	account := &all.conn.account
+	held := &account.of(bridge.ServiceOf(s.request)).requests
+	if charged := account.charge(held, bytes, 0); charged {
+		return
+	}
+	account.add(held, bytes, 0)
+	if all.conn.Now.Before(all.noWaitUntil) {
+		s.fail(overBudget(bytes))
+		return
+	}
+	if all.waiting == nil {
+		all.waiting = make(map[*serverStream]struct{})
+		all.stopWaiting = all.conn.After(itemWait, all.failWaiting)
+	}
+	all.waiting[s] = struct{}{}
+}
+
+func (all *streams) failWaiting() {
+	for s := range all.waiting {
+		s.fail(overBudget(s.unread))
+	}
+	all.noWaitUntil = all.conn.Now.Add(itemWait)
+	all.endWait()
+}
+
+func (all *streams) endWait() {
+	if all.waiting != nil {
+		all.stopWaiting()
+		all.waiting, all.stopWaiting = nil, nil
+	}
 }
 
 // emit sends an item or credit from a stream's handler.
@@ -126,6 +158,10 @@ func (all *streams) emit(f *codec.Frame) {
 func (all *streams) end(reply *codec.Frame) {
 	s, account := all.open[reply.ID], &all.conn.account
 	delete(all.open, reply.ID)
+	delete(all.waiting, s)
+	if len(all.waiting) == 0 {
+		all.endWait()
+	}
 	account.add(&account.of(bridge.ServiceOf(s.request)).requests, -s.unread-s.queue, 0)
 	if s.failure != nil {
 		reply.Fault = bridge.ToFault(s.failure)

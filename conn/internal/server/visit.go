@@ -1,10 +1,12 @@
 package server
 
 import (
+	"context"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/conn/internal/flow"
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/bridge"
@@ -61,18 +63,44 @@ type answer = actor.Reply[output]
 
 func (v *visit) reserve(size int, to answer) {
 	n, more := v.visitor.conn, max(size-v.reserved, 0)
-	if charged := n.requests.charge(v.request, more); !charged {
+	charged := n.requests.charge(v.request, more)
+	switch {
+	case charged:
+		v.reserved += more
+		to.Send(output{})
+	case v.accepted:
+		v.awaitRoom(more, to)
+	default:
 		to.Send(output{err: overBudget(size)})
-		return
 	}
-	v.reserved += more
-	to.Send(output{})
+}
+
+// awaitRoom has a large item wait for its lease, as a reader would.
+func (v *visit) awaitRoom(bytes int, to answer) {
+	n, service := v.visitor.conn, v.request.Endpoint.Service()
+	budget, id, err := n.account.budget, n.account.id, error(nil)
+	n.Go(func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, itemWait)
+		defer cancel()
+		err = budget.await(ctx, id, useOf(service, flow.Requests), bytes)
+	}, func() {
+		if err != nil {
+			to.Send(output{err: overBudget(bytes)})
+			return
+		}
+		n.account.add(&n.account.of(service).requests, bytes, bytes)
+		v.reserved += bytes
+		if v.visitor.visits[v.request.ID] != v { // it has ended meanwhile
+			v.unreserve()
+		}
+		to.Send(output{})
+	})
 }
 
 // unreserve leaves the lease with the connection, which is about to charge the body itself.
 func (v *visit) unreserve() {
 	if a := &v.visitor.conn.account; v.reserved > 0 {
-		a.add(&a.of(serviceOf(v.request)).requests, -v.reserved, 0)
+		a.add(&a.of(v.request.Endpoint.Service()).requests, -v.reserved, 0)
 		v.reserved = 0
 	}
 }
@@ -104,6 +132,10 @@ func (v *visit) feed(item []byte, to answer) {
 }
 
 func (v *visit) answerSender() {
+	if len(v.visitor.conn.streams.waiting) > 0 && !v.pending.ended {
+		v.visitor.heldUp = true
+		return
+	}
 	if v.pending.ended || v.room.Items > 0 && v.room.Bytes > 0 {
 		v.sender.Send(output{ended: v.pending.ended})
 		v.sender = answer{}

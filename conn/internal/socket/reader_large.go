@@ -90,7 +90,7 @@ func (r *reader) allocate(f *Inbound, size int) error {
 // whose last chunks are behind it gives up its bytes first, or it could wait for those.
 func (r *reader) lease(f *Inbound, size int) error {
 	refusal := r.policy.Lease(r.ctx, f, size, false)
-	if refusal == nil || f.Kind != codec.Send && f.Kind != codec.Item {
+	if refusal == nil || refusal.Code != dispatch.Overloaded || f.Kind != codec.Send && f.Kind != codec.Item {
 		f.Refusal = refusal
 		return nil
 	}
