@@ -56,12 +56,8 @@ func serve(ctx context.Context, sys *actor.System, url string) error {
 		return err
 	}
 	log.Println("serving on", srv.Addr())
-	select {
-	case <-ctx.Done():
-		return nil
-	case <-sys.Done(): // a child passed its restart limit
-		return sys.Err()
-	}
+	<-ctx.Done()
+	return nil
 }
 
 func buy(ctx context.Context, sys *actor.System, url string, order Order) error {
