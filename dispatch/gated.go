@@ -99,13 +99,24 @@ func (g *gatedJob) Run(ctx context.Context) gate.Answer {
 	if !j.oneWay() {
 		defer func() { r.body, r.err = nil, nil }()
 	}
-	j.invoke(ctx, r)
+	r.err = j.reserve(r)
+	if r.err == nil {
+		j.invoke(ctx, r)
+	}
 	return r.answer()
 }
 
 func (g *gatedJob) Detach() ([]byte, *transport.StreamEnd) {
-	g.detached = true
+	g.detached, g.remote.Forwarded = true, true
 	return g.remote.Body, (*job)(g).stream()
+}
+
+func (g *gatedJob) Reserve(ctx context.Context) (int, error) {
+	reply, _ := (*job)(g).awaitReplySize(ctx)
+	if reply <= smallReply {
+		return 0, nil
+	}
+	return g.remote.Session.Sink.Reserve(ctx, g.remote, 0, memoryOf(reply))
 }
 
 func (g *gatedJob) Finish(a gate.Answer) {
@@ -118,7 +129,7 @@ func (g *gatedJob) Finish(a gate.Answer) {
 		result result
 	})
 	r := &both.result
-	r.body = a.Body
+	r.body, r.reserved = a.Body, int32(a.Reserved)
 	r.err, _ = a.Err.(*Error) //nolint:errorlint // It is nil or a bare one.
 	if j.local != nil {
 		r.value = a.Body

@@ -202,7 +202,7 @@ func (h *handler) runBatch(b *batch) {
 func (h *handler) runJob(j *job, r *result, now time.Duration) {
 	if j.abandoned(now) {
 		r.err = contextError(j.life.Context(), NotRun)
-	} else {
+	} else if h.gate == nil { // a gate first decides where the job runs
 		r.err = j.reserve(r)
 	}
 	switch {

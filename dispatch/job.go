@@ -148,13 +148,14 @@ func (j *job) answerLater(r *result, err error) {
 
 // result is what came of running a job.
 type result struct {
-	body    []byte // over a connection
-	value   any    // in process
-	err     *Error
-	started bool // the method's own function was called
-	trial   bool // it ran before the size of its method's replies was known
-	waited  time.Duration
-	took    time.Duration
+	body     []byte // over a connection
+	value    any    // in process
+	err      *Error
+	started  bool  // the method's own function was called
+	trial    bool  // it ran before the size of its method's replies was known
+	reserved int32 // of its server's budget, for a job that a gate has passed on
+	waited   time.Duration
+	took     time.Duration
 }
 
 func (r *result) settle(err error) {

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"context"
 	"reflect"
 	"time"
 
@@ -107,6 +108,9 @@ func (rs *replySizes) learn(j *job, r *result) {
 		m.endTrials()
 	}
 	j.remote.NextReply = max(memoryOf(m.recent), 1)
+	if r.reserved > 0 {
+		j.remote.Reserved = int(r.reserved)
+	}
 	if r.trial {
 		chans.Poll(m.trials)
 	}
@@ -126,10 +130,9 @@ func (j *job) reserve(r *result) *Error {
 	if j.remote == nil || j.remote.Reserved > 0 {
 		return nil
 	}
-	ctx, reply := (*jobContext)(j), int(j.expectedReply)
-	if reply == unknownSize {
-		reply, r.trial = j.handler.dispatcher.replySizes.methods[j.endpoint.index].await(ctx.Done())
-	}
+	ctx := (*jobContext)(j)
+	reply, trial := j.awaitReplySize(ctx)
+	r.trial = trial
 	decoded := j.endpoint.sig.decodedSize(j.remote.Body)
 	if !j.oneWay() { // the decoded request takes the place of its body, which is counted already
 		decoded = max(decoded-len(j.remote.Body), 0)
@@ -145,6 +148,14 @@ func (j *job) reserve(r *result) *Error {
 		return Errorf(Unavailable, NotRun, "%v got no memory from its server: %w", j.endpoint.sig, err)
 	}
 	return nil
+}
+
+// awaitReplySize returns how much to reserve for the job's reply.
+func (j *job) awaitReplySize(ctx context.Context) (size int, trial bool) {
+	if j.expectedReply != unknownSize {
+		return int(j.expectedReply), false
+	}
+	return j.handler.dispatcher.replySizes.methods[j.endpoint.index].await(ctx.Done())
 }
 
 // await waits until the size is known, or the call may run as a trial, or giveUp is closed.

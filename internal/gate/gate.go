@@ -33,12 +33,16 @@ type Call interface {
 	// elsewhere. The request, even a send, stays in flight until Finish. stream is nil
 	// unless the request opens one.
 	Detach() (request []byte, stream *transport.StreamEnd)
+	// Reserve, after Detach and on any goroutine, waits until the server has memory for
+	// the reply. The call's Answer must name the bytes.
+	Reserve(ctx context.Context) (bytes int, err error)
 	// Finish gives the caller its answer, from any goroutine. Only the first counts.
 	Finish(Answer)
 }
 
 // Answer is an encoded response, or a *dispatch.Error.
 type Answer struct {
-	Body []byte
-	Err  error
+	Body     []byte
+	Err      error
+	Reserved int
 }

@@ -28,6 +28,8 @@ type Request struct {
 	Fault    *codec.Fault
 	// NextReply is what the method's next call should reserve for its reply, or 0 for no news.
 	NextReply int
+	// Forwarded says that another server runs the request.
+	Forwarded bool
 
 	route      *codec.Route
 	nextCancel <-chan struct{} // its session's, when it came

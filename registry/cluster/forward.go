@@ -25,6 +25,8 @@ type forwarded struct {
 	origin  origin
 	request []byte
 	stream  *transport.StreamEnd // towards the caller, or nil
+
+	reserved int // of the server's budget, for the reply of a call; its task owns this
 }
 
 // forward passes a request on, and does not wait for it: the key may come to this node
@@ -53,10 +55,10 @@ func (h *host) forward(ctx context.Context, info dispatch.Info, held gate.Call) 
 
 func (f *forwarded) finish(response []byte, err error) {
 	if e, ok := errors.AsType[*dispatch.Error](err); ok {
-		f.held.Finish(gate.Answer{Err: e})
+		f.held.Finish(gate.Answer{Err: e, Reserved: f.reserved})
 		return
 	}
-	f.held.Finish(gate.Answer{Body: bytes.Clone(response)}) // the server may use its memory again
+	f.held.Finish(gate.Answer{Body: bytes.Clone(response), Reserved: f.reserved}) // the server may use its memory again
 }
 
 // start runs a call or a stream on a task, with its caller's deadline and cancellation.
@@ -97,6 +99,9 @@ func (f *forwarded) run(ctx context.Context) ([]byte, error) {
 	})
 	if f.stream == nil {
 		defer func() { <-f.host.forwarding }()
+		if err := f.reserve(ctx); err != nil {
+			return nil, err
+		}
 		return encodedMethod.Call(ctx, target, f.request)
 	}
 	_, err := encodedStream.Open(ctx, target, f.request)
@@ -105,6 +110,18 @@ func (f *forwarded) run(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	return nil, f.relay(ctx, owner)
+}
+
+func (f *forwarded) reserve(ctx context.Context) error {
+	size, err := f.held.Reserve(ctx)
+	switch {
+	case err == nil:
+		f.reserved = size
+		return nil
+	case ctx.Err() != nil:
+		return bridge.ContextError(ctx, dispatch.NotRun)
+	}
+	return dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "%v got no memory from its server: %w", f.call.Method, err)
 }
 
 // relay passes a stream's items on in both directions, and returns its final error.

@@ -211,3 +211,31 @@ func TestAPlainCallWaitsForJoinButNotForANodeThatHasLeft(t *testing.T) {
 		assert.Less(w, time.Since(began), time.Second)
 	})
 }
+
+func TestNodesThatForwardToEachOtherDoNotWaitForEachOthersMemory(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.server.Budget = 4 << 20
+		large := dispatch.NewMethod[struct{}, []byte](ledgers, "large")
+		w.more = []dispatch.Declaration{large}
+		w.extra = func(*node, *dispatch.Instance, *ledger) dispatch.Routes {
+			return dispatch.Routes{large.Handle(func(context.Context, struct{}) ([]byte, error) { return make([]byte, 200<<10), nil })}
+		}
+		nodes := w.start(2)
+		var callers sync.WaitGroup
+		begin := make(chan struct{})
+		for i, n := range nodes {
+			for c := range 30 {
+				key := dispatch.Key(w.plain(n), w.keyAt(nodes[1-i], fmt.Sprint(c, "/")))
+				callers.Go(func() {
+					<-begin
+					for range 3 {
+						_, err := large.Call(w.Context(), key, struct{}{})
+						assert.NoError(w, err)
+					}
+				})
+			}
+		}
+		close(begin)
+		callers.Wait()
+	})
+}

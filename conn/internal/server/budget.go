@@ -103,7 +103,11 @@ func (b budget) finish(a *flow.Account, r *transport.Request) {
 
 func reservedFor(r *transport.Request) (_ flow.Use, method string) {
 	route := r.Endpoint.Route()
-	return useOf(bridge.ServiceOf(r), flow.Replies), route.Protocol + "." + route.Method
+	method = route.Protocol + "." + route.Method
+	if r.Forwarded { // it may wait for a server that forwards here, whose calls must be able to pass it
+		method += " forwarded"
+	}
+	return useOf(bridge.ServiceOf(r), flow.Replies), method
 }
 
 func (b budget) wait(ctx context.Context, w *flow.Waiter) (int, error) {
