@@ -141,9 +141,6 @@ func (bs *batches) begin(h *handler) {
 
 // runningLocalSends reports whether a handler has a quick batch of sends from this process.
 func (bs *batches) runningLocalSends() bool {
-	if len(bs.recallable) == 0 { // spares a lone call the start of an iteration
-		return false
-	}
 	for h := range bs.recallable {
 		if j := h.batch.jobs[0]; j.local != nil && j.oneWay() {
 			return true

@@ -59,6 +59,8 @@ func (internals) Endpoints(s *Service) (endpoints []transport.Endpoint, _ error)
 	return endpoints, nil
 }
 
+func (internals) NewRequests(count int) transport.Requests { return newRequests(count) }
+
 func (internals) Submit(s *Service, requests transport.Requests) { s.post(requests) }
 
 func (internals) TrySubmit(s *Service, requests transport.Requests) bool {

@@ -7,7 +7,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/stagecoach/stagecoach/internal/chans"
-	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 // completions is the way out for jobs, and holds those whose answer comes later.
@@ -21,7 +20,7 @@ type completions struct {
 	repeats    repeats
 
 	// What the next flush passes on.
-	replies     replyBatch
+	replies     replies
 	letters     []any
 	letterCause *Error
 }
@@ -181,47 +180,12 @@ func (c *completions) abandon(m *abandonment) {
 
 func (c *completions) flush() {
 	c.flushLetters()
-	c.replies.flush()
+	c.replies.flush(c.dispatcher.c)
 }
 
 func (c *completions) flushLetters() {
 	if len(c.letters) > 0 {
 		c.dispatcher.service.deadLetters(c.letterCause, c.letters...)
 		c.letters = nil
-	}
-}
-
-// replyBatch takes completed jobs back to their callers, those of one connection together.
-type replyBatch struct {
-	to       *transport.Session
-	requests transport.Requests
-}
-
-func (b *replyBatch) empty() bool { return b.requests.Empty() }
-
-func (b *replyBatch) add(j *job, r *result) {
-	request := j.remote
-	if request == nil {
-		if !j.oneWay() {
-			j.local.call.complete(r)
-		}
-		return
-	}
-	if r.err == nil {
-		request.Reply = r.body
-	} else {
-		request.Fault = r.err.fault()
-	}
-	if request.Session != b.to {
-		b.flush()
-		b.to = request.Session
-	}
-	b.requests.Push(request)
-}
-
-func (b *replyBatch) flush() {
-	if !b.empty() {
-		b.to.Sink.Complete(b.requests)
-		*b = replyBatch{}
 	}
 }

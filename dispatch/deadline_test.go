@@ -12,7 +12,6 @@ import (
 
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
-	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 type anyKey struct{}
@@ -32,7 +31,7 @@ func TestADeadlineEndsDerivedContextsOnTimeWithoutGoroutines(t *testing.T) {
 				assert.Equal(r, context.DeadlineExceeded, ctx.Err())
 				return 0, nil
 			}))
-			w, request, start := r.wire(s), new(transport.Request), time.Now()
+			w, request, start := r.wire(s), blankRequest(), time.Now()
 			w.session.Prepare(request, w.endpoint, &codec.Frame{Kind: codec.Call, Timeout: timeout, Body: []byte{0}}, 0, start)
 			w.submit(request)
 			<-w.completed

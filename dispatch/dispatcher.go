@@ -9,12 +9,8 @@ import (
 	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
-const (
-	// sweepEvery is how often the jobs that take long are looked at.
-	sweepEvery = 100 * time.Millisecond
-	// jobsPerSlab is how many jobs share one allocation.
-	jobsPerSlab = 16
-)
+// sweepEvery is how often the jobs that take long are looked at.
+const sweepEvery = 100 * time.Millisecond
 
 // dispatcher is one life of the actor that sees each of a service's jobs from
 // admission to completion. It runs no user code, and waits only for actors that
@@ -107,18 +103,12 @@ func (d *dispatcher) Handle(e event) {
 }
 
 func (d *dispatcher) admitRequests(requests transport.Requests) {
-	var slab []job
-	for left := requests.Count(); left > 0; left-- {
-		r := requests.Pop()
-		if r.Notice != 0 {
+	for r := requests.Pop(); r != nil; r = requests.Pop() {
+		if r.Notice == 0 {
+			d.admission.admit(jobFor(r))
+		} else {
 			d.backlog.setWritable(r.Session, r.Notice == transport.Writable)
-			continue
 		}
-		if len(slab) == 0 {
-			slab = make([]job, min(left, jobsPerSlab))
-		}
-		d.admission.admit(slab[0].fromRequest(r))
-		slab = slab[1:]
 	}
 }
 
@@ -148,6 +138,7 @@ func (d *dispatcher) Flush() error {
 		return d.shutdown.advance()
 	}
 	d.admission.issuePermits()
+	d.completions.replies.yieldToCallers()
 	return nil
 }
 

@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"github.com/stagecoach/stagecoach/actor"
-	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/internal/chans"
 	"github.com/stagecoach/stagecoach/internal/transport"
 )
@@ -68,7 +67,7 @@ func refuseLateRequests(requests transport.Requests) {
 	var jobs []*job
 	for r := requests.Pop(); r != nil; r = requests.Pop() {
 		if r.Notice == 0 {
-			jobs = append(jobs, new(job).fromRequest(r))
+			jobs = append(jobs, jobFor(r))
 		}
 	}
 	if len(jobs) > 0 {
@@ -86,7 +85,7 @@ func (s *Service) refuseLate(jobs []*job) {
 		}
 	}
 	s.deadLetters(refusal.err, letters...)
-	var replies replyBatch
+	var replies replies
 	for _, j := range jobs {
 		if j.stage == kept { // a watch, and this is the end that it waits for
 			replies.add(j, new(result))
@@ -94,14 +93,5 @@ func (s *Service) refuseLate(jobs []*job) {
 			replies.add(j, refusal)
 		}
 	}
-	replies.flush()
-}
-
-// fromRequest makes the zero job j stand for a request from a connection.
-func (j *job) fromRequest(r *transport.Request) *job {
-	j.endpoint, j.remote, j.lane = r.Endpoint.(*endpoint), r, Lane(r.Lane).known()
-	if r.Kind != codec.Send {
-		j.life = &r.Life
-	}
-	return j
+	replies.remote.deliver()
 }

@@ -29,9 +29,9 @@ type job struct {
 	handler       *handler
 
 	// The handler sets these before it hands out a way to answer.
-	detached bool // a gate has passed it on, and answers for it
 	followed *followed
 	divert   func(gate.Answer) // takes later answers in the dispatcher's place
+	detached bool              // a gate has passed it on, and answers for it
 }
 
 type stage uint8

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/internal/chans"
+	"github.com/stagecoach/stagecoach/internal/loop"
 	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
@@ -41,7 +42,7 @@ func (s *Service) call(ctx context.Context, c *localCall, to *address, request a
 	deadline, limited := ctx.Deadline()
 	c.waiter = s.takeWaiter()
 	if !limited {
-		deadline = time.Now().Add(DefaultTimeout)
+		deadline = c.waiter.clock.Now().Add(DefaultTimeout)
 		c.waiter.remindWithin(DefaultTimeout)
 	}
 	c.caller = ctx
@@ -178,6 +179,7 @@ func (c *localCall) complete(r *result) {
 // timer runs on from call to call, so that the default timeout costs a call nothing.
 type waiter struct {
 	signals   chan signal // has room for all that one call can get
+	clock     loop.Clock
 	timer     *time.Timer
 	reminding bool // the timer is set, or its reminder has yet to be taken
 }

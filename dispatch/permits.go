@@ -95,7 +95,8 @@ const (
 // and give the garbage collector more to mark.
 func (a *admission) issuePermits() {
 	d := a.dispatcher
-	if d.now-a.refilled < recallAfter && d.batches.runningLocalSends() {
+	sending := d.service.permits.issued != d.service.permits.out
+	if sending && d.now-a.refilled < recallAfter && d.batches.runningLocalSends() {
 		return
 	}
 	a.refilled = d.now

@@ -207,9 +207,14 @@ func (w *wire) Complete(requests transport.Requests) {
 	}
 }
 
+func blankRequest() *transport.Request {
+	blank := bridge.NewRequests(1)
+	return blank.Pop()
+}
+
 // request returns one for the service's first method, with n, which is below 24, as its body.
 func (w *wire) request(kind codec.Kind, n byte) *transport.Request {
-	r := new(transport.Request)
+	r := blankRequest()
 	w.session.Prepare(r, w.endpoint, &codec.Frame{Kind: kind, Key: "k", Body: []byte{n}}, 0, time.Now())
 	return r
 }

@@ -31,6 +31,7 @@ var internals = transport.Dispatch.(interface {
 	OnSent(*dispatch.Call) *func(net.Addr)
 
 	Endpoints(*dispatch.Service) ([]transport.Endpoint, error)
+	NewRequests(int) transport.Requests
 	Submit(*dispatch.Service, transport.Requests)
 	TrySubmit(*dispatch.Service, transport.Requests) bool
 	RequireInitAfter(context.Context, time.Time) error

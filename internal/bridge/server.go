@@ -102,6 +102,9 @@ func NewSession(sink transport.Sink, peer dispatch.Peer, client string) *transpo
 	return transport.NewSession(sink, peer, peer.Identity, client)
 }
 
+// NewRequests returns from one to count blank requests, in one allocation. A service takes no others.
+func NewRequests(count int) transport.Requests { return internals.NewRequests(count) }
+
 // Submit gives a service requests, each of which will complete. It waits only for
 // the dispatcher's mailbox; an actor that takes completions must use TrySubmit,
 // or call it off its turn.

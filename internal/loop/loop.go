@@ -33,9 +33,9 @@ type Actor[M any] interface {
 // Run is the loop. Go runs the goroutine woken last first, so without the yield
 // each sender's message would be a burst of its own.
 func Run[M any](c *actor.Context[M], a Actor[M]) error {
-	var clock clock
+	var clock Clock
 	for m, ok := c.Next(); ok; m, ok = c.Next() {
-		a.Begin(clock.now())
+		a.Begin(clock.Now())
 		for count := 1; ok; count++ {
 			a.Handle(m)
 			if count == maxBurst {
@@ -44,7 +44,7 @@ func Run[M any](c *actor.Context[M], a Actor[M]) error {
 			m, ok = c.TryNext()
 			if !ok && a.Expecting() {
 				runtime.Gosched()
-				a.Begin(clock.now())
+				a.Begin(clock.Now())
 				m, ok = c.TryNext()
 			}
 		}
@@ -55,11 +55,12 @@ func Run[M any](c *actor.Context[M], a Actor[M]) error {
 	return nil
 }
 
-// clock reads the wall clock once a second, and otherwise only the monotonic one,
+// Clock reads the wall clock once a second, and otherwise only the monotonic one,
 // which halves the cost.
-type clock struct{ base time.Time }
+type Clock struct{ base time.Time }
 
-func (c *clock) now() time.Time {
+// Now returns the time.
+func (c *Clock) Now() time.Time {
 	if elapsed := time.Since(c.base); elapsed < time.Second {
 		return c.base.Add(elapsed)
 	}

@@ -6,9 +6,10 @@ import "github.com/stagecoach/stagecoach/codec"
 // a service. The service completes it exactly once.
 type Request struct {
 	// Fixed before the request is submitted.
+	Job      any // the service's own record of it, which shares its allocation
 	Session  *Session
 	Endpoint Endpoint
-	Life     Lifetime // zero for a send, which outlives its sender
+	Life     *Lifetime // nil for a send, which outlives its sender
 	Key      string
 	Headers  map[string]string
 	ID       uint64
@@ -53,18 +54,6 @@ type Requests struct {
 
 // Empty reports whether there is no request.
 func (q *Requests) Empty() bool { return q.last == nil }
-
-// Count walks the queue and returns its length.
-func (q *Requests) Count() int {
-	if q.last == nil {
-		return 0
-	}
-	count := 1
-	for r := q.last.next; r != q.last; r = r.next {
-		count++
-	}
-	return count
-}
 
 // Push adds r at the back.
 func (q *Requests) Push(r *Request) {

@@ -57,7 +57,7 @@ func NewSession(sink Sink, peer any, identity, client string) *Session {
 	return &Session{Sink: sink, Peer: peer, Identity: identity, Client: client, nextCancel: make(chan struct{})}
 }
 
-// Prepare makes the zero request r from a frame for e, which runs in the given lane.
+// Prepare fills the blank request r from a frame for e, which runs in the given lane.
 func (s *Session) Prepare(r *Request, e Endpoint, f *codec.Frame, lane uint8, now time.Time) {
 	r.Session, r.Endpoint, r.route, r.Lane, r.askedLane = s, e, f.Route, lane, f.Lane
 	r.Kind, r.Flags, r.ID, r.Attempt = f.Kind, f.Flags, f.ID, f.Attempt
@@ -69,7 +69,7 @@ func (s *Session) Prepare(r *Request, e Endpoint, f *codec.Frame, lane uint8, no
 	if f.Timeout > 0 {
 		deadline = now.Add(f.Timeout)
 	}
-	r.nextCancel = s.nextCancel
+	r.Life, r.nextCancel = new(Lifetime), s.nextCancel
 	r.Life.Begin(context.Background(), deadline)
 	if f.Kind == codec.Open {
 		r.Life.WatchDeadline()
@@ -125,10 +125,18 @@ func (r *Request) Canceled() bool {
 	return chans.IsClosed(r.nextCancel) && r.Life.Context().Err() != nil
 }
 
+// Stream returns the service's end of the stream that r opens, or nil.
+func (r *Request) Stream() *StreamEnd {
+	if r.Life == nil {
+		return nil
+	}
+	return r.Life.Stream
+}
+
 // Abandon tells r that its caller's connection is gone. An at-most-once call
 // carries on, since its caller may come back for the result.
 func (r *Request) Abandon() {
-	if !r.Endpoint.AtMostOnce() || r.Life.Stream != nil {
+	if !r.Endpoint.AtMostOnce() || r.Stream() != nil {
 		r.Cancel()
 	}
 }

@@ -251,7 +251,7 @@ func (n *connection) setWritable(writable bool) {
 	n.outboxes.announce(n.requests.session, writable)
 	n.outboxes.submit(&n.Loop)
 	for _, s := range n.streams.open {
-		s.request.Life.Stream.SetWritable(writable)
+		s.request.Stream().SetWritable(writable)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
+	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 // idler frees what a connection does not need once it has had no work for a
@@ -94,7 +95,8 @@ func (d *idler) release() {
 	n.account.matchUnwritten(0)
 	n.account.settle()
 	n.account.trim()
-	n.outboxes, n.requests.calls, n.requests.slab, n.streams.open, n.receipts.credits, n.paused = outboxes{}, nil, nil, nil, nil, nil
+	n.requests.calls, n.requests.blank = nil, transport.Requests{}
+	n.outboxes, n.streams.open, n.receipts.credits, n.paused = outboxes{}, nil, nil, nil
 	n.C.Hibernate(true)
 
 	stream, first, got, err := n.socket.Stream, make([]byte, 1), 0, error(nil)

@@ -36,7 +36,7 @@ type requests struct {
 	calls   map[uint64]*transport.Request // calls and streams, by id
 	sends   int
 	highest uint64 // id admitted
-	slab    []transport.Request
+	blank   transport.Requests
 }
 
 func (r *requests) inFlight() int { return len(r.calls) + r.sends }
@@ -108,15 +108,10 @@ func (r *requests) charge(f *socket.Inbound, bytes int) bool {
 
 // newRequest makes one allocation for several requests.
 func (r *requests) newRequest(expected int) *transport.Request {
-	if len(r.slab) == 0 {
-		r.slab = make([]transport.Request, min(expected, 16))
+	if r.blank.Empty() {
+		r.blank = bridge.NewRequests(expected)
 	}
-	request := &r.slab[0]
-	r.slab = r.slab[1:]
-	if len(r.slab) == 0 {
-		r.slab = nil // or it would keep the requests alive
-	}
-	return request
+	return r.blank.Pop()
 }
 
 func (r *requests) refuse(f *socket.Inbound, err *dispatch.Error) {
@@ -163,7 +158,7 @@ func (r *requests) finish(request *transport.Request) {
 		return
 	}
 	delete(r.calls, f.ID)
-	if request.Life.Stream != nil {
+	if request.Stream() != nil {
 		n.streams.end(&f)
 	}
 	if limit := n.socket.Theirs.MaxBody; len(f.Body) > limit {

@@ -55,9 +55,9 @@ func (all *streams) add(f *socket.Inbound, request *transport.Request) {
 	n := all.conn
 	terms := n.socket.StreamTerms(n.account.budget.growth)
 	terms.Budget = &streamBudget{n.account.budget, n.account.id, n.C.Self(), f.Endpoint.Service(), request.Life.Context()}
-	request.Life.Stream.Share(terms)
+	request.Stream().Share(terms)
 	if n.outboxes.unwritable {
-		request.Life.Stream.SetWritable(false)
+		request.Stream().SetWritable(false)
 	}
 	all.open[f.ID] = &serverStream{request: request, endpoint: f.Endpoint, activity: socket.StreamActivity{Last: n.Now, Watch: f.Endpoint.Builtin()}}
 }
@@ -88,7 +88,7 @@ func (all *streams) feed(f *socket.Inbound) {
 	}
 	s.activity.Last = all.conn.Now
 
-	end := s.request.Life.Stream
+	end := s.request.Stream()
 	before := end.Footprint()
 	if allowed := end.Deliver(&f.Frame); !allowed {
 		s.fail(dispatch.Errorf(dispatch.Invalid, dispatch.Unknown, "the client sent an item without credit"))
@@ -144,10 +144,10 @@ func (all *streams) emit(f *codec.Frame) {
 	if s == nil {
 		return
 	}
-	s.request.Life.Stream.Emitted(f)
+	s.request.Stream().Emitted(f)
 	s.activity.Last = n.Now
 	held := n.account.of(bridge.ServiceOf(s.request))
-	if taken := s.request.Life.Stream.Taken(); taken > 0 {
+	if taken := s.request.Stream().Taken(); taken > 0 {
 		s.unread -= taken
 		n.account.add(&held.requests, -taken, 0)
 	}

@@ -154,7 +154,7 @@ func (v *visit) endIfStill(now time.Time) {
 		v.stillSince = time.Time{}
 		return
 	}
-	moved := stream.request.Life.Stream.Moved()
+	moved := stream.request.Stream().Moved()
 	if moved || v.stillSince.IsZero() {
 		v.stillSince = now
 	}
