@@ -31,7 +31,7 @@
 //
 //	endpoint.go                           a service's methods
 //	local.go local_call.go local_send.go  from this process
-//	bridge.go                             from a connection, by way of internal/transport
+//	bridge.go remote.go                   from a connection, by way of internal/transport
 //
 // A job's way through the dispatcher, in order:
 //
@@ -42,7 +42,7 @@
 //	handler.go invoke.go route.go turn.go what runs user code
 //	reservation.go                        memory for the request and its reply
 //	gated.go                              answers that wait for registry/cluster
-//	completion.go                         back to its caller
+//	completion.go replies.go              back to its caller
 //
 // The dispatcher's handlers, and its end:
 //
