@@ -21,6 +21,8 @@ type Request struct {
 	// Notice, if set, makes this no request but news of its session. It is never completed.
 	Notice    Notice
 	askedLane uint8
+	// Forwarded is set by the service, before any Reserve, if another server runs the request.
+	Forwarded bool
 
 	// The service owns these until it completes the request.
 	Body     []byte
@@ -29,8 +31,6 @@ type Request struct {
 	Fault    *codec.Fault
 	// NextReply is what the method's next call should reserve for its reply, or 0 for no news.
 	NextReply int
-	// Forwarded says that another server runs the request.
-	Forwarded bool
 
 	route      *codec.Route
 	nextCancel <-chan struct{} // its session's, when it came
