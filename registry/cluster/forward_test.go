@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -237,5 +238,36 @@ func TestNodesThatForwardToEachOtherDoNotWaitForEachOthersMemory(t *testing.T) {
 		}
 		close(begin)
 		callers.Wait()
+	})
+}
+
+func TestANodeForwardsOnlySoManyCallsAtOnce(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const limit, clients, each = 20, 3, 10
+		n := w.prepare() // its calls wait, since it does not join
+		cluster.LimitForwarding(n.service, limit)
+		ctx, cancel := context.WithCancel(w.Context())
+		var callers sync.WaitGroup
+		var refused atomic.Int32
+		for range clients {
+			key := dispatch.Key(w.plain(n), "jack")
+			for range each {
+				callers.Go(func() {
+					if _, err := count.Call(ctx, key, struct{}{}); errors.Is(err, dispatch.Overloaded) {
+						refused.Add(1)
+					}
+				})
+			}
+			synctest.Wait()
+		}
+		cancel()
+		callers.Wait()
+		assert.EqualValues(w, clients*each-limit, refused.Load())
+
+		synctest.Wait()
+		again := async(func() (int, error) { return count.Call(w.Context(), dispatch.Key(w.plain(n), "jack"), struct{}{}) })
+		synctest.Wait()
+		require.NoError(w, cluster.Join(w.Context(), n.sys, n.service, n.address))
+		assert.NoError(w, <-again)
 	})
 }
