@@ -52,6 +52,12 @@ type protocols struct {
 // compressAbove spares small replies the cost of gzip, which browsers always accept.
 const compressAbove = 1 << 10
 
+// newCompressor uses the quickest level, since the default one can cost several times the rest of a call.
+func newCompressor() connect.Compressor {
+	w, _ := gzip.NewWriterLevel(io.Discard, gzip.BestSpeed) // the level is valid
+	return w
+}
+
 func newProtocols(buffers socket.Buffers) protocols {
 	const procedure = "/any/method"
 	options := connect.WithHandlerOptions(
@@ -59,7 +65,7 @@ func newProtocols(buffers socket.Buffers) protocols {
 		connect.WithCodec(bytesCodec{"json", buffers}),
 		connect.WithCompression("gzip",
 			func() connect.Decompressor { return new(stillCompressed) },
-			func() connect.Compressor { return gzip.NewWriter(io.Discard) }),
+			newCompressor),
 		connect.WithCompressMinBytes(compressAbove),
 		connect.WithRequestGate(func(ctx context.Context, _ connect.Spec, _ connect.Peer, _ http.Header) (context.Context, error) {
 			c := callOf(ctx)
