@@ -36,12 +36,12 @@ func address(r codec.Route) codec.Route {
 // NewTable returns a table of endpoints. A request with no service name goes to the
 // service of its protocol that has none, or else to the only one.
 func NewTable[E Endpoint](endpoints []E) (*Table[E], error) {
-	t := &Table[E]{endpoints, make(map[codec.Route]E)}
+	t := &Table[E]{endpoints, make(map[codec.Route]E, len(endpoints))}
 	type version struct {
 		protocol string
 		number   int
 	}
-	services := make(map[version][]string)
+	first, several := make(map[version]string), make(map[version]bool) // of the services that have it
 	for _, e := range endpoints {
 		r := address(e.Route())
 		if _, taken := t.byAddress[r]; taken {
@@ -49,12 +49,15 @@ func NewTable[E Endpoint](endpoints []E) (*Table[E], error) {
 				r.Protocol, r.Method, r.Version)
 		}
 		t.byAddress[r] = e
-		if v := (version{r.Protocol, r.Version}); !slices.Contains(services[v], r.Service) {
-			services[v] = append(services[v], r.Service)
+		v := version{r.Protocol, r.Version}
+		if service, seen := first[v]; !seen {
+			first[v] = r.Service
+		} else if service != r.Service {
+			several[v] = true
 		}
 	}
 	for _, e := range endpoints {
-		if r := address(e.Route()); len(services[version{r.Protocol, r.Version}]) == 1 {
+		if r := address(e.Route()); !several[version{r.Protocol, r.Version}] {
 			r.Service = ""
 			t.byAddress[r] = e
 		}
