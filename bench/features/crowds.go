@@ -8,10 +8,13 @@ import (
 	"strconv"
 	"time"
 
-	"connectrpc.com/connect"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/bench/echo"
 	"github.com/stagecoach/stagecoach/bench/harness"
+	"github.com/stagecoach/stagecoach/bench/web"
 	"github.com/stagecoach/stagecoach/conn"
 	"github.com/stagecoach/stagecoach/conn/hadoop/writable"
 	"github.com/stagecoach/stagecoach/dispatch"
@@ -158,7 +161,7 @@ func keys(int) (crowd, error) {
 	}}, err
 }
 
-func echoEach(ctx context.Context, in *dispatch.Receiver[int], out *dispatch.Sender[int]) error {
+func echoEach[T any](ctx context.Context, in *dispatch.Receiver[T], out *dispatch.Sender[T]) error {
 	for {
 		i, err := in.Recv(ctx)
 		if errors.Is(err, io.EOF) {
@@ -197,30 +200,32 @@ func streams(n int) (crowd, error) {
 	}, err
 }
 
-// webStreams are the same over gRPC, where a stream is known to be open once it has been used.
-func webStreams(n int) (crowd, error) {
-	client, err := overWeb[int, int](grpcJSON, echoNumbers).reachHere(pool(echoNumbers.Handle(echoEach)))
-	all := make([]*connect.BidiStreamForClient[int, int], n)
+// grpcStreams are the same from grpc-go's client, since net/http's takes 512 kB for each.
+// A stream is known to be open once it has been used.
+func grpcStreams(n int) (crowd, error) {
+	echoes := dispatch.NewDuplex[*number, *number](protoFlow, "echoes")
+	server, err := web.OfferPool(dispatch.Spec{}, echoes.Handle(echoEach))
+	if err != nil {
+		return crowd{}, err
+	}
+	client, err := echo.NewPlainGRPCClient(server.Addr)
+	all := make([]grpc.ClientStream, n)
 	use := func(_ context.Context, i int) error {
-		if err := all[i].Send(&i); err != nil {
-			return err
-		}
-		got, err := all[i].Receive()
-		if err != nil {
-			return err
-		}
-		return harness.Expect(*got, i, nil)
+		var got number
+		err := errors.Join(all[i].SendMsg(wrapperspb.Int64(int64(i))), all[i].RecvMsg(&got))
+		return harness.Expect(got.Value, int64(i), err)
 	}
 	return crowd{
-		add: func(ctx context.Context, i int) error {
-			all[i] = client.CallBidiStream(ctx)
+		add: func(ctx context.Context, i int) (err error) {
+			if all[i], err = client.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, pathOf(echoes)); err != nil {
+				return err
+			}
 			return use(ctx, i)
 		},
 		use: use,
 		remove: func(_ context.Context, i int) error {
-			closeErr := all[i].CloseRequest()
-			_, err := all[i].Receive()
-			return harness.Expect(errors.Is(err, io.EOF), true, errors.Join(closeErr, all[i].CloseResponse()))
+			err := all[i].CloseSend()
+			return harness.Expect(all[i].RecvMsg(new(number)), io.EOF, err)
 		},
 	}, err
 }

@@ -3,7 +3,6 @@ package features
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"math"
 	"net/http"
 
@@ -22,7 +21,6 @@ type webProtocol struct {
 
 var (
 	grpcProto    = webProtocol{true, []connect.ClientOption{connect.WithGRPC()}}
-	grpcJSON     = webProtocol{true, []connect.ClientOption{connect.WithGRPC(), connect.WithCodec(jsonCodec{})}}
 	grpcWebProto = webProtocol{false, []connect.ClientOption{connect.WithGRPCWeb()}}
 	connectProto = webProtocol{false, nil}
 	connectJSON  = webProtocol{false, []connect.ClientOption{connect.WithCodec(jsonCodec{})}}
@@ -46,9 +44,13 @@ func overWeb[Req, Res any](p webProtocol, method dispatch.Declaration) way[webCl
 		transport := &http.Transport{Protocols: new(http.Protocols), MaxIdleConnsPerHost: math.MaxInt}
 		transport.Protocols.SetHTTP1(!p.http2)
 		transport.Protocols.SetUnencryptedHTTP2(p.http2)
-		url := fmt.Sprintf("http://%s/%s/%s", e.Addr, method.Signature().Protocol.Name, method.Signature().Name)
+		url := "http://" + e.Addr + pathOf(method)
 		return webClient[Req, Res]{connect.NewClient[Req, Res](&http.Client{Transport: transport}, url, p.options...), transport}, nil
 	}}
+}
+
+func pathOf(method dispatch.Declaration) string {
+	return "/" + method.Signature().Protocol.Name + "/" + method.Signature().Name
 }
 
 // call names no key if key is empty.
