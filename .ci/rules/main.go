@@ -25,6 +25,7 @@ var (
 		"internal/histogram",
 		"internal/units",
 		"internal/syntax",
+		"internal/fieldtag",
 		"actor",
 		"codec",
 		"internal/loop",
@@ -39,7 +40,8 @@ var (
 	}
 	// narrower lists all that a layer may import, beside internal/chans.
 	narrower = map[string][]string{
-		"codec":              {"internal/syntax"},
+		"codec":              {"internal/syntax", "internal/fieldtag"},
+		"internal/fieldtag":  {"internal/syntax"},
 		"internal/syntax":    {},
 		"internal/loop":      {"actor"},
 		"internal/transport": {"codec"},

@@ -7,6 +7,7 @@ import (
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/bridge"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // Signature is one method of one service, as a server describes it.
@@ -73,7 +74,10 @@ func messageOf(t reflect.Type, name string, c codec.Codec) (m Message) {
 		c = codec.CBOR
 	}
 	if own, ok := c.(casesCodec); ok {
-		w := typeWalk{json: c.Name() == "json", codec: own, seen: make(map[reflect.Type]int)}
+		w := typeWalk{format: syntax.CBOR, codec: own, seen: make(map[reflect.Type]int)}
+		if c.Name() == syntax.JSON.String() {
+			w.format = syntax.JSON
+		}
 		w.add(t)
 		m.Types = w.types
 	} else if c, ok := c.(schemaCodec); ok {

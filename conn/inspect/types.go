@@ -8,10 +8,12 @@ import (
 	"math/big"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/stagecoach/stagecoach/internal/fieldtag"
+	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // Kind is how a type looks on the wire.
@@ -54,10 +56,10 @@ type Field struct {
 
 // typeWalk describes types as the default, CBOR and JSON codecs write them.
 type typeWalk struct {
-	json  bool
-	codec casesCodec
-	types []Type
-	seen  map[reflect.Type]int
+	format syntax.Format
+	codec  casesCodec
+	types  []Type
+	seen   map[reflect.Type]int
 }
 
 func (w *typeWalk) add(t reflect.Type) int {
@@ -77,14 +79,15 @@ func (w *typeWalk) add(t reflect.Type) int {
 func has[I any](t reflect.Type) bool { return reflect.PointerTo(t).Implements(reflect.TypeFor[I]()) }
 
 func (w *typeWalk) describe(t reflect.Type) Type {
+	isJSON := w.format == syntax.JSON
 	switch zero, kind := reflect.Zero(t), t.Kind(); {
 	case t == reflect.TypeFor[time.Time]():
 		return Type{Kind: Time}
 	case t == reflect.TypeFor[big.Int]():
 		return Type{Kind: Int}
-	case w.json && (has[json.Marshaler](t) || t == reflect.TypeFor[json.Number]()), !w.json && has[cbor.Marshaler](t):
+	case isJSON && (has[json.Marshaler](t) || t == reflect.TypeFor[json.Number]()), !isJSON && has[cbor.Marshaler](t):
 		return Type{Kind: Any}
-	case !w.json && has[encoding.BinaryMarshaler](t):
+	case !isJSON && has[encoding.BinaryMarshaler](t):
 		return Type{Kind: Bytes}
 	case has[encoding.TextMarshaler](t), kind == reflect.String:
 		return Type{Kind: String}
@@ -102,14 +105,14 @@ func (w *typeWalk) describe(t reflect.Type) Type {
 		return Type{Kind: Bytes}
 	case kind == reflect.Slice:
 		return Type{Kind: List, Elem: w.add(t.Elem())}
-	case kind == reflect.Array && t.Elem().Kind() == reflect.Uint8 && !w.json:
+	case kind == reflect.Array && t.Elem().Kind() == reflect.Uint8 && !isJSON:
 		return Type{Kind: Bytes, Size: t.Len()}
 	case kind == reflect.Array:
 		return Type{Kind: List, Size: t.Len(), Elem: w.add(t.Elem())}
 	case kind == reflect.Map:
 		return Type{Kind: Map, Key: w.add(t.Key()), Elem: w.add(t.Elem())}
 	case kind == reflect.Struct:
-		if f, ok := t.FieldByName("_"); ok && !w.json && strings.Contains(f.Tag.Get("cbor"), ",toarray") {
+		if fieldtag.IsTuple(t, w.format) {
 			return Type{Kind: Tuple, Fields: w.fields(t)}
 		}
 		return Type{Kind: Struct, Fields: w.fields(t)}
@@ -131,22 +134,18 @@ func (w *typeWalk) cases(t reflect.Type) (fields []Field) {
 // itself or uses a name twice.
 func (w *typeWalk) fields(t reflect.Type) (fields []Field) {
 	for f := range t.Fields() {
-		tag := f.Tag.Get("json")
-		if !w.json {
-			tag = cmp.Or(f.Tag.Get("cbor"), tag)
-		}
-		words, inner := strings.Split(tag, ","), f.Type
+		tag, inner := fieldtag.Of(f, w.format), f.Type
 		if inner.Kind() == reflect.Pointer {
 			inner = inner.Elem()
 		}
-		switch name, options := cmp.Or(words[0], f.Name), words[1:]; {
-		case tag == "-" || f.Name == "_":
-		case f.Anonymous && words[0] == "" && inner.Kind() == reflect.Struct:
+		switch name := cmp.Or(tag.Name, f.Name); {
+		case tag.Skip:
+		case f.Anonymous && tag.Name == "" && inner.Kind() == reflect.Struct:
 			fields = append(fields, w.fields(inner)...)
-		case w.json && slices.Contains(options, "string"):
+		case w.format == syntax.JSON && tag.Has("string"):
 			fields = append(fields, Field{Name: name, Type: w.add(reflect.TypeFor[any]())})
 		default:
-			fields = append(fields, Field{name, w.add(f.Type), !w.json && slices.Contains(options, "keyasint")})
+			fields = append(fields, Field{name, w.add(f.Type), w.format == syntax.CBOR && tag.Has("keyasint")})
 		}
 	}
 	return fields

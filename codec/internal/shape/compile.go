@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stagecoach/stagecoach/internal/fieldtag"
 	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
@@ -186,7 +187,7 @@ func (c compiler) holdsReference(t reflect.Type) bool {
 		return c.holdsReference(t.Elem())
 	case reflect.Struct:
 		for f := range t.Fields() {
-			if f.IsExported() && !c.tagOf(f).skip && c.holdsReference(f.Type) {
+			if f.IsExported() && !fieldtag.Of(f, c.format).Skip && c.holdsReference(f.Type) {
 				return true
 			}
 		}

@@ -6,42 +6,16 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
-	"strings"
-	"unicode"
 
+	"github.com/stagecoach/stagecoach/internal/fieldtag"
 	"github.com/stagecoach/stagecoach/internal/syntax"
 )
-
-// A tag is what a field's struct tag says in one format.
-type tag struct {
-	name    string
-	options []string
-	skip    bool
-}
-
-func (t tag) has(option string) bool { return slices.Contains(t.options, option) }
-
-func (c compiler) tagOf(f reflect.StructField) tag {
-	text := cmp.Or(f.Tag.Get(c.format.String()), f.Tag.Get("json"))
-	words := strings.Split(text, ",")
-	t := tag{name: words[0], options: words[1:], skip: text == "-" || f.Name == "_"}
-	if c.format == syntax.JSON && strings.ContainsFunc(t.name, reservedInJSONTag) {
-		t.name = ""
-	}
-	return t
-}
-
-// reservedInJSONTag reports whether r makes encoding/json ignore the name in a tag.
-func reservedInJSONTag(r rune) bool {
-	isPlain := ' ' <= r && r <= '~' && !strings.ContainsRune("\"'`\\", r)
-	return !isPlain && !unicode.IsLetter(r) && !unicode.IsDigit(r)
-}
 
 func (c compiler) skipHint() string { return fmt.Sprintf("tag it `%v:\"-\"`", c.format) }
 
 func (c compiler) fillStruct(s *Shape) *refusal {
 	s.Kind = Struct
-	if blank, ok := s.Type.FieldByName("_"); ok && c.format == syntax.CBOR && c.tagOf(blank).has("toarray") {
+	if fieldtag.IsTuple(s.Type, c.format) {
 		s.Kind = Tuple
 	}
 	return fieldWalk{compiler: c, into: s, paths: map[string]string{}}.addAll(s.Type)
@@ -75,8 +49,8 @@ func (w fieldWalk) addAll(t reflect.Type) *refusal {
 }
 
 func (w fieldWalk) add(f reflect.StructField) *refusal {
-	tag := w.tagOf(f)
-	if tag.skip {
+	tag := fieldtag.Of(f, w.format)
+	if tag.Skip {
 		return nil
 	}
 	w.path += "." + f.Name
@@ -85,7 +59,7 @@ func (w fieldWalk) add(f reflect.StructField) *refusal {
 	if isPointer {
 		target = f.Type.Elem()
 	}
-	switch flat := f.Anonymous && tag.name == "" && target.Kind() == reflect.Struct; {
+	switch flat := f.Anonymous && tag.Name == "" && target.Kind() == reflect.Struct; {
 	case !f.IsExported() && (!flat || isPointer):
 		return refuse("an unexported field would be lost", "export it or "+w.skipHint()).declaredIn(f.PkgPath)
 	case !flat:
@@ -117,20 +91,20 @@ func (w fieldWalk) addBehindPointer(target reflect.Type) *refusal {
 	return nil
 }
 
-func (w fieldWalk) addLeaf(f reflect.StructField, tag tag) *refusal {
+func (w fieldWalk) addLeaf(f reflect.StructField, tag fieldtag.Tag) *refusal {
 	inner, refused := w.shapeOf(f.Type)
 	if refused != nil {
 		return refused
 	}
-	field := Field{Shape: inner, Name: cmp.Or(tag.name, f.Name), Index: w.index, pointers: w.pointers}
+	field := Field{Shape: inner, Name: cmp.Or(tag.Name, f.Name), Index: w.index, pointers: w.pointers}
 	if w.into.Kind == Struct {
 		field.Omit = w.omitRule(inner, tag)
 		w.into.Optional = w.into.Optional || field.Omit != nil
 	}
-	if w.format == syntax.JSON && tag.has("string") {
+	if w.format == syntax.JSON && tag.Has("string") {
 		field.Shape = quoteScalar(inner)
 	}
-	if w.format == syntax.CBOR && tag.has("keyasint") && w.into.Kind == Struct {
+	if w.format == syntax.CBOR && tag.Has("keyasint") && w.into.Kind == Struct {
 		n, err := strconv.ParseInt(field.Name, 10, 64)
 		if err != nil {
 			return refuse(fmt.Sprintf("keyasint needs a number, not %q", field.Name), "put one in the tag")

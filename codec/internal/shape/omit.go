@@ -3,21 +3,22 @@ package shape
 import (
 	"reflect"
 
+	"github.com/stagecoach/stagecoach/internal/fieldtag"
 	"github.com/stagecoach/stagecoach/internal/syntax"
 )
 
 // omitRule returns the test for the values of a field that are left out, or nil.
-func (c compiler) omitRule(s *Shape, tag tag) func(reflect.Value) bool {
+func (c compiler) omitRule(s *Shape, tag fieldtag.Tag) func(reflect.Value) bool {
 	empty, zero := isEmpty, zeroTest(s.Type)
 	if c.format == syntax.CBOR && (s.Kind == BinaryMarshaler || s.Kind == TextMarshaler) {
 		empty = reflect.Value.IsZero // it is written as a string, whatever its kind
 	}
 	switch {
-	case tag.has("omitempty") && tag.has("omitzero"):
+	case tag.Has("omitempty") && tag.Has("omitzero"):
 		return func(v reflect.Value) bool { return empty(v) || zero(v) }
-	case tag.has("omitempty"):
+	case tag.Has("omitempty"):
 		return empty
-	case tag.has("omitzero"):
+	case tag.Has("omitzero"):
 		return zero
 	case s.Kind == Marshaler && s.Type.Kind() == reflect.Slice && isBytes(s.Type):
 		return reflect.Value.IsNil // a RawMessage would read null as its content
