@@ -63,6 +63,7 @@ func (in *Inbound) starve() {
 
 func (in *Inbound) took(it Item) {
 	in.End.noteMoved() // a slow reader gives credit rarely
+	chans.Offer(in.End.read, struct{}{})
 	if local, ok := in.End.far.(*localEnd); ok {
 		local.end.noteMoved()
 	}

@@ -18,8 +18,9 @@ type Item struct {
 // StreamEnd is one end of a stream, without its Go types.
 //
 // Three parties use it. Its feeder is the connection, or in process the other end,
-// and calls Attach, Share, Deliver, Emitted, Taken, SetWritable and Footprint. Its
-// program has an Inbound, an Outbound, or both. Any goroutine may call the other methods.
+// and calls Attach, Share, Deliver, Emitted, Taken, WasRead, SetWritable and Footprint. Its
+// program, which is the handler or the caller, has an Inbound, an Outbound, or both. Any
+// goroutine may call the other methods.
 type StreamEnd struct {
 	ctx      context.Context // bounds the stream
 	over     context.Context // ends after the last item, or with ctx
@@ -35,12 +36,13 @@ type StreamEnd struct {
 	growth    lease // the Inbound grows it
 	overdraft lease // the Outbound grows it, and credit shrinks it
 
-	// These signals each hold one value.
+	// These signals each hold one value, and each has one receiver.
 	credits  chan Credit   // the sum of the credit not yet taken
 	taken    chan int      // the sum of the bytes read and not yet reported, if there is a budget
 	wanted   chan int      // the size of the latest item that the peer is blocked on
 	writable chan bool     // the latest change
-	moved    chan struct{} // an item or credit has passed
+	moved    chan struct{} // to the service: an item or credit has passed
+	read     chan struct{} // to the feeder: the program has taken an item, if there is a budget
 
 	// The feeder owns these.
 	tail    *segment
@@ -96,7 +98,7 @@ func (e *StreamEnd) Share(t Terms) {
 	}
 	e.growth = newLease(t.Growth)
 	if t.Budget != nil {
-		e.taken = make(chan int, 1)
+		e.taken, e.read = make(chan int, 1), make(chan struct{}, 1)
 	}
 }
 
@@ -165,6 +167,13 @@ func (e *StreamEnd) Taken() int {
 	return bytes
 }
 
+// WasRead reports whether the program has taken an item since the last call, even if it
+// has given no credit for it yet. Only an end with a budget notes that.
+func (e *StreamEnd) WasRead() bool {
+	_, read := chans.Poll(e.read)
+	return read
+}
+
 // SetWritable announces that the socket has become writable, or has ceased to be.
 // While it is not, the end sends no item.
 func (e *StreamEnd) SetWritable(writable bool) {
@@ -207,7 +216,8 @@ func (e *StreamEnd) Result() (ended bool, err error) {
 	return true, end.err
 }
 
-// Moved reports whether an item or credit has passed since it was last called.
+// Moved reports whether an item or credit has passed since the last call. It is for the
+// service alone, since a second caller would take that news from the first.
 func (e *StreamEnd) Moved() bool {
 	_, moved := chans.Poll(e.moved)
 	return moved

@@ -131,6 +131,7 @@ func (v *visit) feed(item []byte, to answer) {
 	v.answerSender()
 }
 
+// answerSender lets the exchange read its next item, once the window and the budget have room.
 func (v *visit) answerSender() {
 	if len(v.visitor.conn.streams.waiting) > 0 && !v.pending.ended {
 		v.visitor.heldUp = true
@@ -142,8 +143,10 @@ func (v *visit) answerSender() {
 	}
 }
 
-// endIfStill ends an unwatched duplex that has long been neither read nor written,
-// since its handler would otherwise wait for ever for a caller who has left.
+// endIfStill ends an unwatched duplex whose window is full, and whose handler has long
+// neither received nor sent. Nobody then reads or writes its connection, so the handler
+// could wait for ever for a caller who has left. A duplex that is merely quiet stays,
+// since a read is waiting for its next item.
 func (v *visit) endIfStill(now time.Time) {
 	if !v.unwatched {
 		return
@@ -154,8 +157,8 @@ func (v *visit) endIfStill(now time.Time) {
 		v.stillSince = time.Time{}
 		return
 	}
-	moved := stream.request.Stream().Moved()
-	if moved || v.stillSince.IsZero() {
+	read := stream.request.Stream().WasRead()
+	if read || v.stillSince.IsZero() {
 		v.stillSince = now
 	}
 	if now.Sub(v.stillSince) >= limit {
@@ -172,6 +175,7 @@ func (v *visit) next(to answer) {
 
 // take takes a frame from the service.
 func (v *visit) take(f *codec.Frame) {
+	v.stillSince = time.Time{}
 	if f.Kind != codec.Reply && !v.accepted {
 		v.accepted = true
 		v.taker.Send(output{})
