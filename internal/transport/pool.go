@@ -46,7 +46,9 @@ func NewPool(size int) *Pool {
 func (p *Pool) tokens(bytes int) int { return min((bytes+p.unit-1)/p.unit, cap(p.taken)) }
 
 // lease is one stream's part of a pool. One goroutine at a time grows it, and any may
-// shrink it. Lengths of channels only say how much to ask for; the tokens set the bound.
+// shrink it. The lengths of the channels may be stale, and only say how much to ask for.
+// The bound holds regardless, since each unit is a token that had to fit into the pool. A
+// sender that is refused in error asks its receiver for room, as it does of an empty pool.
 type lease struct {
 	pool    *Pool // nil for none
 	held    chan struct{}

@@ -15,7 +15,7 @@ var FirstWindow = Credit{Items: 1024, Bytes: 64 << 10}
 // itemOverhead is the memory of an item's place in a queue.
 const itemOverhead = 48
 
-// any allows an item of any size while there is room for one byte.
+// any reports whether an item may be sent. Room for one byte lets in an item of any size.
 func (c Credit) any() bool { return c.Items > 0 && c.Bytes > 0 }
 
 func (c Credit) plus(d Credit) Credit  { return Credit{c.Items + d.Items, c.Bytes + d.Bytes} }

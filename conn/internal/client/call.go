@@ -29,7 +29,7 @@ type request struct {
 	attempt  uint32
 	replay   retry.Doubt // an earlier attempt may have run
 	renewed  bool        // it has been repeated with a fresh credential
-	passedOn bool        // it is a send that may be on its way to its sender's own service
+	passedOn bool        // it is a send that a handler makes on its own protocol; see overfill.go
 	lost     *lostCall   // its last attempt, if the server may yet say that it is missing
 
 	lastConn net.Conn // that an attempt went out on, or nil
@@ -206,9 +206,10 @@ func (c *Client) attempt(ctx context.Context, r *request) attemptResult {
 		}
 		r.memory.lent = r.body
 	}
-	if err := c.loop.Send(ctx, socket.Event{Message: r}); errors.Is(err, actor.ErrStopped) {
+	switch err := c.loop.Send(ctx, socket.Event{Message: r}); {
+	case errors.Is(err, actor.ErrStopped):
 		return attemptResult{err: c.stopped(dispatch.NotRun)}
-	} else if err != nil {
+	case err != nil:
 		return attemptResult{err: bridge.ContextError(ctx, dispatch.NotRun)}
 	}
 	select {

@@ -3,6 +3,7 @@
 //	client.go call.go              starting; what runs on the caller's goroutine
 //	loop.go                        the actor that owns the requests in flight
 //	methods.go permits.go          each service's window, and sends that wait for nobody
+//	overfill.go                    sends that a handler makes on its own protocol
 //	dial.go handshake.go tls.go    opening a connection
 //	connection.go sends.go         what is pending on one
 //	close.go recovery.go           closing one, and what follows a break

@@ -18,15 +18,12 @@ type readerPolicy struct {
 	number uint64 // of the connection
 }
 
-// Resolve, Lease and Interrupted implement socket.Policy. A client takes no request,
-// has no budget, and never interrupts a read to go on with it.
+// Resolve, Lease, LeaseToken and Interrupted implement socket.Policy. A client takes no
+// request, has no budget, and never interrupts a read to go on with it.
 func (readerPolicy) Resolve(*socket.Inbound)                                           {}
 func (readerPolicy) Lease(context.Context, *socket.Inbound, int, bool) *dispatch.Error { return nil }
-
-// LeaseToken implements socket.Policy. A client has no budget.
-func (readerPolicy) LeaseToken(context.Context, int) (func(), error) { return func() {}, nil }
-
-func (readerPolicy) Interrupted(_ context.Context, cause error) error { return cause }
+func (readerPolicy) LeaseToken(context.Context, int) (func(), error)                   { return func() {}, nil }
+func (readerPolicy) Interrupted(_ context.Context, cause error) error                  { return cause }
 
 // Open implements socket.Policy.
 func (p readerPolicy) Open(ctx context.Context, reader *actor.Scope, in *socket.Input) (c socket.Conn, err error) {

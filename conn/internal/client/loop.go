@@ -40,13 +40,14 @@ func newLoop(c *Client) *loop {
 	return l
 }
 
-// start begins a life. Ids and methods carry over, as senders and servers know them.
+// start runs at the first start and at each restart. Ids and methods carry over, since
+// senders and servers know them.
 func (l *loop) start(c *actor.Context[socket.Event]) (_ func(context.Context) error, err error) {
 	l.Loop = socket.Loop{C: c, Handler: l}
 	l.dialer, l.drain = dialer{loop: l, dials: l.dialer.dials}, drain{loop: l}
 	l.ticker = nil
 	for _, w := range l.methods.windows {
-		w.wideningTimer = nil // it ended with the last life
+		w.wideningTimer = nil // a restart has ended it
 	}
 	l.culler, err = socket.StartCuller(c, l.client.cfg.Idle, l.client.buffers)
 	if err != nil {

@@ -325,8 +325,8 @@ func (v *recovery) reroute(why *dispatch.Error) {
 	})
 }
 
-// reportAll ends a life of the client, once its responders and tasks have ended. It
-// reports each accepted send, unless a living server is known to have it.
+// reportAll runs when the client stops or restarts, once its responders and tasks have
+// ended. It reports each accepted send, unless a living server is known to have it.
 func (v *recovery) reportAll() {
 	for _, c := range slices.Backward(v.lost) {
 		if c.writing {

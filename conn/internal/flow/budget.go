@@ -1,5 +1,5 @@
-// Package flow holds two of the four ideas of flow control: a client's [Window] for
-// each service, and a server's [Budget] of bytes. Both are pure: they have no
+// Package flow limits what is in flight: by a client's [Window] for each service,
+// and by a server's [Budget] of bytes. Both are pure: they have no
 // goroutine and read no clock.
 package flow
 

@@ -72,19 +72,26 @@ func (w *Window[T]) Remove(place *Waiting[T]) {
 
 // Fits reports whether a request of size bytes may go now.
 func (w *Window[T]) Fits(size int, limits Limits, now time.Time) bool {
-	if w.calls >= limits.Calls || size <= SmallRequest {
-		return w.calls < limits.Calls
+	switch {
+	case w.calls >= limits.Calls:
+		return false
+	case size <= SmallRequest:
+		return true
 	}
 	room := w.room(limits.Bytes, now)
 	return room > 0 && (w.bytes == 0 || w.bytes+size <= room)
 }
 
+// room returns how many bytes of large requests may be in flight now.
 func (w *Window[T]) room(limit int, now time.Time) int {
 	if w.refusedSize == 0 {
 		return limit
 	}
 	pauses := min(now.Sub(w.refusedAt)/w.pause, 30)
-	return int(min(int64(w.refusedSize)<<pauses/2*int64(min(pauses, 1)), int64(limit)))
+	if pauses == 0 {
+		return 0
+	}
+	return int(min(int64(w.refusedSize)<<(pauses-1), int64(limit)))
 }
 
 // Next returns the oldest waiting request whose size passes fits, or nil.

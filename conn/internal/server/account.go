@@ -34,6 +34,7 @@ type holdings struct {
 	requests, replies holding
 }
 
+// holding is the bytes that a connection uses for one service and purpose, and its lease for them.
 type holding struct {
 	service      *dispatch.Service
 	use          flow.Use
@@ -86,14 +87,16 @@ func (a *account) add(h *holding, used, leased int) {
 // charge adds n bytes to h if a lease, the allowance or the given overdraft covers them.
 func (a *account) charge(h *holding, n, overdraft int) bool {
 	a.add(h, n, 0)
-	if a.cover(h, false) || a.uncovered <= allowance+overdraft {
+	covered := a.cover(h, false)
+	if covered || a.uncovered <= allowance+overdraft {
 		return true
 	}
 	a.add(h, -n, 0)
 	return false
 }
 
-// cover leases what h lacks, and reports whether that leaves it in order.
+// cover leases what h lacks, unless the allowance has room for it. It returns false if
+// the budget refuses, which it never does if the lease is forced.
 func (a *account) cover(h *holding, force bool) bool {
 	if a.uncovered <= allowance || h.uncovered() == 0 {
 		return true
@@ -143,7 +146,8 @@ func (a *account) matchUnwritten(bytes int) {
 // that the budget has no room for, or nil.
 func (a *account) settle() (short *holding) {
 	for _, h := range a.changed {
-		if !a.cover(h, h.use.Purpose == flow.Replies) {
+		covered := a.cover(h, h.use.Purpose == flow.Replies) // replies exist already, so their lease is forced
+		if !covered {
 			short = h
 		}
 		if slack := a.budget.slack(a.free); h.leased-h.used > slack {

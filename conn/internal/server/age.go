@@ -6,9 +6,9 @@ import (
 	"math/rand/v2"
 )
 
-// This file applies MaxAge. A connection that has GoAways is replaced, which fails no call.
-// To close any other would leave in doubt the calls that are on their way, so it stays for
-// as long as its credentials pass again.
+// This file applies MaxAge. If a connection's format has GoAway frames, the client is asked
+// to dial again, which fails no call. To close any other connection would leave its calls
+// in doubt, so the server checks its credentials again, and keeps it while they pass.
 
 func (c *closer) limitAge() {
 	switch n, age := c.conn, c.conn.server.cfg.MaxAge; {
@@ -25,7 +25,7 @@ func (c *closer) onAged() {
 		c.advance(goingAway)
 		return
 	}
-	err := errors.New("a hook has panicked") // unless the task returns
+	var err error // a hook that panics crashes the connection instead
 	n.Go(func(ctx context.Context) { err = n.handshake.recheck(ctx) }, func() {
 		if err == nil {
 			c.limitAge()

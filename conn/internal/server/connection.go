@@ -255,13 +255,15 @@ func (n *connection) setWritable(writable bool) {
 	}
 }
 
+// awaitLease has a task wait for the bytes that h lacks, unless one is waiting already.
 func (n *connection) awaitLease(h *holding) {
 	if n.stopAwaiting != nil {
 		return
 	}
-	budget, id, use, bytes, err := n.account.budget, n.account.id, h.use, h.uncovered(), error(nil)
-	service := h.service
-	ctx, cancel := context.WithCancel(n.C.Context()) // to cancel the task itself could lose a lease
+	budget, id := n.account.budget, n.account.id
+	service, use, bytes := h.service, h.use, h.uncovered()
+	var err error
+	ctx, cancel := context.WithCancel(n.C.Context())
 	n.stopAwaiting = cancel
 	n.Go(func(context.Context) { err = budget.await(ctx, id, use, bytes) }, func() {
 		cancel()

@@ -7,10 +7,10 @@
 //	account.go budget.go        the bytes that those hold
 //	outbox.go streams.go        on to the services; open streams
 //	receipts.go archive.go      what a client learns of its sends, after a break too
-//	idle.go close.go            resting and closing
+//	idle.go age.go close.go     resting, growing old and closing
 //	gateway.go visit.go         the actor for requests that have no socket
 //	exchange.go caller.go       such a request, as package web sees it; who may send one
-//	stats.go                    what it says about itself
+//	stats.go recent.go          what it says about itself
 package server
 
 import (

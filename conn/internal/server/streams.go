@@ -27,7 +27,8 @@ type streams struct {
 	// are any, the connection takes in no more.
 	waiting     map[*serverStream]struct{}
 	stopWaiting func() // cancels the time limit of that wait
-	// noWaitUntil follows a wait in vain, so that what has piled up behind it gets through.
+	// After a wait has run out, an item without room ends its stream at once until this
+	// time. Otherwise each item that has piled up would stop the connection anew.
 	noWaitUntil time.Time
 }
 

@@ -12,7 +12,7 @@ const (
 // StreamActivity is when a stream last carried anything.
 type StreamActivity struct {
 	Last  time.Time
-	Watch bool // it only waits for its service's end, so it is never moving
+	Watch bool // it is a monitor's, which only waits for its service to end and so never moves
 }
 
 // QuietIn returns how long the stream still counts as moving.

@@ -95,7 +95,7 @@ func (s *Socket) Hibernate() {
 // Stalled reports that the peer has read nothing for two PeerTimeouts.
 func (s *Socket) Stalled() bool { return s.keepalive.stalledTicks >= 2*Ticks }
 
-// Pong answers a ping, unless so much is queued that it says as much.
+// Pong answers a ping, unless so much is queued that those bytes will show a sign of life.
 func (s *Socket) Pong(ping *codec.Frame) {
 	if s.unwritten.all-s.unwritten.chunked <= writeBacklog {
 		s.Send(&codec.Frame{Kind: codec.Pong, ID: ping.ID})

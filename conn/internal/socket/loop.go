@@ -39,9 +39,10 @@ func (l *Loop) Set(alarm **Alarm, d time.Duration, f func()) {
 	(*alarm).Set(d)
 }
 
-// Go runs work, which may wait, and afterwards then on the actor's turn.
-func (l *Loop) Go(work func(context.Context), then func()) (cancel func()) {
-	return actor.Go(l.C.Scope,
+// Go runs work on a goroutine of its own, where it may wait. When that has returned, then
+// runs on the actor's turn.
+func (l *Loop) Go(work func(context.Context), then func()) {
+	actor.Go(l.C.Scope,
 		func(ctx context.Context) (struct{}, error) {
 			work(ctx)
 			return struct{}{}, nil

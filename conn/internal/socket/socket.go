@@ -131,10 +131,14 @@ func spawn[M any](parent actor.Parent, s *Socket, spec actor.Spec, run func(cont
 	})
 }
 
-// report is Tell for a reader or a responder, which must not outwait its own life:
-// a client that is restarting leaves its mailbox unread until they have ended.
+// report is Tell for a reader or a responder, and stops waiting when that is told to stop.
+// A client that is restarting leaves its mailbox unread until both have ended.
 func (s *Socket) report(ctx context.Context, message any) bool {
-	return s.owner.TrySend(Event{message}) == nil || s.owner.Send(ctx, Event{message}) == nil
+	err := s.owner.TrySend(Event{message})
+	if err != nil {
+		err = s.owner.Send(ctx, Event{message})
+	}
+	return err == nil
 }
 
 // Open reports that the handshake has succeeded, and that the socket is not closed.
