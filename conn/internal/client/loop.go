@@ -137,6 +137,9 @@ func (l *loop) Flush() error {
 		l.woken = 0
 	}
 	l.advance()
+	if len(l.recovery.returned) == 0 {
+		l.methods.forgetUnused()
+	}
 	watched := false
 	for _, n := range l.connections {
 		n.setWritable(n.socket.HasRoom(0))

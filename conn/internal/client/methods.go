@@ -10,8 +10,8 @@ import (
 	"github.com/stagecoach/stagecoach/internal/bridge"
 )
 
-// forgetEvery bounds the memory of a program that makes up names as it goes.
-const forgetEvery = 4096
+// maxMethods bounds the memory of a program that makes up names as it goes.
+const maxMethods = 4096
 
 // methods is what a client has called, and the windows of those services. The zero
 // value is empty.
@@ -89,12 +89,8 @@ func (m *methods) of(call *dispatch.Call) *methodState {
 }
 
 func (m *methods) add(key methodKey) {
-	switch {
-	case m.states == nil:
+	if m.states == nil {
 		m.states, m.windows = make(map[methodKey]*methodState), make(map[windowKey]*window)
-	case len(m.states)%forgetEvery == 0:
-		maps.DeleteFunc(m.states, func(_ methodKey, s *methodState) bool { return s.permits == nil })
-		maps.DeleteFunc(m.windows, func(_ windowKey, w *window) bool { return w.InFlight()+w.Len()+len(w.withPermits) == 0 })
 	}
 	s := &methodState{key: key, route: bridge.Route(key.signature, key.service)}
 	shared := windowKeyOf(&s.route, key.lane)
@@ -103,6 +99,17 @@ func (m *methods) add(key methodKey) {
 	}
 	s.window = m.windows[shared]
 	m.states[key] = s
+}
+
+// forgetUnused drops the windows that hold nothing, once there are many methods. No send
+// may be on its way back to its window.
+func (m *methods) forgetUnused() {
+	if len(m.states) < maxMethods {
+		return
+	}
+	m.last = nil
+	maps.DeleteFunc(m.states, func(_ methodKey, s *methodState) bool { return s.permits == nil })
+	maps.DeleteFunc(m.windows, func(_ windowKey, w *window) bool { return w.InFlight()+w.Len()+len(w.withPermits) == 0 })
 }
 
 func (m *methods) touch(w *window) {
