@@ -28,6 +28,9 @@ func TestAnyMethodTakesJSON(t *testing.T) {
 	assert.Equal(t, `"Hello Jo"`, r.post("/Shop/sayHello", "\ufeff\"Jo\"\r\n").body, "as an editor on Windows saves it")
 	assert.Equal(t, `"é"`, r.post("/test.Lab/Echo", `"é"`).body)
 	assert.Equal(t, `{}`, r.post("/Shop/ping", ``).body)
+	for _, path := range []string{"/Shop/place", "/test.Lab/Echo"} {
+		assert.Contains(t, r.post(path, ``).body, "it is empty")
+	}
 	assert.Equal(t, `{}`, r.post("/stagecoach.Health/check", `"Shop"`).body)
 	for _, sent := range []string{`{"item":"tea","count":9007199254740993}`, `{"item":"jam","count":2}`} {
 		assert.Equal(t, sent, r.post("/Shop/place", sent).body, "no call gets the remembered result of another")

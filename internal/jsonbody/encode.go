@@ -23,9 +23,11 @@ type encoder struct {
 	depth int
 }
 
+var errEmpty = errors.New("it is empty; want a JSON value, such as {}")
+
 func encode(text []byte, types typeTable, format syntax.Format) ([]byte, error) {
 	if len(bytes.TrimSpace(text)) == 0 {
-		return nil, errors.New("it is empty; want a JSON value")
+		return nil, errEmpty
 	}
 	if err := syntax.ValidateJSON(text); err != nil {
 		return nil, err

@@ -80,6 +80,9 @@ func (r resolver) FindMessageByURL(url string) (protoreflect.MessageType, error)
 }
 
 func (p protobuf) Encode(text []byte) ([]byte, error) {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, errEmpty
+	}
 	m, options := p.message.New().Interface(), protojson.UnmarshalOptions{Resolver: p.types}
 	err := options.Unmarshal(text, m)
 	if err != nil { // the library reads only one spelling of a time
