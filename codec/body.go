@@ -190,7 +190,7 @@ func (b Body[T]) decode(data []byte, into *T) (err error) {
 	if b.plan == nil {
 		return b.named().Decode(data, into)
 	}
-	return marshal.Decode(data, b.plan, reflect.ValueOf(into).Elem())
+	return marshal.Decode(data, b.plan, reflect.ValueOf(into).Elem(), b.codec.(*format).strict)
 }
 
 // DecodedSize returns an upper estimate of the memory that the result of Decode(data)

@@ -29,6 +29,7 @@ type format struct {
 	syntax    syntax.Format
 	allowsRaw bool // []byte, string and struct{} travel as they are
 	sorted    bool
+	strict    bool
 	sums      shape.Sums
 	err       error // a mistake in the options, for Check to report
 }
@@ -50,6 +51,14 @@ func copyOf(c Codec, option string) *format {
 func Sorted(c Codec) Codec {
 	f := copyOf(c, "Sorted")
 	f.sorted = true
+	return f
+}
+
+// Strict returns a c whose Decode refuses a field that the Go type lacks, where c would
+// ignore it. It takes the same codecs as [Sorted].
+func Strict(c Codec) Codec {
+	f := copyOf(c, "Strict")
+	f.strict = true
 	return f
 }
 
@@ -144,5 +153,5 @@ func (f *format) Decode(data []byte, into any) error {
 		return err
 	}
 	target.Elem().SetZero()
-	return marshal.Decode(data, plan, target.Elem())
+	return marshal.Decode(data, plan, target.Elem(), f.strict)
 }

@@ -12,23 +12,23 @@ import (
 )
 
 // Decode reads all of data into v, which is a zero value that can be set.
-// The result does not alias data.
-func Decode(data []byte, plan *shape.Plan, v reflect.Value) error {
+// The result does not alias data. If strict, a field that its struct lacks is an error.
+func Decode(data []byte, plan *shape.Plan, v reflect.Value, strict bool) error {
 	err := plan.CheckSize(data)
 	if err != nil {
 		return err
 	}
-	return decodeWhole(data, plan.Format, plan.Root, v)
+	return decodeWhole(data, plan.Format, plan.Root, v, strict)
 }
 
-func decodeWhole(data []byte, format syntax.Format, s *shape.Shape, v reflect.Value) error {
+func decodeWhole(data []byte, format syntax.Format, s *shape.Shape, v reflect.Value, strict bool) error {
 	if format == syntax.JSON {
 		err := syntax.ValidateJSON(data)
 		if err != nil {
 			return err
 		}
 	}
-	d := decoder{format.Scan(data)}
+	d := decoder{format.Scan(data), strict}
 	err := d.value(s, v, d.Next())
 	if err != nil && d.Err() == nil {
 		return err
@@ -37,7 +37,10 @@ func decodeWhole(data []byte, format syntax.Format, s *shape.Shape, v reflect.Va
 }
 
 // A decoder's methods each take the first token of a value, and read the rest of it.
-type decoder struct{ syntax.Scanner }
+type decoder struct {
+	syntax.Scanner
+	strict bool
+}
 
 func (d *decoder) value(s *shape.Shape, v reflect.Value, t syntax.Token) error {
 	switch s.Kind {
@@ -170,7 +173,7 @@ func (d *decoder) quoted(s *shape.Shape, v reflect.Value, t syntax.Token) error 
 	case syntax.Null:
 		return d.value(s.Elem, v, t)
 	case syntax.Text:
-		return decodeWhole(d.Content(t, nil), syntax.JSON, s.Elem, v)
+		return decodeWhole(d.Content(t, nil), syntax.JSON, s.Elem, v, d.strict)
 	}
 	return d.Mismatch("a string", t)
 }

@@ -61,7 +61,7 @@ func (e *encoder) readBack(buf []byte, s *shape.Shape, v reflect.Value) ([]byte,
 		return buf, err
 	}
 	read := reflect.New(s.Type).Elem()
-	err = decodeWhole(bytes.Clone(buf[start:]), e.format, s, read)
+	err = decodeWhole(bytes.Clone(buf[start:]), e.format, s, read, false)
 	if err != nil {
 		return buf, fmt.Errorf("the unmarshal method of %v refuses this value: %w", s.Type, err)
 	}

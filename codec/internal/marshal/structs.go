@@ -1,6 +1,7 @@
 package marshal
 
 import (
+	"fmt"
 	"reflect"
 
 	"github.com/stagecoach/stagecoach/codec/internal/shape"
@@ -76,6 +77,9 @@ func (d *decoder) fields(s *shape.Shape, v reflect.Value, t syntax.Token) error 
 			if key.Kind != syntax.Text && key.Kind != syntax.Uint && key.Kind != syntax.Negative {
 				return d.Mismatch("the name of a field", key)
 			}
+			if d.strict {
+				return d.unknownField(key)
+			}
 			d.Skip(d.Next())
 			continue
 		}
@@ -93,6 +97,13 @@ func (d *decoder) fields(s *shape.Shape, v reflect.Value, t syntax.Token) error 
 	return nil
 }
 
+func (d *decoder) unknownField(key syntax.Token) error {
+	if number, ok := key.Int64(); ok {
+		return fmt.Errorf("the type has no field %d", number)
+	}
+	return fmt.Errorf("the type has no field %.40q", d.Content(key, nil))
+}
+
 // tuple lets a struct grow at its end.
 func (d *decoder) tuple(s *shape.Shape, v reflect.Value, t syntax.Token) error {
 	if t.Kind != syntax.List {
@@ -100,6 +111,9 @@ func (d *decoder) tuple(s *shape.Shape, v reflect.Value, t syntax.Token) error {
 	}
 	for i := 0; d.More(t, i); i++ {
 		if i >= len(s.Fields) {
+			if d.strict {
+				return fmt.Errorf("it has more fields than the type's %d", len(s.Fields))
+			}
 			d.Skip(d.Next())
 			continue
 		}
