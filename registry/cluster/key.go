@@ -117,14 +117,17 @@ func (k *key) load() error {
 	if found.value != nil {
 		k.saved, err = records.Decode(found.value)
 	}
-	if err == nil && k.saved.Version > h.version {
+	switch {
+	case err != nil:
+	case k.saved.Version > h.version:
 		return fmt.Errorf("the record of %q has version %d, and this node has Config.Version %d", k.name, k.saved.Version, h.version)
-	}
-	if err == nil {
+	case k.saved.Version < h.version:
+		err = k.state.migrate(k.saved.State)
+	default:
 		err = k.state.decode(k.saved.State)
 	}
 	if err != nil {
-		return fmt.Errorf("the record of %q is unreadable, and is left as it is: %w", k.name, err)
+		return fmt.Errorf("the record of %q is unreadable, and is left as it is: %w; if the state's type has changed, raise Config.Version in the newer code", k.name, err)
 	}
 	k.reminders = k.saved.Reminders
 	return nil

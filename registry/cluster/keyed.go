@@ -21,6 +21,7 @@ type Config struct {
 	Store Store
 	// Version is that of the state's type. Raise it with each change of the type: a node
 	// refuses a record of a higher version, and shards avoid moving to such a node.
+	// Only a record of a lower version may have fields that the type lacks.
 	Version int
 	// Codec encodes the state: codec.CBOR, which is the default, codec.JSON, or a codec.Sum of either.
 	Codec codec.Codec
@@ -40,7 +41,9 @@ type Config struct {
 // before it are durable. A handler's error or panic puts the earlier value back, so
 // reach the state through the pointer and keep no other reference into it.
 func Keyed[S any](parent actor.Parent, cfg Config, init func(*dispatch.Instance, *S) (dispatch.Routes, error), methods ...dispatch.Declaration) (*dispatch.Service, error) {
-	body, err := codec.For[S](codec.Sorted(cmp.Or(cfg.Codec, codec.CBOR)))
+	encoding := codec.Sorted(cmp.Or(cfg.Codec, codec.CBOR))
+	lenient, err := codec.For[S](encoding)
+	body, _ := codec.For[S](codec.Strict(encoding)) // it fails only if the other does
 	if err != nil {
 		return nil, fmt.Errorf("cluster: the state cannot be stored: %w", err)
 	}
@@ -51,7 +54,7 @@ func Keyed[S any](parent actor.Parent, cfg Config, init func(*dispatch.Instance,
 	if err != nil {
 		return nil, err
 	}
-	h.newState = func() state { return &typedState[S]{body: body, userInit: init} }
+	h.newState = func() state { return &typedState[S]{body: body, lenient: lenient, userInit: init} }
 	return h.start(parent, cfg, methods)
 }
 
