@@ -112,7 +112,21 @@ func (d *delivery) attempt(ctx context.Context, v *view, p *place) (succeeded bo
 	}
 	d.last, _ = errors.AsType[*dispatch.Error](err) // services and clients return no other
 	d.doubt.Record(d.last.Outcome)
+	if d.origin != nil && d.refusedByStranger(ctx, p) {
+		d.last = dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "the key's owner is no longer at %s", p.Address)
+	}
 	return false
+}
+
+// refusedByStranger reports that the last refusal came from a process that has taken the
+// owner's address. Until that has read the secret, its Authorize hook sees no identity.
+func (d *delivery) refusedByStranger(ctx context.Context, p *place) bool {
+	passing := d.last.Code == dispatch.Unavailable || d.last.Code == dispatch.Overloaded
+	if d.last.Outcome != dispatch.NotRun || passing || p.target == d.host.local {
+		return false
+	}
+	news, err := d.watchMethod.Call(ctx, p.target, position{})
+	return errors.Is(err, dispatch.Unavailable) || err == nil && news.Node != p.Owner
 }
 
 // mayRepeat decides on the attempt that has just failed.
@@ -166,7 +180,7 @@ func (r *router) returnTicket(t ticket) { r.tell(func(state *routing) { state.ca
 
 // numbering gives a caller's AtMostOnce calls their ids.
 type numbering struct {
-	caller       string
+	caller       string // only owners learn it, since it is all that a repeat needs to read a receipt
 	next, oldest uint64
 	inProgress   map[uint64]bool
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -75,6 +76,7 @@ func TestTheOwnersHooksAndHandlerSeeTheOriginalCaller(t *testing.T) {
 			require.NoError(w, err)
 			assert.Equal(w, "admin", seen.Peer.Identity)
 			assert.Equal(w, "a", seen.Headers["tenant"])
+			assert.Equal(w, nodes[0].address, fmt.Sprint(seen.Peer.ServerAddr))
 			assert.NotContains(w, seen.Headers, "cluster-origin")
 			assert.Equal(w, w.config.Client.TLS.Certificates[0].Certificate[0], seen.Peer.TLS.VerifiedChains[0][0].Raw)
 			assert.WithinDuration(w, began.Add(time.Hour), deadline, time.Second)
@@ -269,5 +271,95 @@ func TestANodeForwardsOnlySoManyCallsAtOnce(t *testing.T) {
 		synctest.Wait()
 		require.NoError(w, cluster.Join(w.Context(), n.sys, n.service, n.address))
 		assert.NoError(w, <-again)
+	})
+}
+
+func TestAForwardedCallIsNotDeniedByAnOwnerThatIsStartingAgain(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.server.Authenticate = func(_ context.Context, _ dispatch.Peer, token string) (string, error) { return token, nil }
+		w.server.Authorize = func(info dispatch.Info) error {
+			assert.Empty(w, info.Headers["cluster-origin"])
+			if info.Peer.Identity == "" {
+				return errors.New("log in first")
+			}
+			return nil
+		}
+		w.config.Spec.Interceptors = []dispatch.Interceptor{func(ctx context.Context, info dispatch.Info, next func(context.Context) error) error {
+			if info.Method.Name == "addFail" {
+				return errRejected
+			}
+			return next(ctx)
+		}}
+		w.config.Client = conn.ClientConfig{Dialer: w.network.Dial, Token: func(context.Context) (string, error) { return "admin", nil }}
+		nodes := w.start(2)
+		client, err := conn.Dial(newSystem(w), nodes[0].address, w.config.Client)
+		require.NoError(w, err)
+		const keys = 20
+		for i := range keys {
+			_, err := addFail.Call(w.Context(), dispatch.Key(client, fmt.Sprint(i)), entry{})
+			assert.ErrorIs(w, err, dispatch.Denied, "an owner's own refusal stands")
+		}
+
+		nodes[0].store.set(storeFails) // so that it cannot evict the other yet
+		w.kill(nodes[1])
+		w.ports--
+		w.prepare()
+		time.AfterFunc(5*time.Second, nodes[0].heal)
+		var callers sync.WaitGroup
+		for i := range keys {
+			callers.Go(func() {
+				_, err := count.Call(w.Context(), dispatch.Key(client, fmt.Sprint(i)), struct{}{})
+				assert.NoError(w, err)
+			})
+		}
+		callers.Wait()
+	})
+}
+
+func TestAPlainClientsRepeatOfAForwardedCallRunsNothingTwice(t *testing.T) {
+	inWorld(t, func(w *world) {
+		nodes := w.start(3)
+		name := w.keyAt(nodes[2], "")
+		inDoubt := func(target dispatch.Target, l *links, id int, then func()) error {
+			w.read(target, name)
+			l.set("", repliesLost)
+			result := async(func() (int, error) { return addOnce.Call(w.Context(), dispatch.Key(target, name), entry{ID: id}) })
+			time.Sleep(100 * time.Millisecond)
+			then()
+			l.set("", refused)
+			l.set("", linkWorks)
+			return <-result
+		}
+		var behind atomic.Pointer[node] // as a load balancer would choose
+		behind.Store(nodes[0])
+		l := &links{next: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return w.network.Dial(ctx, network, behind.Load().address)
+		}}
+		client, err := conn.Dial(newSystem(w), nodes[0].address, conn.ClientConfig{Dialer: l.dial})
+		require.NoError(w, err)
+
+		assert.NoError(w, inDoubt(client, l, 1, func() {}), "the same node remembers the result")
+		for i, other := range nodes[1:] {
+			err := inDoubt(client, l, 2+i, func() { behind.Store(other) })
+			assert.Equal(w, dispatch.Unknown, dispatch.OutcomeOf(err))
+		}
+		assert.Equal(w, []int{1, 2, 3}, w.read(client, name).Entries)
+	})
+}
+
+func TestAWatcherDoesNotLearnTheIDThatOpensANodesReceipts(t *testing.T) {
+	inWorld(t, func(w *world) {
+		type position struct{ Router string }
+		watch := dispatch.NewMethod[position, struct{ Position position }](dispatch.Protocol{Name: "Ledgers.cluster", Version: 1}, "watch")
+		n := w.start(1)[0]
+		news, err := watch.Call(w.Context(), w.plain(n), position{})
+		require.NoError(w, err)
+		require.NotEmpty(w, news.Position.Router)
+		_, err = addOnce.Call(w.Context(), dispatch.Key(n.service, "jack"), entry{ID: 1})
+		require.NoError(w, err)
+
+		repeat := dispatch.WithHeader(dispatch.WithHeader(w.Context(), "cluster-call", news.Position.Router+" 0 0"), "cluster-repeat", "1 0")
+		_, err = addFail.Call(repeat, dispatch.Key(w.plain(n), "jack"), entry{})
+		assert.ErrorIs(w, err, errRejected, "it got another caller's response")
 	})
 }

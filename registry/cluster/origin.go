@@ -23,14 +23,16 @@ type origin []byte
 
 // caller is the part of a dispatch.Info that forwarding would lose.
 type caller struct {
-	Network, Address          string
-	Local                     bool       `cbor:",omitempty"`
-	Identity, RealUser, Claim string     `cbor:",omitempty"`
-	TLS                       *callerTLS `cbor:",omitempty"`
-	Client                    []byte     `cbor:",omitempty"`
-	ID                        uint64     `cbor:",omitempty"`
-	Attempt                   int        `cbor:",omitempty"`
+	Addr, ServerAddr          *callerAddr `cbor:",omitempty"`
+	Local                     bool        `cbor:",omitempty"`
+	Identity, RealUser, Claim string      `cbor:",omitempty"`
+	TLS                       *callerTLS  `cbor:",omitempty"`
+	Client                    []byte      `cbor:",omitempty"`
+	ID                        uint64      `cbor:",omitempty"`
+	Attempt                   int         `cbor:",omitempty"`
 }
+
+type callerAddr struct{ Network, Address string }
 
 type callerTLS struct {
 	Version, CipherSuite uint16
@@ -44,7 +46,8 @@ var callers = rowsOf[caller]()
 func originOf(info dispatch.Info) origin {
 	p := info.Peer
 	c := caller{
-		Network: p.Addr.Network(), Address: p.Addr.String(), Local: p.Local, Identity: p.Identity, RealUser: p.RealUser, Claim: p.Claim,
+		Addr: callerAddrOf(p.Addr), ServerAddr: callerAddrOf(p.ServerAddr),
+		Local: p.Local, Identity: p.Identity, RealUser: p.RealUser, Claim: p.Claim,
 		Client: []byte(info.Client), ID: info.ID, Attempt: info.Attempt,
 	}
 	if s := p.TLS; s != nil {
@@ -56,6 +59,13 @@ func originOf(info dispatch.Info) origin {
 	return callers.encode(c)
 }
 
+func callerAddrOf(addr net.Addr) *callerAddr {
+	if addr == nil {
+		return nil
+	}
+	return &callerAddr{addr.Network(), addr.String()}
+}
+
 func rawChain(chain []*x509.Certificate) (raw []byte) {
 	for _, certificate := range chain {
 		raw = append(raw, certificate.Raw...)
@@ -64,13 +74,15 @@ func rawChain(chain []*x509.Certificate) (raw []byte) {
 }
 
 // original is the service's bridge.Gate.Original. A call whose origin it cannot verify
-// gets no identity, not even that of its connection, and keeps the header. Its key refuses it.
+// gets no identity, not even that of its connection, and keeps the header without its value,
+// which another node might accept. Its key refuses it.
 func (h *host) original(info dispatch.Info) dispatch.Info {
 	sealed, forwarded := info.Headers[originHeader]
 	if !forwarded {
 		return info
 	}
-	info.Peer = dispatch.Peer{Addr: info.Peer.Addr}
+	info.Peer = dispatch.Peer{Addr: info.Peer.Addr, ServerAddr: info.Peer.ServerAddr}
+	info.Headers = withHeader(info.Headers, originHeader, "")
 	v, err := h.router.view(context.Background())
 	if err != nil {
 		return info
@@ -94,14 +106,17 @@ func (o origin) restore(info dispatch.Info) (dispatch.Info, error) {
 	info.Client, info.ID, info.Attempt = string(c.Client), c.ID, c.Attempt
 	info.Headers = maps.Clone(info.Headers)
 	delete(info.Headers, originHeader)
-	info.Peer = dispatch.Peer{Addr: c.addr(), Local: c.Local, Identity: c.Identity, RealUser: c.RealUser, Claim: c.Claim}
+	info.Peer = dispatch.Peer{Addr: c.Addr.addr(), ServerAddr: c.ServerAddr.addr(), Local: c.Local, Identity: c.Identity, RealUser: c.RealUser, Claim: c.Claim}
 	if c.TLS != nil {
 		info.Peer.TLS, err = c.TLS.state()
 	}
 	return info, err
 }
 
-func (c caller) addr() net.Addr {
+func (c *callerAddr) addr() net.Addr {
+	if c == nil {
+		return nil
+	}
 	if addr, err := netip.ParseAddrPort(c.Address); err == nil {
 		return net.TCPAddrFromAddrPort(addr)
 	}

@@ -51,10 +51,9 @@ type routing struct {
 }
 
 func startRouting(c *actor.Context[func(*routing)], r *router, seed func(actor.Parent) (dispatch.Target, error)) (_ actor.Receive[func(*routing)], err error) {
-	id := newID()
 	s := &routing{
-		router: r, c: c, current: &view{stale: make(chan struct{}), router: id, places: new([shards]place)},
-		peers: make(map[string]*peer), calls: numbering{caller: id, inProgress: make(map[uint64]bool)},
+		router: r, c: c, current: &view{stale: make(chan struct{}), router: newID(), places: new([shards]place)},
+		peers: make(map[string]*peer), calls: numbering{caller: newID(), inProgress: make(map[uint64]bool)},
 	}
 	s.sends = sendQueues{routing: s, byKey: make(map[string][]queuedSend)}
 	c.Defer(func() { close(s.current.stale) })

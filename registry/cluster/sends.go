@@ -16,6 +16,10 @@ import (
 // Those that it forwards stay in their server's budget.
 const maxQueuedSends = 4096
 
+// maxSendsAhead is how many sends to its key a sender may leave in the queue. Each takes a
+// commit, and a Shutdown or the sender's next call must have time to wait for them all.
+const maxSendsAhead = 256
+
 // queuedSend is a send, or else a waiter for the sends before it.
 type queuedSend struct {
 	call    *dispatch.Call
@@ -31,6 +35,11 @@ func (r *router) send(ctx context.Context, call *dispatch.Call) error {
 	request, err := encodeRequest(call)
 	if err != nil {
 		return err
+	}
+	if ctx.Value(turnKey{}) == nil { // the queue may be waiting for the key that sends
+		if err := r.awaitRoom(ctx, call.Key); err != nil {
+			return err
+		}
 	}
 	select {
 	case r.queued <- struct{}{}:
@@ -79,6 +88,14 @@ func (r *router) hasSends(key string) bool {
 func (r *router) awaitSends(ctx context.Context, key string) error {
 	_, err := ask(ctx, r, func(s *routing, reply actor.Reply[struct{}]) {
 		s.sends.await(key, func() { reply.Send(struct{}{}) })
+	})
+	return err
+}
+
+// awaitRoom waits until fewer than maxSendsAhead of the sends now queued for key are left.
+func (r *router) awaitRoom(ctx context.Context, key string) error {
+	_, err := ask(ctx, r, func(s *routing, reply actor.Reply[struct{}]) {
+		s.sends.awaitRoom(key, func() { reply.Send(struct{}{}) })
 	})
 	return err
 }
@@ -133,6 +150,15 @@ func (q *sendQueues) await(key string, reached func()) {
 		wait(key)
 	}
 	countDown()
+}
+
+func (q *sendQueues) awaitRoom(key string, reached func()) {
+	queue := q.byKey[key]
+	if len(queue) < maxSendsAhead {
+		reached()
+		return
+	}
+	q.byKey[key] = slices.Insert(queue, len(queue)-maxSendsAhead+1, queuedSend{reached: reached})
 }
 
 func (q *sendQueues) carry(send queuedSend) {
