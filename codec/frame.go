@@ -88,6 +88,8 @@ type Fault struct {
 	RetryAfter time.Duration
 	Kind       string // a declared kind of error
 	Detail     []byte // its details, in CBOR
+	// Relayed says that a handler got Kind from a call of its own. It is never sent.
+	Relayed bool
 }
 
 // Hello is one side of a handshake.

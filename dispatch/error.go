@@ -125,6 +125,8 @@ type Error struct {
 	Detail []byte
 	// Cause is the error behind a failure on the caller's own side.
 	Cause error
+
+	relayed bool // Kind is that of an inner call's error
 }
 
 // Errorf returns an Error. What the format wraps with %w is its Cause.
@@ -236,6 +238,7 @@ func flatten(err error, code Code, outcome Outcome) (e *Error) {
 	e = &Error{Code: code, Outcome: outcome, Message: err.Error()}
 	if inner, ok := errors.AsType[*Error](err); ok {
 		e.Kind, e.Detail, e.RetryAfter = inner.Kind, inner.Detail, inner.RetryAfter
+		e.relayed = inner.Kind != ""
 		if error(inner) == err { //nolint:errorlint // Only a bare one has a suffix to drop.
 			e.Message = inner.Message
 		}
@@ -263,7 +266,7 @@ type codecPanic interface {
 }
 
 func (e *Error) declare(d Declared) {
-	e.Kind, e.Detail = d.ErrorKind(), nil
+	e.Kind, e.Detail, e.relayed = d.ErrorKind(), nil, false
 	if _, bare := d.(Kind); bare {
 		return
 	}
@@ -284,13 +287,13 @@ func (e *Error) declare(d Declared) {
 func (e *Error) fault() *codec.Fault {
 	return &codec.Fault{
 		Code: uint8(e.Code), Outcome: uint8(e.Outcome), Message: clip(e.Message, maxMessage),
-		RetryAfter: e.RetryAfter, Kind: clip(e.Kind, maxKind), Detail: e.Detail,
+		RetryAfter: e.RetryAfter, Kind: clip(e.Kind, maxKind), Detail: e.Detail, Relayed: e.relayed,
 	}
 }
 
 // fromFault returns the Error that a peer sent.
 func fromFault(f *codec.Fault) *Error {
-	e := &Error{Code: Code(f.Code), Message: f.Message, RetryAfter: f.RetryAfter, Kind: f.Kind, Detail: f.Detail}
+	e := &Error{Code: Code(f.Code), Message: f.Message, RetryAfter: f.RetryAfter, Kind: f.Kind, Detail: f.Detail, relayed: f.Relayed}
 	if outcome := Outcome(f.Outcome); outcome < Succeeded {
 		e.Outcome = outcome
 	}

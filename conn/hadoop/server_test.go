@@ -98,16 +98,27 @@ func TestHooksRefuseBeforeAnythingRuns(t *testing.T) {
 
 func TestAHandlerThatPassesOnARefusalHasStillRun(t *testing.T) {
 	standby := pair(t, conn.ServerConfig{})
+	local, err := dispatch.Pool(actortest.NewSystem(t), dispatch.Spec{},
+		ask.Handle(func(context.Context, string) (string, error) { return "", hadoop.ErrStandby }))
+	require.NoError(t, err)
 	peer := pair(t, conn.ServerConfig{}, ask.Handle(func(ctx context.Context, s string) (string, error) {
-		if s == "standby" {
+		switch s {
+		case "standby":
 			return echo.Say(ctx, standby, s)
+		case "local":
+			return ask.Call(ctx, local, s)
+		case "adopted":
+			_, err := ask.Call(ctx, local, s)
+			return "", fmt.Errorf("%w: %w", hadoop.ErrStandby, err)
 		}
 		return "", dispatch.Overloaded
 	}))
-	for _, s := range []string{"standby", "overloaded"} {
+	for _, s := range []string{"standby", "local", "overloaded"} {
 		_, err := ask.Call(t.Context(), peer, s)
 		assertError(t, err, dispatch.Application, dispatch.Failed, "java.io.IOException")
 	}
+	_, err = ask.Call(t.Context(), peer, "adopted")
+	assertError(t, err, dispatch.Unavailable, dispatch.NotRun, "StandbyException")
 }
 
 func TestBodiesThatDoNotFitFailOnlyTheirCall(t *testing.T) {
@@ -268,6 +279,20 @@ func TestAHandlersRefusalIsNotKeptAsTheResult(t *testing.T) {
 	answers <- hadoop.ErrRetriable
 	answers <- nil
 	check(t, dial(t, sys, srv.Addr().String(), conn.ClientConfig{}), deposit, "", "")
+}
+
+func TestARefusalThatAHandlerPassesOnIsKeptAsTheResult(t *testing.T) {
+	sys, runs := actortest.NewSystem(t), make(chan struct{}, 2)
+	local, err := dispatch.Pool(sys, dispatch.Spec{},
+		ask.Handle(func(context.Context, string) (string, error) { return "", hadoop.ErrRetriable }))
+	require.NoError(t, err)
+	c := retrierAs(t, serve(t, sys, conn.ServerConfig{}, deposit.Handle(func(ctx context.Context, s string) (string, error) {
+		runs <- struct{}{}
+		return ask.Call(ctx, local, s)
+	})), "alice")
+	assert.Equal(t, "java.io.IOException", c.try("deposit", 1, 0))
+	assert.Equal(t, "java.io.IOException", c.try("deposit", 1, 1))
+	assert.Len(t, runs, 1)
 }
 
 func TestAnOverlongClientIDIsRefused(t *testing.T) {

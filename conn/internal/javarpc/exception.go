@@ -55,11 +55,9 @@ func Text(class, message string) string {
 // Class returns the class that a handler or a hook has chosen for f, or "".
 //
 // Some classes tell the client that the call did not run. A handler may say so
-// itself, but not by passing on the refusal of a call that it made, which it would
-// have got with a code other than Application.
+// itself, but not by passing on the refusal of a call that it made.
 func Class(f *codec.Fault, meanings map[string]Meaning) string {
-	m := MeaningOf(f)
-	if meanings[f.Kind].Outcome == dispatch.NotRun && m.Outcome != dispatch.NotRun && m != Failure {
+	if meanings[f.Kind].Outcome == dispatch.NotRun && MeaningOf(f).Outcome != dispatch.NotRun && !Refusal(f, meanings) {
 		return ""
 	}
 	return f.Kind
@@ -67,5 +65,5 @@ func Class(f *codec.Fault, meanings map[string]Meaning) string {
 
 // Refusal reports whether f is a handler's own promise that it has done nothing.
 func Refusal(f *codec.Fault, meanings map[string]Meaning) bool {
-	return MeaningOf(f) == Failure && meanings[f.Kind].Outcome == dispatch.NotRun
+	return MeaningOf(f) == Failure && !f.Relayed && meanings[f.Kind].Outcome == dispatch.NotRun
 }
