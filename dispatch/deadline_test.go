@@ -57,6 +57,46 @@ func TestAHandlerInProcessSeesItsCallersValuesAndCause(t *testing.T) {
 	})
 }
 
+func TestAStreamThatWasGivenUpAsItWaitedDoesNotStart(t *testing.T) {
+	nearAndFar(t, func(r *rig) {
+		started := make(chan int, 2)
+		_, to := r.single(dispatch.Spec{}, labWork.Handle(napping),
+			labCount.HandleLater(func(_ context.Context, n int, _ *dispatch.Sender[int]) error {
+				started <- n
+				return nil
+			}))
+		r.send(to, 1000)
+		_, err := labCount.Open(r.ctx, dispatch.Intercept(to, func(ctx context.Context, call *dispatch.Call, next dispatch.Target) error {
+			ctx, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
+			defer cancel()
+			err := next.Do(ctx, call)
+			time.Sleep(2 * time.Second) // as it would before a retry
+			return err
+		}), 1)
+		require.ErrorIs(r, err, context.DeadlineExceeded)
+		assert.Empty(r, arrived(started))
+	})
+}
+
+func TestOnlyTheCallsThatAConnectionCancelsDoNotStart(t *testing.T) {
+	onRig(t, false, func(r *rig) {
+		seen := make(chan int, 5)
+		s, _ := r.single(dispatch.Spec{}, recording(seen, napping))
+		w := r.wire(s)
+		r.send(s, 10)
+		first, second, third := w.request(codec.Call, 1), w.request(codec.Call, 2), w.request(codec.Call, 3)
+		w.submit(first, second, third)
+		first.Cancel()
+		fourth := w.request(codec.Call, 4) // it comes after a cancellation, and the third before
+		w.submit(fourth)
+		third.Cancel()
+		fourth.Cancel()
+		time.Sleep(time.Second)
+		assert.Equal(r, []int{10, 2}, arrived(seen))
+		assert.Len(r, arrived(w.completed), 4)
+	})
+}
+
 func TestEachCallInProcessGetsTheWholeDefaultTimeout(t *testing.T) {
 	onRig(t, false, func(r *rig) {
 		_, to := r.single(dispatch.Spec{}, labWork.Handle(napping))

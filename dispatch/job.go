@@ -70,6 +70,8 @@ func (j *job) abandoned(now time.Duration) bool {
 	switch {
 	case j.oneWay():
 		return false
+	case j.stream() != nil && j.life.Context().Err() != nil: // a stream always has a context
+		return true
 	case j.remote != nil && j.remote.Canceled():
 		return true
 	case j.local != nil && j.local.call.caller.Err() != nil:
