@@ -62,6 +62,7 @@ func (c *Context[M]) next(wait bool) (m M, ok bool) {
 		} else {
 			e, ok = c.receive(wait && !in.draining)
 			if !ok {
+				in.tasks.inMessage = false
 				return m, false
 			}
 		}
@@ -77,7 +78,7 @@ func (c *Context[M]) next(wait bool) (m M, ok bool) {
 		if e.tag != nil {
 			in.askers.add(e.tag.asker)
 		}
-		c.current, in.busy = e.tag, true
+		c.current, in.busy, in.tasks.inMessage = e.tag, true, true
 		return e.msg, true
 	}
 }

@@ -285,8 +285,8 @@ func TestTryNextLetsALoopTakeABatch(t *testing.T) {
 
 func TestPendingCountsOneShotTimersAndTasks(t *testing.T) {
 	pending := func(c self) string {
-		timers, tasks := c.Pending()
-		return fmt.Sprint(timers, "+", tasks)
+		all, forMessages := c.Pending()
+		return fmt.Sprint(all, "/", forMessages)
 	}
 	withFixture(t, func(fx *fixture) {
 		a := fx.named(fx.sys, "a", func(c self) error {
@@ -310,7 +310,7 @@ func TestPendingCountsOneShotTimersAndTasks(t *testing.T) {
 		})
 		fx.send(a, with(func(c self) { fx.trace.add(pending(c)) }))
 		time.Sleep(time.Minute)
-		fx.expectTrace("+a 1+1 inner0+1 outer0+1 inner0+0 outer0+0")
+		fx.expectTrace("+a 2/0 inner1/0 outer1/0 inner0/0 outer0/0")
 	})
 }
 

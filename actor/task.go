@@ -15,7 +15,7 @@ type task struct {
 	tag        tag
 	then       func(context.Context) error // runs on the actor's turn
 	background bool                        // it does not count as pending
-	work       bool                        // it is from Go
+	forMessage bool                        // it is from Go, and a message led to it
 
 	timer  *time.Timer
 	period time.Duration // of a repeating timer
@@ -26,9 +26,11 @@ type task struct {
 
 // taskSet holds the tasks of one incarnation that have yet to be finished.
 type taskSet struct {
-	live            map[*task]struct{}
-	timers, working int32 // of those that are not in the background
-	wrap            func(context.Context, func(context.Context) error) error
+	live        map[*task]struct{}
+	pending     int32 // those that are not in the background
+	forMessages int32 // those that a message led to
+	inMessage   bool  // the turn in hand is a message's, or that of a task that one led to
+	wrap        func(context.Context, func(context.Context) error) error
 }
 
 func (s *taskSet) add(t *task) {
@@ -40,12 +42,11 @@ func (s *taskSet) add(t *task) {
 }
 
 func (s *taskSet) count(t *task, change int32) {
-	switch {
-	case t.background:
-	case t.work:
-		s.working += change
-	default:
-		s.timers += change
+	if !t.background {
+		s.pending += change
+	}
+	if t.forMessage {
+		s.forMessages += change
 	}
 }
 
@@ -90,6 +91,7 @@ func (in *incarnation) finishTask(t *task) {
 	} else {
 		in.tasks.remove(t)
 	}
+	in.tasks.inMessage = t.forMessage
 	if in.tasks.wrap == nil {
 		in.run(t.then)
 		return
@@ -110,8 +112,11 @@ func (t *task) abandon() {
 }
 
 // Pending returns how many timers from After, and tasks from Go, have yet to finish.
-// It leaves out Every, WhenIdle and Watch, which may go on for ever.
-func (s *Scope) Pending() (timers, tasks int) { return int(s.tasks.timers), int(s.tasks.working) }
+// It leaves out Every, WhenIdle and Watch, which may go on for ever. forMessages counts
+// only the tasks that were started for a message, or by the result of such a task.
+func (s *Scope) Pending() (all, forMessages int) {
+	return int(s.tasks.pending), int(s.tasks.forMessages)
+}
 
 // WrapTasks makes each timer, task result and notice go through wrap, which must
 // call run. It is for code that has something to do after every turn. An earlier
@@ -159,7 +164,7 @@ func (s *Scope) schedule(d time.Duration, t *task, f func(context.Context) error
 // actor's state; its panic crashes the actor. Calling cancel, or the actor's
 // crash or end, cancels work's context and drops its result.
 func Go[T any](s *Scope, work func(context.Context) (T, error), then func(context.Context, T, error) error) (cancel func()) {
-	return runTask(s, &task{work: true}, work, then)
+	return runTask(s, &task{forMessage: s.tasks.inMessage}, work, then)
 }
 
 func runTask[T any](s *Scope, t *task, work func(context.Context) (T, error), then func(context.Context, T, error) error) (cancel func()) {

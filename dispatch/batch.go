@@ -34,7 +34,6 @@ type batch struct {
 	// the next job, and the rest with the handler's next report.
 	results []result
 	started int
-	pending bool // the handler has a timer or a task pending
 
 	// Only the dispatcher touches these.
 	size      int // of jobs, those that have not been put back

@@ -89,6 +89,8 @@ func (d *dispatcher) Handle(e event) {
 		d.admitRequests(m)
 	case report:
 		d.handlers.onReport(e.from, m)
+	case pendingWork:
+		d.handlers.onPending(e.from, m)
 	case *laterAnswer:
 		d.completions.complete(m.job, m.result)
 	case *abandonment:

@@ -10,7 +10,7 @@ import (
 // transport.Requests from a connection, a *roomRequest, or one of the types below.
 type event struct {
 	is   any
-	from *handler // of a report or a laterAnswer
+	from *handler // of a report, a pendingWork or a laterAnswer
 }
 
 // report is what a handler says of itself.
@@ -20,10 +20,16 @@ const (
 	handlerUp      report = iota // its init has returned
 	batchDone                    // it has run all of its batch that it is going to
 	retireDeclined               // it has a timer or a task pending
-	tasksDone                    // it has said that it has one pending, and has none now
-	workBegan                    // it has a task pending, and had none
-	workEnded                    // its last task has finished
 	handlerDown                  // its life has ended, clean-up and all
+)
+
+// pendingWork is what a handler waits for between jobs. It says so when that changes.
+type pendingWork uint8
+
+const (
+	nothingPending pendingWork = iota
+	ownPending                 // a timer or a task, which keeps it from retiring
+	jobsPending                // a task that a job led to, which also holds up a Shutdown
 )
 
 type (

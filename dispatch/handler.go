@@ -20,25 +20,22 @@ type handler struct {
 	ended      chan struct{} // closed after its clean-up
 
 	// The handler sets these before it reports that it is up.
-	routes         Routes
-	gate           gate.Key        // nil unless the service is gated
-	actorTurn      context.Context // only its values: the mark of the actor's turn
-	initBegan      time.Duration
-	pendingAtStart bool
+	routes    Routes
+	gate      gate.Key        // nil unless the service is gated
+	actorTurn context.Context // only its values: the mark of the actor's turn
+	initBegan time.Duration
 
 	// Only the handler touches these, until it reports that it is down.
-	initFailure     *Error
-	tookJob         bool
-	ending          bool // it stops after the turn in hand
-	outdated        bool // and only to be given fresh state
-	reportedPending bool // it owes a tasksDone
-	reportedWorking bool // it owes a workEnded
+	initFailure *Error
+	tookJob     bool
+	ending      bool // it stops after the turn in hand
+	outdated    bool // and only to be given fresh state
+	reported    pendingWork
 
 	// Only the dispatcher touches these.
 	state     handlerState
 	pinned    bool // it has a timer or a task pending
 	overdue   bool // and would have retired but for that
-	working   bool // it has a task pending
 	asleep    bool
 	batch     *batch // the handler reads it, and owns part of it, from runBatch to batchDone
 	kept      map[*job]struct{}
@@ -112,7 +109,7 @@ func (h *handler) run(ctx context.Context) error {
 	}
 	if h.actorTurn == nil {
 		h.actorTurn = context.WithoutCancel(ctx)
-		h.pendingAtStart = h.notePending()
+		h.reportPending(h.pending())
 		h.tell(handlerUp)
 	}
 	for o, ok := h.c.Next(); ok; o, ok = h.c.Next() {
@@ -121,7 +118,8 @@ func (h *handler) run(ctx context.Context) error {
 		case o.kind == hibernate:
 			h.c.Hibernate(true)
 		case o.kind == retire:
-			if pending := h.notePending(); !pending {
+			h.reportPending(h.pending())
+			if h.reported == nothingPending {
 				return nil
 			}
 			h.tell(retireDeclined)
@@ -137,24 +135,21 @@ func (h *handler) run(ctx context.Context) error {
 	return nil
 }
 
-// notePending reports whether a timer or a task is pending, which the caller goes on to tell the dispatcher.
-func (h *handler) notePending() bool {
-	h.reportedPending = h.pending()
-	return h.reportedPending
+func (h *handler) pending() pendingWork {
+	switch all, forJobs := h.c.Pending(); {
+	case forJobs > 0:
+		return jobsPending
+	case all > 0:
+		return ownPending
+	}
+	return nothingPending
 }
 
-// pending reports whether a timer or a task is pending. It tells the dispatcher at once
-// when the first task has begun or the last has ended, since a Shutdown waits for those.
-func (h *handler) pending() bool {
-	timers, tasks := h.c.Pending()
-	switch {
-	case tasks > 0 && !h.reportedWorking:
-		h.tell(workBegan)
-	case tasks == 0 && h.reportedWorking:
-		h.tell(workEnded)
+func (h *handler) reportPending(work pendingWork) {
+	if work != h.reported {
+		h.reported = work
+		h.tell(work)
 	}
-	h.reportedWorking = tasks > 0
-	return timers+tasks > 0
 }
 
 // runTask runs a timer, a task's result or a notice.
@@ -167,10 +162,8 @@ func (h *handler) runTask(ctx context.Context, run func(context.Context) error) 
 	case h.ending:
 		return actor.Done
 	}
-	if pending := h.pending(); h.reportedPending && !pending {
-		h.reportedPending = false
-		h.tell(tasksDone)
-	}
+	// What a repeating timer starts goes unreported, or its end would restart the idle time.
+	h.reportPending(min(h.reported, h.pending()))
 	return nil
 }
 
@@ -196,7 +189,7 @@ func (h *handler) runBatch(b *batch) {
 			break
 		}
 	}
-	b.pending = h.notePending()
+	h.reportPending(h.pending())
 }
 
 func (h *handler) runJob(j *job, r *result, now time.Duration) {

@@ -23,8 +23,8 @@ const (
 type handlerSet struct {
 	dispatcher *dispatcher
 	all        map[*handler]struct{}
-	up         int // how many of those are past their init
-	working    int // how many have a task pending
+	up         int                   // how many of those are past their init
+	working    map[*handler]struct{} // those with jobsPending
 	retiring   int
 	restarts   int
 	idle       idleHandlers
@@ -33,6 +33,7 @@ type handlerSet struct {
 func (hs *handlerSet) init(d *dispatcher) {
 	hs.dispatcher = d
 	hs.all = make(map[*handler]struct{})
+	hs.working = make(map[*handler]struct{})
 	hs.idle.init(d)
 }
 
@@ -57,49 +58,37 @@ func (hs *handlerSet) spec(name string, restart actor.Restart) actor.Spec {
 }
 
 func (hs *handlerSet) onReport(h *handler, r report) {
-	d := hs.dispatcher
 	switch r {
 	case handlerUp:
 		hs.all[h] = struct{}{}
 		hs.up++
-		h.queue.starting, h.pinned = false, h.pendingAtStart
+		h.queue.starting = false
 		hs.setIdle(h)
 	case batchDone:
-		h.pinned, h.overdue = h.batch.pending, false
-		d.scheduler.batchDone(h)
+		h.overdue = false
+		hs.dispatcher.batches.end(h)
+		hs.setIdle(h)
 	case retireDeclined:
 		hs.retiring--
-		h.pinned, h.overdue = true, true
+		h.overdue = true
 		hs.setIdle(h)
-	case tasksDone:
-		h.pinned = false
-		if h.overdue && h.mayRetire() {
-			hs.retire(h)
-		} else {
-			hs.idle.restart(h)
-		}
-	case workBegan, workEnded:
-		hs.setWorking(h, r == workBegan)
 	case handlerDown:
-		hs.setWorking(h, false)
 		hs.remove(h)
 	}
 }
 
-func (hs *handlerSet) setWorking(h *handler, working bool) {
-	if h.working {
-		hs.working--
+func (hs *handlerSet) onPending(h *handler, work pendingWork) {
+	h.pinned = work != nothingPending
+	if work == jobsPending {
+		hs.working[h] = struct{}{}
+	} else {
+		delete(hs.working, h)
 	}
-	h.working = working
-	if working {
-		hs.working++
+	if h.overdue && h.mayRetire() {
+		hs.retire(h)
+	} else {
+		hs.idle.restart(h)
 	}
-}
-
-// endBatch takes back the batch of a handler that has finished with it.
-func (hs *handlerSet) endBatch(h *handler) {
-	hs.dispatcher.batches.end(h)
-	hs.setIdle(h)
 }
 
 func (hs *handlerSet) setIdle(h *handler) {
@@ -157,6 +146,7 @@ func (hs *handlerSet) orderLater(o order) {
 func (hs *handlerSet) remove(h *handler) {
 	d, was := hs.dispatcher, h.state
 	h.state = down
+	delete(hs.working, h)
 	delete(hs.all, h)
 	if len(hs.all) == 0 { // a map never shrinks
 		hs.all = make(map[*handler]struct{})
@@ -179,12 +169,11 @@ func (hs *handlerSet) remove(h *handler) {
 	if planned := was == retiring || h.outdated || gated && h.ending; !planned {
 		hs.restarts++
 	}
-	for j := range h.kept {
-		if gated { // the gate answers them, after what it holds
-			break
+	if !gated { // a gate answers them, after what it holds
+		for j := range h.kept {
+			err := Errorf(Unavailable, Unknown, "the actor of %s ended before it had answered %v", d.service.Path(), j.endpoint.sig)
+			d.completions.complete(j, &result{err: err})
 		}
-		err := Errorf(Unavailable, Unknown, "the actor of %s ended before it had answered %v", d.service.Path(), j.endpoint.sig)
-		d.completions.complete(j, &result{err: err})
 	}
 	d.backlog.markChanged(h.queue)
 	d.scheduler.handlerDown(h, was)

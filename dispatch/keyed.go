@@ -27,7 +27,6 @@ type keys struct {
 
 func (k *keys) spare(*workQueue) int                  { return 0 }
 func (k *keys) onlyHandlerOf(j *job, h *handler) bool { return j.key() == h.queue.key }
-func (k *keys) batchDone(h *handler)                  { k.dispatcher.handlers.endBatch(h) }
 func (k *keys) idleTooLong(h *handler)                { k.dispatcher.handlers.retire(h) }
 
 func (k *keys) start() error {

@@ -15,7 +15,6 @@ func (p *pool) start() error {
 	return nil
 }
 
-func (p *pool) batchDone(h *handler)                   { p.dispatcher.handlers.endBatch(h) }
 func (p *pool) queueFor(j *job) (*workQueue, *Error)   { return &p.queues[j.lane], nil }
 func (p *pool) onlyHandlerOf(*job, *handler) bool      { return false }
 func (p *pool) idleTooLong(h *handler)                 { p.dispatcher.handlers.retire(h) }

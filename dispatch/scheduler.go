@@ -15,8 +15,6 @@ type scheduler interface {
 	// adjust follows a change in q, once its idle handlers have been given work.
 	adjust(q *workQueue)
 
-	// batchDone ends h's batch, by handlerSet.endBatch.
-	batchDone(h *handler)
 	// idleTooLong says that h has had nothing to do for Spec.Idle.
 	idleTooLong(h *handler)
 	// handlerDown says that h has ended, and in what state it was.

@@ -45,8 +45,8 @@ type Spec struct {
 }
 
 // Service is a running dispatcher with its handlers. It is a Target, and a server
-// can offer it. Shutdown finishes the queued calls first, and gives the tasks of its
-// actors up to 10 s; Stop fails the calls and cancels the tasks.
+// can offer it. Shutdown finishes the queued calls first, and gives the tasks that
+// they started up to 10 s; Stop fails the calls and cancels the tasks.
 type Service struct {
 	actor.Handle
 

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -9,8 +10,8 @@ import (
 	"github.com/stagecoach/stagecoach/internal/loop"
 )
 
-// Once nothing else is left, a Shutdown waits a while for kept replies, streams and tasks.
-// It cannot wait for good, since they may be waiting for a call that cannot come.
+// Once nothing else is left, a Shutdown waits a while for kept replies, streams and the
+// tasks that jobs led to. It cannot wait for good, since they may need a call that cannot come.
 const (
 	keptGrace   = time.Second
 	movingGrace = 10 * time.Second // for a task, or a stream that keeps moving
@@ -80,7 +81,7 @@ func (sd *shutdown) finished() bool {
 	if d.backlog.jobs > 0 || len(d.batches.busy) > 0 || d.service.permits.anyIssued() {
 		return false
 	}
-	if d.handlers.working > 0 {
+	if len(d.handlers.working) > 0 {
 		return sd.graceOver()
 	}
 	for j := range d.completions.kept {
@@ -109,13 +110,18 @@ func (sd *shutdown) graceOver() bool {
 
 func (sd *shutdown) extendGrace() {
 	d := sd.dispatcher
-	active := d.handlers.working > 0
+	moving, working := false, maps.Clone(d.handlers.working)
 	for j := range d.completions.kept {
-		if end := j.stream(); end != nil && end.Moved() {
-			active = true
+		end := j.stream()
+		if end == nil {
+			continue
+		}
+		delete(working, j.handler) // its tasks may only be waiting for this stream
+		if end.Moved() {
+			moving = true
 		}
 	}
-	if active {
+	if moving || len(working) > 0 {
 		sd.graceEnd = min(d.now+stillAfter, sd.graceStart+movingGrace)
 	}
 }

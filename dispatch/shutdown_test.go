@@ -3,6 +3,7 @@ package dispatch_test
 import (
 	"context"
 	"io"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -81,6 +82,44 @@ func TestShutdownWaitsForTasksAndNotForTimers(t *testing.T) {
 	}
 }
 
+func TestShutdownWaitsForNoTaskOfTheActorsOwn(t *testing.T) {
+	endless := slices.Repeat([]int{300}, 1000)
+	onRig(t, false, func(r *rig) {
+		done := make(chan int, 1000)
+		s, to := r.spawn(dispatch.Spec{}, func(in *dispatch.Instance) dispatch.Routes {
+			napInTurn(in, endless, done)
+			return dispatch.Routes{labWork.Handle(func(_ context.Context, n int) (int, error) {
+				in.After(time.Millisecond, func(context.Context) error {
+					napInTurn(in, endless, done)
+					return nil
+				})
+				napInTurn(in, []int{n}, done)
+				return 0, nil
+			})}
+		})
+		r.call(to, 3000)
+		start := time.Now()
+		require.NoError(r, s.Shutdown(r.ctx))
+		assert.Equal(r, 3*time.Second, time.Since(start))
+	})
+}
+
+func TestShutdownDoesNotWaitForATaskThatReadsAStillStream(t *testing.T) {
+	onRig(t, false, func(r *rig) {
+		s, to := r.spawn(dispatch.Spec{}, func(in *dispatch.Instance) dispatch.Routes {
+			return dispatch.Routes{labPipe.HandleLater(func(_ context.Context, items *dispatch.Receiver[int], _ *dispatch.Sender[int]) error {
+				actor.Go(in.Scope, items.Recv, func(context.Context, int, error) error { return nil })
+				return nil
+			})}
+		})
+		_, _, err := labPipe.Open(r.ctx, to)
+		require.NoError(r, err)
+		start := time.Now()
+		require.NoError(r, s.Shutdown(r.ctx))
+		assert.LessOrEqual(r, time.Since(start), 2*time.Second)
+	})
+}
+
 func napInTurn(in *dispatch.Instance, naps []int, done chan<- int) {
 	if len(naps) == 0 {
 		return
@@ -141,6 +180,35 @@ func TestOfAStuckHandlersSendsOnlyTheOneInHandIsInDoubt(t *testing.T) {
 		}
 		assert.Equal(r, map[int]dispatch.Outcome{3: dispatch.Unknown, 4: dispatch.NotRun, 5: dispatch.NotRun}, outcomes)
 	})
+}
+
+func TestStopStartsNoFurtherCallOfABatch(t *testing.T) {
+	for range 20 {
+		onRig(t, false, func(r *rig) {
+			gate, seen := make(chan struct{}), make(chan int, 200)
+			s, to := r.single(dispatch.Spec{}, gated(gate), labWork.Handle(func(ctx context.Context, n int) (int, error) {
+				if n > 0 {
+					seen <- n
+					<-ctx.Done()
+				}
+				return n, nil
+			}))
+			for range 32 {
+				r.call(to, 0)
+			}
+			require.NoError(r, labPeek.Send(r.ctx, to, 0))
+			r.begin(r.ctx, to, 1)
+			second := r.begin(r.ctx, to, 2)
+			for range 198 { // the first call returns while these are being cancelled
+				r.begin(r.ctx, to, 3)
+			}
+			close(gate)
+			synctest.Wait() // they make one batch, which is too young to have been recalled
+			require.NoError(r, s.Stop(r.ctx))
+			r.fails(<-second, dispatch.Unavailable, dispatch.NotRun)
+			assert.Equal(r, []int{1}, arrived(seen))
+		})
+	}
 }
 
 // heldContext stops a sender after it has taken its permit, at the second time that it is asked for its error.

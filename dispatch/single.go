@@ -18,7 +18,6 @@ func (s *single) queueFor(*job) (*workQueue, *Error) { return &s.queue, nil }
 func (s *single) spare(q *workQueue) int             { return len(q.idle) }
 func (s *single) onlyHandlerOf(*job, *handler) bool  { return true }
 func (s *single) adjust(*workQueue)                  {}
-func (s *single) batchDone(h *handler)               { s.dispatcher.handlers.endBatch(h) }
 func (s *single) idleTooLong(*handler)               {}
 
 // start waits for the first init, whose error Spawn returns.

@@ -42,7 +42,7 @@ type MethodStats struct {
 // Work is what one handler has in hand.
 type Work struct {
 	Path   string        // of the handler
-	Method *Signature    // nil if it may be one of several sends
+	Method *Signature    // nil for a moment, if it may be one of several
 	Age    time.Duration // to within a millisecond
 	Key    string        // in a keyed service
 	Queued int           // calls and sends that wait for that key
@@ -86,16 +86,12 @@ func (d *dispatcher) snapshot() Stats {
 	return s
 }
 
-// methodInHand narrows down the unsettled jobs of a batch. A handler reports
-// after each call, but not after a send.
+// methodInHand returns the method of a batch's unsettled jobs, or nil if they differ.
 func methodInHand(jobs []*job) *Signature {
 	method := jobs[0].endpoint.sig
 	for _, j := range jobs {
 		if j.endpoint.sig != method {
 			return nil
-		}
-		if !j.oneWay() {
-			break
 		}
 	}
 	return method
