@@ -64,11 +64,23 @@ func (order) Undelivered() []any { return nil }
 func newHandler(d *dispatcher, q *workQueue, c *actor.Context[order]) *handler {
 	h := &handler{dispatcher: d, queue: q, c: c, life: c.Context(), ended: make(chan struct{})}
 	c.Defer(func() { // it runs last, so a key has no owner once the dispatcher hears
+		h.dropState()
 		close(h.ended)
 		h.tell(handlerDown)
 	})
 	c.WrapTasks(h.runTask)
 	return h
+}
+
+// dropState lets go of the state that the routes refer to. A job that lasts long keeps
+// its neighbours in memory, and so their handlers. A pool's streams outlive their handler.
+func (h *handler) dropState() {
+	if !h.dispatcher.service.stateful {
+		return
+	}
+	for i := range h.routes {
+		h.routes[i].run = nil
+	}
 }
 
 // tell gives up when the dispatcher stops, since a handler must be able to end while
