@@ -38,8 +38,8 @@ type output struct {
 	answer gate.Answer
 }
 
-// mayRevealState is false for the answer to a reminder, which nobody reads.
-func (o output) mayRevealState() bool { return o.call.reminder == 0 }
+// mayRevealState is false for the answer to a reminder or a confirmation, which nobody reads.
+func (o output) mayRevealState() bool { return o.call.reminder == 0 && !o.call.confirm }
 
 // deliver passes the output on, or ends its call for a reason.
 func (o output) deliver(reason error) {

@@ -36,18 +36,34 @@ type delivery struct {
 }
 
 // deliver makes attempts until one succeeds, or another would be unsafe or in vain.
-func (r *router) deliver(ctx context.Context, call *dispatch.Call, from origin, v *view) (err error) {
+func (r *router) deliver(ctx context.Context, call *dispatch.Call, from origin, v *view) error {
 	d := delivery{router: r, call: call, headers: call.Headers, origin: from}
-	if call.Method.AtMostOnce && call.Method.Shape == dispatch.Unary {
-		d.ticket, err = r.takeTicket(ctx, call.Key)
-		if err != nil {
-			return err
-		}
-		defer r.returnTicket(d.ticket)
-		d.headers = withHeader(d.headers, callHeader, d.ticket.id.String())
+	if err := d.begin(ctx); err != nil {
+		return err
 	}
+	defer d.end()
+	return d.persist(ctx, v)
+}
 
-	shard := shardOf(call.Key)
+// begin gives an AtMostOnce call its ticket, which end returns.
+func (d *delivery) begin(ctx context.Context) (err error) {
+	if method := d.call.Method; !method.AtMostOnce || method.Shape != dispatch.Unary {
+		return nil
+	}
+	d.ticket, err = d.takeTicket(ctx, d.call.Key)
+	d.headers = withHeader(d.headers, callHeader, d.ticket.id.String())
+	return err
+}
+
+func (d *delivery) end() {
+	if d.ticket.id.Caller != "" {
+		d.returnTicket(d.ticket)
+	}
+}
+
+// persist makes the attempts that are left.
+func (d *delivery) persist(ctx context.Context, v *view) (err error) {
+	r, from, shard := d.router, d.origin, shardOf(d.call.Key)
 	for round := 0; ; round++ {
 		if _, marked := d.headers[chainHeader]; round == patientRounds && r.host != nil && !marked {
 			d.headers = withHeader(d.headers, chainHeader, "")

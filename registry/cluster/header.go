@@ -22,6 +22,10 @@ const (
 	chainHeader = "cluster-chain"
 	// reminderHeader is the id of the reminder that makes the call. It counts only in process.
 	reminderHeader = "cluster-reminder"
+	// earlyHeader marks a send whose success may be answered before its commit; see sendGroup.
+	earlyHeader = "cluster-early"
+	// confirmHeader marks a call that runs nothing, and so only waits for the key's commits.
+	confirmHeader = "cluster-confirm"
 	// originHeader marks a forwarded call, and says who made it; see origin.
 	originHeader = "cluster-origin"
 )
@@ -36,6 +40,8 @@ type attempt struct {
 	fromKey  bool
 	chain    chain
 	reminder uint64
+	early    bool
+	confirm  bool
 }
 
 func attemptOf(info *dispatch.Info) (a attempt, err error) {
@@ -56,6 +62,10 @@ func attemptOf(info *dispatch.Info) (a attempt, err error) {
 			if info.Peer.Addr == nil {
 				a.reminder, err = strconv.ParseUint(value, 10, 64)
 			}
+		case earlyHeader:
+			a.early = true
+		case confirmHeader:
+			a.confirm = true
 		case originHeader: // host.original has removed it if it is genuine
 			return a, dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "the header %s is not from a node of this node's cluster", name)
 		}

@@ -159,6 +159,9 @@ func (k *key) Serve(ctx context.Context, held gate.Call) error {
 	answer := gate.Answer{Err: errCrashed} // stands if the handler panics
 	defer func() { k.endTurn(c, answer) }()
 	answer = held.Run(&c.turn)
+	if c.early {
+		answer.Body = nil // it could show what is not yet durable
+	}
 	return nil
 }
 
@@ -183,8 +186,8 @@ func (k *key) recall(c *call) (answer gate.Answer, known bool) {
 		i := findReminder(k.reminders, c.reminder)
 		return answer, i < 0 || k.reminders[i].Method == ""
 	}
-	if !c.repeat {
-		return answer, false
+	if c.confirm || !c.repeat {
+		return answer, c.confirm
 	}
 	receipt, unknown := k.saved.recall(c.call, c.since)
 	switch {

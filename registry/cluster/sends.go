@@ -16,7 +16,7 @@ import (
 // Those that it forwards stay in their server's budget.
 const maxQueuedSends = 4096
 
-// maxSendsAhead is how many sends to its key a sender may leave in the queue. Each takes a
+// maxSendsAhead is how many sends to its key a sender may leave in the queue. Each may take a
 // commit, and a Shutdown or the sender's next call must have time to wait for them all.
 const maxSendsAhead = 256
 
@@ -27,6 +27,7 @@ type queuedSend struct {
 	origin  origin                // of one that is forwarded
 	end     func(*routing, error) // takes its result
 	reached func()
+	carried bool // a task has it
 }
 
 // send queues a send. It travels as a call, so that the next of its key can wait for it
@@ -100,7 +101,7 @@ func (r *router) awaitRoom(ctx context.Context, key string) error {
 	return err
 }
 
-// sendQueues belongs to a router's actor. The first send of each key is on its way.
+// sendQueues belongs to a router's actor. The first sends of each key are on their way.
 type sendQueues struct {
 	*routing
 	byKey map[string][]queuedSend
@@ -114,7 +115,7 @@ func (q *sendQueues) add(send queuedSend) {
 		q.checkQuiet()
 	}
 	if len(q.byKey[key]) == 1 {
-		q.carry(send)
+		q.carry(key)
 	}
 }
 
@@ -161,43 +162,54 @@ func (q *sendQueues) awaitRoom(key string, reached func()) {
 	q.byKey[key] = slices.Insert(queue, len(queue)-maxSendsAhead+1, queuedSend{reached: reached})
 }
 
-func (q *sendQueues) carry(send queuedSend) {
-	r := q.router
-	actor.Go(q.c.Scope, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, r.deliverSend(ctx, send)
-	}, func(_ context.Context, _ struct{}, err error) error {
-		if dispatch.OutcomeOf(err) == dispatch.Failed {
-			q.c.Log().Warn().Stringer("method", send.call.Method).Err(err).Msg("a one-way call failed")
+// carry gives a task the key's first sends.
+func (q *sendQueues) carry(key string) {
+	var sends []queuedSend
+	queue := q.byKey[key]
+	for i := 0; i < len(queue) && len(sends) < maxGroup; i++ {
+		if queue[i].call != nil {
+			queue[i].carried = true
+			sends = append(sends, queue[i])
 		}
-		send.end(q.routing, err)
-		q.advance(send.call.Key)
+	}
+	r := q.router
+	actor.Go(q.c.Scope, func(ctx context.Context) ([]error, error) {
+		return r.deliverSends(ctx, sends), nil
+	}, func(_ context.Context, results []error, _ error) error {
+		for _, err := range results {
+			q.finishFirst(key, err)
+		}
+		if len(q.byKey[key]) == 0 {
+			delete(q.byKey, key)
+		} else {
+			q.carry(key)
+		}
 		return q.checkClosed()
 	})
 }
 
-// advance follows the end of a key's first send.
-func (q *sendQueues) advance(key string) {
+// finishFirst ends a key's first send, and lets the waiters behind it go.
+func (q *sendQueues) finishFirst(key string, err error) {
 	queue := q.byKey[key]
+	if dispatch.OutcomeOf(err) == dispatch.Failed {
+		q.c.Log().Warn().Stringer("method", queue[0].call.Method).Err(err).Msg("a one-way call failed")
+	}
+	queue[0].end(q.routing, err)
 	queue[0] = queuedSend{}
 	queue = queue[1:]
 	for len(queue) > 0 && queue[0].reached != nil {
 		queue[0].reached()
 		queue = queue[1:]
 	}
-	if len(queue) == 0 {
-		delete(q.byKey, key)
-		return
-	}
 	q.byKey[key] = queue
-	q.carry(queue[0])
 }
 
 // abandon reports the sends that are left when the actor ends.
 func (q *sendQueues) abandon() {
 	for _, queue := range q.byKey {
-		for i, send := range slices.DeleteFunc(queue, func(s queuedSend) bool { return s.call == nil }) {
+		for _, send := range slices.DeleteFunc(queue, func(s queuedSend) bool { return s.call == nil }) {
 			err := q.stopped()
-			if i == 0 { // it was on its way
+			if send.carried {
 				err.Outcome = dispatch.Unknown
 			}
 			send.end(q.routing, err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/chans"
 	"github.com/stagecoach/stagecoach/internal/gate"
 )
 
@@ -60,6 +61,9 @@ func (k *key) endTurn(current *call, answer gate.Answer) {
 	if next != nil || len(outputs) > 0 {
 		k.submit(next, outputs)
 	}
+	if failure == nil && current != nil {
+		k.answerEarly(current)
+	}
 
 	for _, o := range outputs {
 		if o.emit == nil {
@@ -73,6 +77,14 @@ func (k *key) endTurn(current *call, answer gate.Answer) {
 		k.end()
 	}
 	k.edited = false
+}
+
+// answerEarly follows the submission of a turn that succeeded. Its sender will take a
+// hand-over as proof of the commit, which holds only if the lease had not closed by now.
+func (k *key) answerEarly(c *call) {
+	if c.early && !c.isOpen() && !k.over && !chans.IsClosed(k.lease.closed) {
+		c.held.Finish(gate.Answer{})
+	}
 }
 
 // accept returns the record after a turn that succeeded, or why it cannot be stored.
