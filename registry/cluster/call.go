@@ -18,6 +18,7 @@ type call struct {
 	attempt
 	turn   turn
 	stream bool
+	once   bool      // its method is AtMostOnce
 	room   [1]output // for those of its turn, which are mostly just its answer
 
 	// Both nil unless the call is open.
@@ -25,8 +26,9 @@ type call struct {
 	answer chan gate.Answer
 
 	// Only the key's actor touches these.
-	running  bool // it holds a token of the lease
-	stopWait func() bool
+	running   bool // it holds a token of the lease
+	stopWait  func() bool
+	stopLimit func() // nil unless the node is leaving
 }
 
 func (c *call) isOpen() bool { return c.answer != nil }
@@ -57,6 +59,7 @@ func (k *key) keepOpen(ctx context.Context, c *call, stream bool) {
 	if k.open == nil {
 		k.open, k.wake = make(map[*call]struct{}), make(signal, 1)
 		k.awaitOutput()
+		k.in.Watch(signal(k.lease.node.staying), k.limitOpenCalls)
 	}
 	k.open[c] = struct{}{}
 	c.stream, c.answer = stream, make(chan gate.Answer, 1)
@@ -65,6 +68,9 @@ func (k *key) keepOpen(ctx context.Context, c *call, stream bool) {
 	}
 
 	answer := func(a gate.Answer) {
+		if c.early {
+			a.Body = nil // nobody reads it, and it would fill the receipts
+		}
 		chans.Offer(c.answer, a)
 		chans.Offer(k.wake, struct{}{})
 	}
@@ -76,6 +82,31 @@ func (k *key) keepOpen(ctx context.Context, c *call, stream bool) {
 	})
 	c.stopWait = context.AfterFunc(ctx, func() {
 		answer(gate.Answer{Err: bridge.ContextError(ctx, dispatch.Unknown)})
+	})
+	if k.leaving {
+		k.limitOpenCall(c)
+	}
+}
+
+// limitOpenCalls stands in for a drain while the node stays without an heir, so that no
+// open call holds up the server's Shutdown for longer than a drain would.
+func (k *key) limitOpenCalls(context.Context, actor.Ended) error {
+	k.leaving = true
+	for c := range k.open {
+		k.limitOpenCall(c)
+	}
+	return nil
+}
+
+func (k *key) limitOpenCall(c *call) {
+	wait := k.host.drainTimeout
+	if c.stream {
+		wait = 0
+	}
+	c.stopLimit = k.in.After(wait, func(context.Context) error {
+		err := dispatch.Errorf(dispatch.Unavailable, dispatch.Unknown, "the key's node began to leave before the key had answered")
+		chans.Offer(c.answer, gate.Answer{Err: err})
+		return nil
 	})
 }
 
@@ -112,6 +143,9 @@ func (k *key) closeCall(c *call) {
 	if c.isOpen() {
 		c.stopWait()
 		delete(k.open, c)
+	}
+	if c.stopLimit != nil {
+		c.stopLimit()
 	}
 }
 

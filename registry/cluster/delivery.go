@@ -26,7 +26,7 @@ type delivery struct {
 	call    *dispatch.Call
 	headers map[string]string // for every attempt
 	origin  origin            // of a forwarded call
-	ticket  ticket            // of an AtMostOnce call
+	ticket  ticket            // of a call that leaves a receipt
 
 	last       *dispatch.Error
 	doubt      retry.Doubt
@@ -46,10 +46,14 @@ func (r *router) deliver(ctx context.Context, call *dispatch.Call, from origin, 
 }
 
 // begin gives an AtMostOnce call its ticket, which end returns.
-func (d *delivery) begin(ctx context.Context) (err error) {
+func (d *delivery) begin(ctx context.Context) error {
 	if method := d.call.Method; !method.AtMostOnce || method.Shape != dispatch.Unary {
 		return nil
 	}
+	return d.askForReceipt(ctx)
+}
+
+func (d *delivery) askForReceipt(ctx context.Context) (err error) {
 	d.ticket, err = d.takeTicket(ctx, d.call.Key)
 	d.headers = withHeader(d.headers, callHeader, d.ticket.id.String())
 	return err

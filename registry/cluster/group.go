@@ -73,19 +73,28 @@ func (g *sendGroup) attemptAll(ctx context.Context, sends []queuedSend) (early i
 	until := time.Now().Add(groupTime)
 	for i, send := range sends {
 		s := g.newSend(send)
-		if err := s.begin(ctx); err != nil {
+		last := i == len(sends)-1 || time.Now().After(until)
+		// Without a receipt, a repeat could run again after the sends behind it.
+		forOrder := !last && send.call.Method.Idempotent && !send.call.Method.AtMostOnce
+		begin := s.begin
+		if forOrder {
+			begin = s.askForReceipt
+		}
+		if err := begin(ctx); err != nil {
 			return i
 		}
 		g.begun = append(g.begun, s)
 
-		// Without a receipt, a repeat could run again after the sends behind it.
-		last := i == len(sends)-1 || send.call.Method.Idempotent || time.Now().After(until)
 		headers := s.headers
 		if !last {
 			s.headers = withHeader(headers, earlyHeader, "")
 		}
 		succeeded := g.attempt(ctx, s)
 		s.headers = headers
+		if !succeeded && forOrder { // none has run behind it, so it repeats like any Idempotent call
+			s.end()
+			s.ticket, s.headers = ticket{}, send.call.Headers
+		}
 		if !succeeded {
 			return i
 		}

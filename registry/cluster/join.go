@@ -25,7 +25,8 @@ import (
 // Join waits for the store until ctx ends, or for dispatch.DefaultTimeout if ctx has no
 // deadline; after that, ctx has no effect. The node lasts as long as parent. Join after
 // starting the server, under the same parent: a Shutdown then hands the keys over
-// before the server drains.
+// before the server drains. In a Shutdown of the service's parent, the last node keeps its
+// keys until it has run the sends that it accepted.
 func Join(ctx context.Context, parent actor.Parent, service *dispatch.Service, address string) error {
 	h := hostOf(service)
 	if h == nil {
@@ -148,11 +149,9 @@ func (m *member) startNode(context.Context) error {
 	s, id, previous, began := m.membership, newID(), m.nodeID, time.Now()
 	m.nodeID = id
 	actor.Go(m.c.Scope, func(ctx context.Context) (struct{}, error) {
-		n := newNode(ctx, s, id, previous)
-		defer s.host.router.tell(func(r *routing) { r.loseNode(n) })
-		return struct{}{}, n.run()
+		return struct{}{}, s.host.runNode(ctx, newNode(s, id, previous))
 	}, func(ctx context.Context, _ struct{}, err error) error {
-		if ctx.Err() != nil || chans.IsClosed(m.leave) {
+		if err == nil || ctx.Err() != nil || chans.IsClosed(m.leave) {
 			return actor.Done
 		}
 		m.rejoin(err, time.Since(began))
@@ -161,12 +160,13 @@ func (m *member) startNode(context.Context) error {
 	return nil
 }
 
-func newNode(ctx context.Context, s *membership, id, previous string) *node {
+func newNode(s *membership, id, previous string) *node {
 	n := &node{
 		host: s.host, member: s, id: id, changed: make(chan struct{}, 1), refused: make(chan string, 16),
 		dead: map[string]bool{previous: true}, batch: newBatch(s.host.layout),
+		staying: make(chan struct{}), dismissed: make(chan struct{}),
 	}
-	n.ctx, n.evict = context.WithCancelCause(ctx)
+	n.ctx, n.evict = context.WithCancelCause(context.Background())
 	n.inbox = newInbox(n.ctx.Done())
 	n.fence = fence{store: s.host.store, key: s.host.layout.node(id), trouble: func(err error) {
 		failed := n.fence.failedCommits
@@ -213,8 +213,8 @@ func (m *member) hearOfStore(err error, failedCommits uint64) {
 	chans.Offer(m.progress, m.trouble)
 }
 
-// deliverSendsAndLeave lets the sends that were queued so far arrive first, since this
-// may be the last node.
+// deliverSendsAndLeave lets the sends that were queued so far arrive first, since the
+// other nodes may be about to leave too.
 func (m *member) deliverSendsAndLeave(context.Context) error {
 	actor.Go(m.c.Scope,
 		func(ctx context.Context) (struct{}, error) { return struct{}{}, m.host.router.awaitSends(ctx, "") },

@@ -32,6 +32,7 @@ type key struct {
 	edited    bool       // the turn called Remind or Delete
 	deleted   bool
 	over      bool // the actor ends after this turn, and saves nothing more
+	leaving   bool // its node stays only to run what it has accepted
 	open      map[*call]struct{}
 }
 
@@ -146,7 +147,7 @@ func (k *key) Serve(ctx context.Context, held gate.Call) error {
 	case !admitted:
 		return k.moved()
 	}
-	c := &call{held: held, attempt: a, running: true}
+	c := &call{held: held, attempt: a, once: info.Method.AtMostOnce, running: true}
 	if answer, known := k.recall(c); known {
 		k.endTurn(c, answer)
 		return nil

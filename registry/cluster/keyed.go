@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -69,7 +71,9 @@ type host struct {
 	methods      map[string]*dispatch.Signature // those that a reminder can call
 	newState     func() state
 	started      time.Time
+	parent       actor.Parent // of the service
 	router       *router
+	keeper       actor.Ref[func(*keeper)]
 	local        dispatch.Target // the keys of this node
 	joined       chan struct{}   // holds a token while the service has a member
 	forwarding   chan struct{}   // a token for each call that is being forwarded
@@ -106,8 +110,26 @@ func methodName(sig *dispatch.Signature) string {
 	return fmt.Sprintf("%s/%d/%s", sig.Protocol.Name, sig.Protocol.Version, sig.Name)
 }
 
-// start puts the router and the service of the shard map beside the keyed service, and
-// ends them with it.
+// reminderMethod returns the method with a stored name or, if the service lacks that
+// version of the protocol, with the highest that has the method. It may return nil.
+func (h *host) reminderMethod(stored string) (found *dispatch.Signature) {
+	if exact := h.methods[stored]; exact != nil {
+		return exact
+	}
+	for _, sig := range h.methods {
+		rest, sameProtocol := strings.CutPrefix(stored, sig.Protocol.Name+"/")
+		version, name, _ := strings.Cut(rest, "/")
+		_, err := strconv.Atoi(version)
+		matches := sameProtocol && err == nil && name == sig.Name
+		if matches && (found == nil || sig.Protocol.Version > found.Protocol.Version) {
+			found = sig
+		}
+	}
+	return found
+}
+
+// start puts the router, the keeper and the service of the shard map beside the keyed
+// service, and ends them with it.
 func (h *host) start(parent actor.Parent, cfg Config, methods []dispatch.Declaration) (service *dispatch.Service, err error) {
 	group, err := actor.Supervise(parent, actor.Spec{Name: "cluster " + h.name + "#"})
 	if err != nil {
@@ -131,6 +153,11 @@ func (h *host) start(parent actor.Parent, cfg Config, methods []dispatch.Declara
 	service, h.local, err = bridge.GatedKeyed(parent, cfg.Spec, gate, methods)
 	if err != nil {
 		return nil, err
+	}
+	h.parent = parent
+	h.keeper, err = startKeeper(parent, h.router, service)
+	if err != nil {
+		return nil, errors.Join(err, service.Stop(context.Background()))
 	}
 	h.router.tell(func(r *routing) { r.endWith(service) })
 	return service, nil

@@ -15,7 +15,7 @@ const (
 )
 
 // node is one identity of a member, from the creation of its row to the deletion. It
-// runs as a task of the member, and waits for the store on its own goroutine. What
+// runs as a task of the keeper, and waits for the store on its own goroutine. What
 // keys submit meanwhile gathers in its inbox, and makes the next batch.
 type node struct {
 	// All fixed, and safe for any goroutine.
@@ -27,6 +27,9 @@ type node struct {
 	inbox   inbox
 	changed chan struct{} // a hint that the table has changed
 	refused chan string   // the ids of peers whose address refuses connections
+
+	staying   chan struct{} // the node closes it when it is leaving, and has only shards without an heir
+	dismissed chan struct{} // the keeper closes it to make the node give up those too
 
 	// Only the node touches the rest.
 	fence    fence
@@ -49,9 +52,12 @@ func (n *node) run() error {
 	defer beats.Stop()
 	drains := time.NewTicker(drainPoll)
 	defer drains.Stop()
-	leave := n.member.leave
+	leave, dismissed := n.member.leave, n.dismissed
 
-	for !n.fence.own.row.Leaving || len(n.draining) > 0 {
+	for !n.fence.own.row.Leaving || n.hasLeases() {
+		if n.fence.own.row.Leaving && len(n.draining) == 0 {
+			n.stay()
+		}
 		var drain <-chan time.Time
 		if len(n.draining) > 0 {
 			drain = drains.C
@@ -73,8 +79,10 @@ func (n *node) run() error {
 			err = n.handOver()
 		case <-leave:
 			leave = nil
-			n.fence.own.row.Leaving = true
-			err = n.beat()
+			err = n.beginLeave()
+		case <-dismissed:
+			leave, dismissed = nil, nil
+			err = n.beginLeave()
 		case <-n.ctx.Done():
 			err = context.Cause(n.ctx)
 		}
@@ -83,6 +91,19 @@ func (n *node) run() error {
 		}
 	}
 	return n.fence.remove(n.ctx)
+}
+
+func (n *node) beginLeave() error {
+	n.fence.own.row.Leaving = true
+	return n.beat()
+}
+
+// stay tells the member, the keys and the watches that only shards without an heir are left.
+func (n *node) stay() {
+	if !chans.IsClosed(n.staying) {
+		close(n.staying)
+		n.host.router.tell(func(r *routing) { r.publish(func(*view) {}) }) // wakes the watches
+	}
 }
 
 // end drops the node's keys, and answers what it still holds.

@@ -206,7 +206,7 @@ func (n *node) adjust() {
 			n.moves++
 		}
 		l := n.leases[shard]
-		if len(n.draining) < maxDraining && l.closingSince.IsZero() && n.table.heir(shard) != n.id {
+		if len(n.draining) < maxDraining && l.closingSince.IsZero() && n.mustGiveUp(shard) {
 			l.beginDrain()
 			n.draining = append(n.draining, l)
 		}
@@ -214,6 +214,18 @@ func (n *node) adjust() {
 	n.announce(n.table.routes())
 	report := n.report()
 	n.member.tell(func(m *member) { m.hearNode(report, gained) })
+}
+
+func (n *node) mustGiveUp(shard int) bool {
+	heir := n.table.heir(shard)
+	if heir == "" {
+		return chans.IsClosed(n.dismissed)
+	}
+	return heir != n.id
+}
+
+func (n *node) hasLeases() bool {
+	return slices.ContainsFunc(n.leases[:], func(l *lease) bool { return l != nil })
 }
 
 // announce returns once the router's view has the node and the routes.
@@ -250,7 +262,7 @@ func (n *node) handOver() error {
 	if err := n.reassign(drained, nil); err != nil {
 		return err
 	}
-	if n.fence.own.row.Leaving && !slices.ContainsFunc(n.leases[:], func(l *lease) bool { return l != nil }) {
+	if n.fence.own.row.Leaving && !n.hasLeases() {
 		return n.refresh(false) // a peer may have handed it more
 	}
 	n.adjust()

@@ -133,3 +133,47 @@ func TestABacklogOfRemindersIsBoundedAndASlowOneHoldsUpNoOther(t *testing.T) {
 		time.Sleep(10 * time.Second)
 	})
 }
+
+func TestAReminderOutlivesTheVersionOfItsProtocol(t *testing.T) {
+	wake := func(protocol string, version int) dispatch.Method[int, int] {
+		return dispatch.NewMethod[int, int](dispatch.Protocol{Name: protocol, Version: version}, "wake")
+	}
+	for want, versions := range map[int][]int{2: {1, 2, 3}, 4: {3, 4, 1}, 1: {1}} {
+		inWorld(t, func(w *world) {
+			w.config.Spec.Name = "Ledgers"
+			offer := func(methods ...dispatch.Method[int, int]) {
+				w.more = nil
+				for _, m := range methods {
+					w.more = append(w.more, m)
+				}
+				w.extra = func(_ *node, _ *dispatch.Instance, l *ledger) (routes dispatch.Routes) {
+					for _, m := range methods {
+						routes = append(routes, m.Handle(func(ctx context.Context, id int) (int, error) {
+							if id == 0 {
+								return 0, cluster.Remind(ctx, "wake", time.Now().Add(time.Minute), m, 7)
+							}
+							l.Fired = append(l.Fired, id, m.Signature().Protocol.Version)
+							return 0, nil
+						}))
+					}
+					return routes
+				}
+			}
+			offer(wake("Alarms", 2))
+			n := w.join()
+			_, err := wake("Alarms", 2).Call(w.Context(), dispatch.Key(n.service, "jack"), 0)
+			require.NoError(w, err)
+			require.NoError(w, n.sys.Shutdown(w.Context()))
+
+			methods := []dispatch.Method[int, int]{wake("Others", 9)}
+			for _, version := range versions {
+				methods = append(methods, wake("Alarms", version))
+			}
+			offer(methods...)
+			n = w.join()
+			time.Sleep(time.Minute + time.Second)
+			assert.Equal(w, []int{7, want}, w.read(n.service, "jack").Fired)
+			assert.Empty(w, w.store.under("Ledgers/due/"))
+		})
+	}
+}

@@ -172,9 +172,9 @@ func (s *scheduler) backlog() (count int, delay time.Duration) {
 
 func (h *host) callReminder(ctx context.Context, due dueRow) error {
 	r := due.Reminder
-	method := h.methods[r.Method]
+	method := h.reminderMethod(r.Method)
 	if method == nil {
-		return fmt.Errorf("the service has no method %s", r.Method)
+		return fmt.Errorf("the service has no method %s, in that or any other version", r.Method)
 	}
 	headers := withHeader(r.Headers, reminderHeader, strconv.FormatUint(r.ID, 10))
 	return callEncoded(ctx, h.local, &dispatch.Call{Method: method, Key: due.Key, Headers: headers, Lane: method.Lane}, r.Request)

@@ -16,8 +16,8 @@ import (
 // Those that it forwards stay in their server's budget.
 const maxQueuedSends = 4096
 
-// maxSendsAhead is how many sends to its key a sender may leave in the queue. Each may take a
-// commit, and a Shutdown or the sender's next call must have time to wait for them all.
+// maxSendsAhead is how many sends to its key a sender may leave in the queue. A Shutdown,
+// or the sender's next call, must have time to wait for them all.
 const maxSendsAhead = 256
 
 // queuedSend is a send, or else a waiter for the sends before it.
@@ -27,6 +27,7 @@ type queuedSend struct {
 	origin  origin                // of one that is forwarded
 	end     func(*routing, error) // takes its result
 	reached func()
+	fromKey bool // a key's handler or timer made it
 	carried bool // a task has it
 }
 
@@ -37,7 +38,8 @@ func (r *router) send(ctx context.Context, call *dispatch.Call) error {
 	if err != nil {
 		return err
 	}
-	if ctx.Value(turnKey{}) == nil { // the queue may be waiting for the key that sends
+	fromKey := ctx.Value(turnKey{}) != nil
+	if !fromKey { // the queue may be waiting for the key that sends
 		if err := r.awaitRoom(ctx, call.Key); err != nil {
 			return err
 		}
@@ -49,7 +51,7 @@ func (r *router) send(ctx context.Context, call *dispatch.Call) error {
 	case <-ctx.Done():
 		return bridge.ContextError(ctx, dispatch.NotRun)
 	}
-	send := queuedSend{call: &dispatch.Call{Method: call.Method, Key: call.Key, Headers: call.Headers, Lane: call.Lane}, request: request}
+	send := queuedSend{call: &dispatch.Call{Method: call.Method, Key: call.Key, Headers: call.Headers, Lane: call.Lane}, request: request, fromKey: fromKey}
 	send.end = func(s *routing, err error) {
 		if err != nil && dispatch.OutcomeOf(err) != dispatch.Failed {
 			s.c.DeadLetters(err, send.letter())
@@ -65,7 +67,7 @@ func (r *router) send(ctx context.Context, call *dispatch.Call) error {
 
 func (r *router) enqueue(send queuedSend) error {
 	return r.run(func(s *routing) error {
-		if s.current.closing {
+		if s.current.closing || !s.sends.takes(send) {
 			return actor.ErrStopped
 		}
 		s.sends.add(send)
@@ -93,6 +95,15 @@ func (r *router) awaitSends(ctx context.Context, key string) error {
 	return err
 }
 
+// drainSends refuses new senders, and waits for the queued sends and for those that they lead to.
+func (r *router) drainSends(ctx context.Context) error {
+	_, err := ask(ctx, r, func(s *routing, reply actor.Reply[struct{}]) {
+		s.sends.drained = func() { reply.Send(struct{}{}) }
+		s.sends.checkDrained()
+	})
+	return err
+}
+
 // awaitRoom waits until fewer than maxSendsAhead of the sends now queued for key are left.
 func (r *router) awaitRoom(ctx context.Context, key string) error {
 	_, err := ask(ctx, r, func(s *routing, reply actor.Reply[struct{}]) {
@@ -104,7 +115,21 @@ func (r *router) awaitRoom(ctx context.Context, key string) error {
 // sendQueues belongs to a router's actor. The first sends of each key are on their way.
 type sendQueues struct {
 	*routing
-	byKey map[string][]queuedSend
+	byKey   map[string][]queuedSend
+	drained func() // set once a drain has begun
+}
+
+// takes is false in a drain, except for a send that a server has accepted, or that
+// a key makes before the queues have run empty.
+func (q *sendQueues) takes(send queuedSend) bool {
+	return q.drained == nil || send.origin != nil || send.fromKey && len(q.byKey) > 0
+}
+
+func (q *sendQueues) checkDrained() {
+	if q.drained != nil && len(q.byKey) == 0 {
+		q.drained()
+		q.drained = func() {}
+	}
 }
 
 func (q *sendQueues) add(send queuedSend) {
@@ -184,6 +209,7 @@ func (q *sendQueues) carry(key string) {
 		} else {
 			q.carry(key)
 		}
+		q.checkDrained()
 		return q.checkClosed()
 	})
 }

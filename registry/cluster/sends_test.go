@@ -19,21 +19,14 @@ import (
 
 func TestAShutdownHasTimeForABurstOfSendsToOneKey(t *testing.T) {
 	inWorld(t, func(w *world) {
-		const sends = 800 // each takes a commit, since its method is Idempotent
-		put := dispatch.NewMethod[entry, int](ledgers, "put", dispatch.Idempotent)
-		w.more = []dispatch.Declaration{put}
-		w.extra = func(_ *node, _ *dispatch.Instance, l *ledger) dispatch.Routes {
-			return dispatch.Routes{put.Handle(func(_ context.Context, e entry) (int, error) {
-				l.Entries = append(l.Entries, e.ID)
-				return 0, nil
-			})}
-		}
+		const sends = 800
+		w.offerPuts(func(*node, int) {})
 		n := w.prepare()
 		n.store.latency = 50 * time.Millisecond
 		require.NoError(w, cluster.Join(w.Context(), n.sys, n.service, n.address))
 		proxy, _ := w.lookup(n)
 		for id := range sends {
-			require.NoError(w, put.Send(w.Context(), dispatch.Key(proxy, "jack"), entry{ID: id}))
+			require.NoError(w, put.Send(w.Context(), dispatch.Key(proxy, "jack"), id))
 		}
 		assert.NoError(w, proxy.Shutdown(w.Context()))
 		entries := w.read(n.service, "jack").Entries

@@ -61,12 +61,10 @@ func (k *key) endTurn(current *call, answer gate.Answer) {
 	if next != nil || len(outputs) > 0 {
 		k.submit(next, outputs)
 	}
-	if failure == nil && current != nil {
-		k.answerEarly(current)
-	}
 
 	for _, o := range outputs {
 		if o.emit == nil {
+			k.answerEarly(o)
 			k.closeCall(o.call)
 		}
 	}
@@ -79,11 +77,11 @@ func (k *key) endTurn(current *call, answer gate.Answer) {
 	k.edited = false
 }
 
-// answerEarly follows the submission of a turn that succeeded. Its sender will take a
-// hand-over as proof of the commit, which holds only if the lease had not closed by now.
-func (k *key) answerEarly(c *call) {
-	if c.early && !c.isOpen() && !k.over && !chans.IsClosed(k.lease.closed) {
-		c.held.Finish(gate.Answer{})
+// answerEarly follows the submission of an answer. The sender of a success will take
+// a hand-over as proof of the commit, which holds only if the lease had not closed by now.
+func (k *key) answerEarly(o output) {
+	if o.call.early && o.answer.Err == nil && !k.over && !chans.IsClosed(k.lease.closed) {
+		o.call.held.Finish(gate.Answer{})
 	}
 }
 
@@ -153,7 +151,8 @@ func (k *key) draft(state []byte, current *call, outputs []output) *change {
 
 	now := func() moment { return moment{k.lease.epoch, k.host.clock()} }
 	// The answer of an open call may follow changes in any turn, so its receipt comes first.
-	if current != nil && current.isOpen() && current.call.Caller != "" {
+	// An Idempotent send has none until it is answered, since it may run again until then.
+	if current != nil && current.isOpen() && current.once && current.call.Caller != "" {
 		next.addReceipt(receipt{Call: current.call, Written: now()})
 		differs = true
 	}

@@ -60,8 +60,9 @@ func (r *router) serveWatch(ctx context.Context, from position) (shardMap, error
 			return shardMap{}, err
 		}
 		news := v.since(from)
+		left := v.node == nil || chans.IsClosed(v.node.staying)
 		switch {
-		case v.node == nil && len(news.Routes) == 0:
+		case left && len(news.Routes) == 0:
 			return shardMap{}, dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "this server's %s is not in its cluster; it has not joined, or has left", r.name)
 		case len(news.Routes) > 0 || expired:
 			news.Clock = r.host.clock()
