@@ -135,15 +135,14 @@ func addedServices(n int) (crowd, error) {
 // keys are the live actors of one remote service.
 func keys(int) (crowd, error) {
 	ended := make(chan string, 1)
-	start := func(in *dispatch.Instance) (dispatch.Routes, error) {
-		in.Defer(func() { ended <- in.Key() })
-		return dispatch.Routes{answerAs(in.Key()), leave.Handle(func(context.Context, struct{}) (struct{}, error) {
-			in.After(0, func(context.Context) error { return actor.Done })
-			return struct{}{}, nil
-		})}, nil
-	}
 	client, err := overTCP.reachHere(func(int) (*dispatch.Service, error) {
-		return dispatch.Keyed(harness.System(), dispatch.Spec{}, start, whoAreYou, leave)
+		return dispatch.Keyed(harness.System(), dispatch.Spec{}, func(in *dispatch.Instance) (dispatch.Routes, error) {
+			in.Defer(func() { ended <- in.Key() })
+			return dispatch.Routes{answerAs(in.Key()), leave.Handle(func(context.Context, struct{}) (struct{}, error) {
+				in.After(0, func(context.Context) error { return actor.Done })
+				return struct{}{}, nil
+			})}, nil
+		}, whoAreYou, leave)
 	})
 	use := func(ctx context.Context, i int) error {
 		return identify(ctx, keyOf(client, i), strconv.Itoa(i))

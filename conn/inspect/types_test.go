@@ -13,7 +13,7 @@ import (
 
 func TestATagMeansToADescriptionWhatItMeansToTheCodec(t *testing.T) {
 	type price struct {
-		Euros int `json:"€"` //nolint:staticcheck // JSON ignores such a name.
+		Euros int `json:"€"` // JSON ignores such a name
 	}
 	body, err := codec.JSON.Append(nil, &price{})
 	require.NoError(t, err)

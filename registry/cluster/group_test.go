@@ -23,19 +23,19 @@ var (
 func (w *world) offerPuts(ran func(n *node, id int)) {
 	w.more = []dispatch.Declaration{put, putLater, onceLater, plainLater}
 	w.extra = func(n *node, in *dispatch.Instance, l *ledger) dispatch.Routes {
-		now := func(_ context.Context, id int) (int, error) {
+		add := func(id int) int {
 			ran(n, id)
 			l.Entries = append(l.Entries, id)
-			return 0, nil
+			return len(l.Entries)
 		}
 		later := func(_ context.Context, id int, reply actor.Reply[int]) {
-			in.After(100*time.Microsecond, func(ctx context.Context) error {
-				res, err := now(ctx, id)
-				reply.Send(res)
-				return err
+			in.After(100*time.Microsecond, func(context.Context) error {
+				reply.Send(add(id))
+				return nil
 			})
 		}
-		return dispatch.Routes{put.Handle(now), putLater.HandleLater(later), onceLater.HandleLater(later), plainLater.HandleLater(later)}
+		now := put.Handle(func(_ context.Context, id int) (int, error) { return add(id), nil })
+		return dispatch.Routes{now, putLater.HandleLater(later), onceLater.HandleLater(later), plainLater.HandleLater(later)}
 	}
 }
 

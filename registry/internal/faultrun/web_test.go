@@ -67,7 +67,7 @@ func (c *caller) exchangeOverHTTP(ctx context.Context, o *op) error {
 	case duplex:
 		both := client.CallBidiStream(ctx)
 		_ = both.Send(nil) // this sends the headers; the receiver has the reason for a failure
-		defer both.CloseResponse()
+		defer func() { _ = both.CloseResponse() }()
 		c.startWriting(ctx, o, webSender{both})
 		return c.read(ctx, o, webReceiver(both.Receive))
 	}
