@@ -3,10 +3,12 @@ package codec_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"math/big"
 	"math/rand/v2"
 	"net/netip"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -135,6 +137,9 @@ func fuzzBody(f *testing.F, c codec.Codec) {
 		f.Add([]byte("\xa1\x64When" + data))
 	}
 	f.Add([]byte(`{"Any":[1e3,"\ud83d\ude00",{"a":null}],"Event":{"batch":[{"closed":{}}]},"When":"2024-05-06T07:08:09+01:00"}`))
+	f.Add([]byte(`{"Index":{"1 ":null}}`))
+	f.Add([]byte(`{"Count":" 1"}`))
+	f.Add([]byte("\xa1\x61?" + strings.Repeat("\xc7", 3000) + "\x00"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		others.DecodedSize(data)
 		if _, err := others.Decode(data); err != nil {
@@ -151,9 +156,11 @@ func fuzzBody(f *testing.F, c codec.Codec) {
 		require.NoError(t, err)
 		var theirs sample
 		err = library.unmarshal(data, &theirs)
-		if err != nil {
+		if err != nil { // only we read a key that is too large or has a label, and skip any number of tags
 			require.Equal(t, codec.CBOR, c, err)
-			require.NoError(t, cbor.Wellformed(data)) // only we read a key that is too large or has a label
+			err = cbor.Wellformed(data)
+			_, deep := errors.AsType[*cbor.MaxNestedLevelError](err)
+			require.True(t, err == nil || deep, err)
 			return
 		}
 		got, err := sorted.Append(nil, theirs)

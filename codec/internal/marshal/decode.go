@@ -1,6 +1,7 @@
 package marshal
 
 import (
+	"bytes"
 	"encoding/base64"
 	"fmt"
 	"math/big"
@@ -173,7 +174,11 @@ func (d *decoder) quoted(s *shape.Shape, v reflect.Value, t syntax.Token) error 
 	case syntax.Null:
 		return d.value(s.Elem, v, t)
 	case syntax.Text:
-		return decodeWhole(d.Content(t, nil), syntax.JSON, s.Elem, v, d.strict)
+		text := d.Content(t, nil)
+		if len(bytes.TrimSpace(text)) != len(text) {
+			return fmt.Errorf("%.40q has space around its value", text)
+		}
+		return decodeWhole(text, syntax.JSON, s.Elem, v, d.strict)
 	}
 	return d.Mismatch("a string", t)
 }
