@@ -103,9 +103,10 @@ func (t *task) abandon() {
 	t.then = nil // the runtime keeps a stopped timer for a while, which must not pin the actor's state
 	if t.timer != nil {
 		t.timer.Stop()
-		return
 	}
-	t.cancel()
+	if t.cancel != nil {
+		t.cancel()
+	}
 	if t.ended != nil {
 		<-t.ended
 	}
@@ -151,6 +152,10 @@ func (s *Scope) Every(period time.Duration, f func(context.Context) error) (canc
 func (s *Scope) schedule(d time.Duration, t *task, f func(context.Context) error) (cancel func()) {
 	if added := s.addTask(t, f); !added {
 		return func() {}
+	}
+	if d <= 0 { // under synctest, Go's race detector can crash over timers that are due at once
+		go s.postTask(t)
+		return func() { s.tasks.remove(t) }
 	}
 	t.timer = time.AfterFunc(d, func() { s.postTask(t) })
 	return func() {
