@@ -287,6 +287,7 @@ func TestJSONThatWouldTakeFarMoreMemoryThanItsSizeIsRefused(t *testing.T) {
 
 func TestLargeCallsAreRefusedOverTheBudgetAndSmallOnesPass(t *testing.T) {
 	r := newRig(t, conn.ServerConfig{Budget: 1 << 20})
+	r.http.Client().Transport.(*http.Transport).ExpectContinueTimeout = time.Minute // or it sends the body regardless
 	large := strings.Repeat("x", 600<<10)
 	running := r.begin(t.Context(), hold, large)
 	<-r.held
