@@ -55,6 +55,8 @@ type Waiter struct {
 	Reply int
 	// Granted is called once, when the account holds the bytes.
 	Granted func()
+	// Dropped is called in its place if the account is closed first.
+	Dropped func()
 
 	granted, withdrawn bool
 }
@@ -76,6 +78,7 @@ type Budget struct {
 	pairs       map[pair]int
 	callers     map[pair]int // the use has only its purpose
 	services    map[Use]int
+	purposes    [Items + 1]int
 	calls       map[method]int    // what running calls have reserved
 	waiting     map[Use][]*Waiter // oldest first
 	full        map[Use]bool      // a waiter lacks room in the service's part, not in its caller's
@@ -184,6 +187,7 @@ func (b *Budget) add(a *Account, use Use, n int) {
 		a.held = make(map[Use]int)
 	}
 	b.used += n
+	b.purposes[use.Purpose] += n
 	addTo(a.held, use, n)
 	addTo(b.pairs, pair{a.caller, use}, n)
 	addTo(b.callers, pair{a.caller, Use{Purpose: use.Purpose}}, n)
@@ -220,6 +224,17 @@ func (b *Budget) mayPass(w *Waiter) bool {
 	return others > 0 && own <= b.limit/progressShare && own+w.Bytes <= b.Free()-w.Bytes
 }
 
+// mayOverdraw reports whether a use that holds little may take more than is free. Once
+// the budget is overdrawn, that is only for a purpose that holds little in all. Otherwise
+// the requests that have overdrawn it could never run.
+func (b *Budget) mayOverdraw(use Use) bool {
+	little := b.limit / progressShare
+	if b.Free() > 0 {
+		return b.services[use] <= little
+	}
+	return use.Purpose != Requests && b.purposes[use.Purpose] <= little
+}
+
 func addTo[K comparable](sums map[K]int, key K, n int) {
 	sums[key] += n
 	if sums[key] == 0 {
@@ -250,7 +265,10 @@ func (b *Budget) serveQueue(use Use) {
 	queue := slices.DeleteFunc(b.waiting[use], func(w *Waiter) bool {
 		heldUp := full || w.Account == passed
 		switch {
-		case w.withdrawn || w.Account.closed:
+		case w.withdrawn:
+			return true
+		case w.Account.closed:
+			w.Dropped()
 			return true
 		case heldUp && w.Method == refused.Method && w.Bytes >= refused.Bytes:
 			return false
@@ -262,9 +280,8 @@ func (b *Budget) serveQueue(use Use) {
 			return false
 		}
 		callerFits, serviceFits := b.fits(w.Account, use, w.Bytes)
-		mayOverdraw := b.services[use] <= b.limit/progressShare && b.Free() > 0
 		switch {
-		case callerFits && serviceFits, mayOverdraw:
+		case callerFits && serviceFits, b.mayOverdraw(use):
 			b.grant(w)
 		case callerFits:
 			full, refused = true, w

@@ -128,7 +128,7 @@ func TestEachMethodGetsAPartBesideRunningCallsAndLeavesRoom(t *testing.T) {
 		for m := range 20 {
 			name := fmt.Sprint(m)
 			for range limit / size {
-				b.Wait(&Waiter{Account: a, Use: slow, Bytes: size, Method: name, Granted: func() { running[name]++ }})
+				b.Wait(&Waiter{Account: a, Use: slow, Bytes: size, Method: name, Granted: func() { running[name]++ }, Dropped: func() {}})
 				if len(b.waiting[slow]) > 10*(m+1) {
 					break
 				}
@@ -139,4 +139,15 @@ func TestEachMethodGetsAPartBesideRunningCallsAndLeavesRoom(t *testing.T) {
 		b.Close(a)
 		assert.Empty(t, b.calls)
 	}
+}
+
+func TestAWaiterOfAClosedAccountIsTold(t *testing.T) {
+	b, a, dropped := NewBudget(limit), NewAccount("gone"), 0
+	b.Force(NewAccount("hog"), Use{"slow", Replies}, limit)
+	waiter := Waiter{Account: a, Use: Use{"slow", Replies}, Bytes: quiet, Dropped: func() { dropped++ }}
+	b.Wait(new(waiter))
+	b.Close(a)
+	assert.Equal(t, 1, dropped)
+	b.Wait(new(waiter))
+	assert.Equal(t, 2, dropped, "one that comes after the close")
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"net"
 	"time"
 
 	"github.com/stagecoach/stagecoach/actor"
@@ -113,6 +114,7 @@ func reservedFor(r *transport.Request) (_ flow.Use, method string) {
 func (b budget) wait(ctx context.Context, w *flow.Waiter) (int, error) {
 	granted, err := actor.Ask(ctx, b.ref, func(r actor.Reply[int]) budgetMessage {
 		w.Granted = func() { r.Send(w.Bytes) }
+		w.Dropped = func() { r.Fail(net.ErrClosed) }
 		return func(state *flow.Budget) { state.Wait(w) }
 	})
 	if err != nil {
