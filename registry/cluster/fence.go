@@ -39,7 +39,7 @@ func (f *fence) persist(ctx context.Context, op func(context.Context) error) err
 		err := op(try)
 		cancel()
 		if err == nil || errors.Is(err, ErrConflict) {
-			if failures > 0 {
+			if failures > 0 && err == nil { // a conflict may be with a try that failed
 				f.trouble(nil)
 			}
 			return err
@@ -88,6 +88,9 @@ func (f *fence) advance(ctx context.Context, writes []Write) error {
 	})
 	if errors.Is(err, ErrConflict) {
 		err = f.explainConflict(ctx, raw)
+	}
+	if errors.Is(err, ErrConflict) { // the store works
+		f.trouble(nil)
 	}
 	if err == nil || errors.Is(err, errUnconfirmed) {
 		f.own = stored[nodeRow]{next, raw}

@@ -48,7 +48,10 @@ func TestACommitThatCanBeReadIsNotYetDurable(t *testing.T) {
 		writing := async(func() (int, error) { return add.Call(w.Context(), dispatch.Key(n.service, "jack"), entry{ID: 2}) })
 		time.Sleep(10 * time.Second)
 		assert.Empty(w, writing)
-		assert.Contains(w, w.report(n).Trouble, "the store fails")
+		for range 2000 { // between its tries too
+			require.Contains(w, w.report(n).Trouble, "the store fails")
+			time.Sleep(time.Millisecond)
+		}
 
 		n.heal()
 		assert.NoError(w, <-writing)
