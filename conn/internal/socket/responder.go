@@ -101,6 +101,9 @@ func (w *responder) run(ctx context.Context, c *actor.Context[writeBatch]) error
 			w.report = false
 		}
 	}
+	// The peer may have answered before it hung up. The reader delivers that, and then
+	// reports the end itself.
+	chans.Sleep(ctx, Linger)
 	return fmt.Errorf("writing: %w", w.failure)
 }
 
