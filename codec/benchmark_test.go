@@ -7,37 +7,47 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/stagecoach/stagecoach/codec"
 )
 
-// A parcel is a record as services pass them: nested, and with seven times in it.
+// An invoice is a record as services pass them. It differs on purpose from the one in
+// bench/, so that a gain on one can be checked on the other.
 type (
-	parcel struct {
-		ID                    uint64
-		Created, Updated, Due time.Time
-		To                    *address
-		Weight                float64
-		Labels                map[string]string
-		Scans                 []scan
+	invoice struct {
+		Number   string         `json:"number"`
+		Account  [16]byte       `json:"account"`
+		Issued   time.Time      `json:"issued"`
+		Paid     *time.Time     `json:"paid,omitempty"`
+		Reminded bool           `json:"reminded"`
+		Note     string         `json:"note,omitempty"`
+		Lines    []invoiceLine  `json:"lines"`
+		TaxCents map[string]int `json:"tax_cents"`
+		Contacts []string       `json:"contacts"`
 	}
-	address struct{ Name, Street, City string }
-	scan    struct {
-		Depot  string
-		Status int32
-		At     time.Time
+	invoiceLine struct {
+		Article  uint32  `json:"article"`
+		Text     string  `json:"text"`
+		Quantity float32 `json:"quantity"`
+		Cents    int64   `json:"cents"`
 	}
 )
 
-func newParcel() parcel {
-	created := time.Date(2026, 3, 14, 9, 26, 53, 589793000, time.UTC)
-	p := parcel{
-		ID: 1 << 24, Created: created, Updated: created.Add(4 * time.Hour), Due: created.Add(48 * time.Hour),
-		To: &address{"Zoë Example", "12 Mill Lane", "Utrecht"}, Weight: 1.35,
-		Labels: map[string]string{"channel": "web", "gift": "no"},
+func newInvoice() invoice {
+	return invoice{
+		Number:  "2031-004417",
+		Account: [16]byte{0: 0x5e, 15: 0xa1},
+		Issued:  time.Date(2031, 10, 30, 17, 2, 41, 118204377, time.FixedZone("", 2*60*60)),
+		Paid:    new(time.Date(2031, 11, 12, 8, 0, 0, 0, time.UTC)),
+		Lines: []invoiceLine{
+			{70412, "Oak boards, planed, 20 mm by 140 mm", 12.5, 43750},
+			{118, "Wood screws", 200, 1890},
+			{9, "Delivery", 1, 3500},
+			{3, "Discount for a returning customer", 1, -2457},
+		},
+		TaxCents: map[string]int{"standard": 8205, "reduced": 245, "exempt": 0},
+		Contacts: []string{"accounts@example.com", "workshop@example.com"},
 	}
-	for i, depot := range []string{"HAM-2", "BRE-1", "AMS-4", "UTR-1"} {
-		p.Scans = append(p.Scans, scan{depot, int32(i + 1), created.Add(time.Duration(i) * time.Hour)})
-	}
-	return p
 }
 
 func BenchmarkBody(b *testing.B) {
@@ -45,7 +55,7 @@ func BenchmarkBody(b *testing.B) {
 		Name string
 		Data []byte
 	}
-	b.Run("record", benchmarkBody(newParcel()))
+	b.Run("record", benchmarkBody(newInvoice()))
 	b.Run("int", benchmarkBody(123456))
 	b.Run("uint64", benchmarkBody(uint64(123456)))
 	b.Run("pair", benchmarkBody(struct{ A, B int }{1, 2}))
@@ -55,7 +65,7 @@ func BenchmarkBody(b *testing.B) {
 	b.Run("raw1MiB", benchmarkBody(make([]byte, 1<<20)))
 	b.Run("file4KiB", benchmarkBody(file{"a name", make([]byte, 4<<10)}))
 	b.Run("file1MiB", benchmarkBody(file{"a name", make([]byte, 1<<20)}))
-	b.Run("records1MiB", benchmarkBody(slices.Repeat([]parcel{newParcel()}, 2300)))
+	b.Run("records1MiB", benchmarkBody(slices.Repeat([]invoice{newInvoice()}, 2300)))
 }
 
 // benchmarkBody times each step that a call takes with v under the default codec.
@@ -78,5 +88,30 @@ func benchmarkBody[T any](v T) func(*testing.B) {
 		step("Append", func() { _, _ = body.Append(buf, v) })
 		step("DecodedSize", func() { body.DecodedSize(data) })
 		step("Decode", func() { _, _ = body.Decode(data) })
+	}
+}
+
+func BenchmarkHeader(b *testing.B) {
+	route := &codec.Route{Protocol: "billing", Version: 1, Method: "issue", Codec: "cbor"}
+	b.Run("call", benchmarkHeader(&codec.Frame{Kind: codec.Call, ID: 1 << 20, Route: route, Timeout: 5 * time.Second}))
+	b.Run("reply", benchmarkHeader(&codec.Frame{Kind: codec.Reply, ID: 1 << 20}))
+}
+
+func benchmarkHeader(f *codec.Frame) func(*testing.B) {
+	return func(b *testing.B) {
+		const lengthSize = 4
+		data := codec.AppendHeader(nil, f)
+		b.Run("Append", func(b *testing.B) {
+			for b.Loop() {
+				codec.AppendHeader(data[:0], f)
+			}
+		})
+		b.Run("Decode", func(b *testing.B) {
+			var decoder codec.Decoder
+			for b.Loop() {
+				var read codec.Frame
+				_, _ = decoder.DecodeHeader(data[lengthSize:], &read)
+			}
+		})
 	}
 }

@@ -270,7 +270,7 @@ func TestALargeBodyGrowsItsBufferInFewSteps(t *testing.T) {
 }
 
 func TestARecordWithoutABufferGetsOneInFewSteps(t *testing.T) {
-	body, record, buf := bodyOf[parcel](t, nil), newParcel(), make([]byte, 0, 1024)
+	body, record, buf := bodyOf[invoice](t, nil), newInvoice(), make([]byte, 0, 1024)
 	with := testing.AllocsPerRun(100, func() { _, _ = body.Append(buf, record) })
 	without := testing.AllocsPerRun(100, func() { _, _ = body.Append(nil, record) })
 	assert.LessOrEqual(t, without-with, 2.0)
