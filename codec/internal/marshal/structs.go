@@ -20,7 +20,10 @@ func (e *encoder) fields(buf []byte, s *shape.Shape, v reflect.Value) (_ []byte,
 	start := len(buf)
 	for i := range s.Fields {
 		f := &s.Fields[i]
-		value, ok := present(f, v)
+		value, ok := v.Field(f.Index[0]), true
+		if !isFixed(f) {
+			value, ok = present(f, v)
+		}
 		if !ok {
 			continue
 		}
@@ -38,6 +41,9 @@ func (e *encoder) fields(buf []byte, s *shape.Shape, v reflect.Value) (_ []byte,
 	return e.format.End(buf, kind), nil
 }
 
+// isFixed reports whether a field is the struct's own and is always written, as most are.
+func isFixed(f *shape.Field) bool { return len(f.Index) == 1 && f.Omit == nil }
+
 // present returns the value of a field, unless its tag or a nil embedded pointer leaves it out.
 func present(f *shape.Field, owner reflect.Value) (reflect.Value, bool) {
 	v := owner.Field(f.Index[0])
@@ -54,10 +60,14 @@ func present(f *shape.Field, owner reflect.Value) (reflect.Value, bool) {
 	return v, f.Group != nil && countPresent(f.Group, owner) == 0
 }
 
-func countPresent(fields []shape.Field, owner reflect.Value) (count int) {
+func countPresent(fields []shape.Field, owner reflect.Value) int {
+	count := len(fields)
 	for i := range fields {
-		if _, ok := present(&fields[i], owner); ok {
-			count++
+		if isFixed(&fields[i]) {
+			continue
+		}
+		if _, ok := present(&fields[i], owner); !ok {
+			count--
 		}
 	}
 	return count
