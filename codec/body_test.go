@@ -196,7 +196,8 @@ func TestATimeIsWrittenAsPackageTimeWritesIt(t *testing.T) {
 	for range 2000 {
 		at := time.Unix(first+random.Int64N(10_000*365*86_400), random.Int64N(1e9)>>random.IntN(30))
 		at = at.Truncate(time.Duration(math.Pow10(random.IntN(10))))
-		at = at.In(time.FixedZone("", random.IntN(2)*5400))
+		minutes := random.IntN(24*60) * (random.IntN(3) - 1) // a third are in UTC
+		at = at.In(time.FixedZone("", 60*minutes))
 		want, err := at.MarshalJSON()
 		require.NoError(t, err)
 		got, err := body.Append(nil, at)
@@ -204,6 +205,9 @@ func TestATimeIsWrittenAsPackageTimeWritesIt(t *testing.T) {
 		require.Equal(t, string(want), string(got))
 	}
 	appendFails(t, codec.JSON, time.Unix(first-1, 0).UTC(), "year outside")
+	for _, hours := range []int{-24, 24} {
+		appendFails(t, codec.JSON, time.Unix(0, 0).In(time.FixedZone("", hours*3600)), "timezone hour outside")
+	}
 }
 
 func TestValuesThatWouldArriveAlteredAreErrors(t *testing.T) {

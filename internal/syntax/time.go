@@ -58,8 +58,8 @@ func appendRFC3339(buf []byte, t time.Time) ([]byte, error) {
 	switch {
 	case offset%60 != 0:
 		return buf, fmt.Errorf("the zone offset of %v is not in whole minutes; send it in UTC", t)
-	case offset != 0 || year < 0 || year > 9999:
-		return t.AppendText(buf)
+	case year < 0 || year > 9999 || max(offset, -offset) >= 24*60*60:
+		return t.AppendText(buf) // it says what is out of range
 	}
 	hour, minute, second := t.Clock()
 	buf = appendTwoDigits(buf, year/100)
@@ -69,7 +69,8 @@ func appendRFC3339(buf []byte, t time.Time) ([]byte, error) {
 	buf = appendTwoDigits(append(buf, 'T'), hour)
 	buf = appendTwoDigits(append(buf, ':'), minute)
 	buf = appendTwoDigits(append(buf, ':'), second)
-	return append(appendFraction(buf, t.Nanosecond()), 'Z'), nil
+	buf = appendFraction(buf, t.Nanosecond())
+	return appendOffset(buf, offset/60), nil
 }
 
 func appendTwoDigits(buf []byte, n int) []byte { return append(buf, '0'+byte(n)/10, '0'+byte(n)%10) }
@@ -84,4 +85,16 @@ func appendFraction(buf []byte, nanoseconds int) []byte {
 	buf = appendTwoDigits(buf, nanoseconds/1e3%100)
 	buf = appendTwoDigits(buf, nanoseconds/10%100)
 	return bytes.TrimRight(append(buf, '0'+byte(nanoseconds%10)), "0")
+}
+
+func appendOffset(buf []byte, minutes int) []byte {
+	if minutes == 0 {
+		return append(buf, 'Z')
+	}
+	sign := byte('+')
+	if minutes < 0 {
+		sign, minutes = '-', -minutes
+	}
+	buf = appendTwoDigits(append(buf, sign), minutes/60)
+	return appendTwoDigits(append(buf, ':'), minutes%60)
 }
