@@ -60,11 +60,9 @@ func (d *decoder) value(s *shape.Shape, v reflect.Value, t syntax.Token) error {
 		v.SetFloat(f)
 		return err
 	case shape.String:
-		if t.Kind != syntax.Text {
-			return d.Mismatch("a string", t)
-		}
-		v.SetString(string(d.Content(t, nil)))
-		return nil
+		text, err := d.text(t)
+		v.SetString(text)
+		return err
 	case shape.ByteArray:
 		return d.byteArray(s, v, t)
 	case shape.Time:
@@ -108,6 +106,13 @@ func (d *decoder) value(s *shape.Shape, v reflect.Value, t syntax.Token) error {
 	default:
 		return d.anyValue(s, v, t)
 	}
+}
+
+func (d *decoder) text(t syntax.Token) (string, error) {
+	if t.Kind != syntax.Text {
+		return "", d.Mismatch("a string", t)
+	}
+	return string(d.Content(t, nil)), nil
 }
 
 func (d *decoder) signed(v reflect.Value, t syntax.Token) error {

@@ -21,6 +21,9 @@ func (e *encoder) entries(buf []byte, s *shape.Shape, v reflect.Value) (_ []byte
 	if n == 0 {
 		return e.format.End(buf, syntax.Map), nil
 	}
+	if m, ok := reflect.TypeAssert[map[string]string](v); ok && !e.sorted {
+		return e.stringEntries(buf, m), nil
+	}
 	var written []entry
 	if e.sorted && n > 1 {
 		written = make([]entry, 0, n)
@@ -47,6 +50,18 @@ func (e *encoder) entries(buf []byte, s *shape.Shape, v reflect.Value) (_ []byte
 		buf = e.sort(buf, written)
 	}
 	return e.format.End(buf, syntax.Map), nil
+}
+
+// stringEntries spares the most common map the cost of reflection. An unsorted map is
+// in CBOR, which has no punctuation and refuses no string.
+func (e *encoder) stringEntries(buf []byte, m map[string]string) []byte {
+	start, done := len(buf), 0
+	for key, elem := range m {
+		buf, _ = e.out.Text(makeRoom(buf, start, done, len(m)), key)
+		buf, _ = e.out.Text(buf, elem)
+		done++
+	}
+	return buf
 }
 
 func (e *encoder) entry(buf []byte, s *shape.Shape, key, elem reflect.Value) (_ []byte, place entry, err error) {
@@ -93,6 +108,9 @@ func (d *decoder) entries(s *shape.Shape, v reflect.Value, t syntax.Token) error
 		return d.Mismatch("a map", t)
 	}
 	v.Set(reflect.MakeMapWithSize(s.Type, int(t.N)))
+	if m, ok := reflect.TypeAssert[map[string]string](v); ok {
+		return d.stringEntries(m, t)
+	}
 	var key, elem reflect.Value // they serve every entry
 	for i := 0; d.More(t, i); i++ {
 		if i == 0 {
@@ -111,6 +129,25 @@ func (d *decoder) entries(s *shape.Shape, v reflect.Value, t syntax.Token) error
 		v.SetMapIndex(key, elem)
 		if v.Len() == i {
 			return atKey(errTwice, key)
+		}
+	}
+	return nil
+}
+
+// stringEntries spares the most common map the cost of reflection.
+func (d *decoder) stringEntries(m map[string]string, t syntax.Token) error {
+	for i := 0; d.More(t, i); i++ {
+		key, err := d.text(d.Next())
+		if err != nil {
+			return at(err, "[key]")
+		}
+		elem, err := d.text(d.Next())
+		if err != nil {
+			return atKey(err, reflect.ValueOf(key))
+		}
+		m[key] = elem
+		if len(m) == i {
+			return atKey(errTwice, reflect.ValueOf(key))
 		}
 	}
 	return nil
