@@ -25,6 +25,10 @@ type job struct {
 	done    chan error    // has room for the result
 }
 
+func newJob(work func(*session) error) job {
+	return job{work: work, session: make(chan *session, 1), done: make(chan error, 1)}
+}
+
 // Undelivered implements actor.Parcel.
 func (j job) Undelivered() []any {
 	j.done <- actor.ErrStopped
@@ -101,7 +105,7 @@ func background(s *actor.Scope, work func(context.Context) error, then func(erro
 // it waits for work only as long as patience; the end of the session interrupts that at
 // the latest.
 func (c *client) start(ctx context.Context, patience time.Duration, work func(*session) error) error {
-	j := job{work: work, session: make(chan *session, 1), done: make(chan error, 1)}
+	j := newJob(work)
 	if err := c.ref.Send(ctx, j); err != nil {
 		return c.explain(err)
 	}

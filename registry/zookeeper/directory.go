@@ -1,6 +1,7 @@
 package zookeeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -13,6 +14,7 @@ import (
 // directory remembers one name's nodes, so that each is read only once.
 type directory struct {
 	*session
+	client    *client
 	name      string
 	nodes     map[string]string // the address in each; empty if it has none
 	addresses map[string]bool
@@ -35,15 +37,19 @@ func (d *directory) watch(ctx context.Context) (nodes []string, changed <-chan z
 }
 
 func (d *directory) update(ctx context.Context, nodes []string) (change registry.Change, err error) {
+	var unread []string
+	for _, node := range nodes {
+		if _, ok := d.nodes[node]; !ok {
+			unread = append(unread, node)
+		}
+	}
+	fresh, err := gather(ctx, d.client, d.session, unread, func(node string) (string, error) { return d.read(ctx, node) })
+	if err != nil {
+		return change, err
+	}
 	known, addresses := make(map[string]string, len(nodes)), make(map[string]bool, len(nodes))
 	for _, node := range nodes {
-		address, ok := d.nodes[node]
-		if !ok {
-			address, err = d.read(ctx, node)
-			if err != nil {
-				return change, err
-			}
-		}
+		address := cmp.Or(d.nodes[node], fresh[node])
 		known[node] = address
 		if address != "" {
 			addresses[address] = true

@@ -11,6 +11,7 @@
 //
 //	zookeeper.go                   Config, and the URL
 //	registry.go directory.go       the operations of a registry.Registry
+//	gather.go                      reading many nodes at once
 //	election.go candidate.go       an Election, and its actor
 //	campaign.go                    a candidate's queueing, and an owner's proof of life
 //	client.go                      the actor that runs operations and renews the session

@@ -47,31 +47,32 @@ func (c *client) Unbind(ctx context.Context, name string) error {
 func (c *client) List(ctx context.Context) (map[string][]string, error) {
 	ctx, cancel := timeout.Default(ctx)
 	defer cancel()
-	all := make(map[string][]string)
+	var all map[string][]string
 	err := c.do(ctx, 0, func(s *session) error {
 		names, err := s.children(ctx, s.root, "")
 		if err != nil {
 			return err
 		}
-		for _, name := range slices.DeleteFunc(names, func(name string) bool { return naming.CheckName(name) != nil }) {
-			nodes, err := s.children(ctx, s.dir(name), providerKind)
-			if ignore(err, zk.ErrNoAuth) != nil { // one hidden name hides no other
-				return err
-			}
-			d := directory{session: s, name: name}
-			if _, err := d.update(ctx, nodes); err != nil {
-				return err
-			}
-			if len(d.addresses) > 0 {
-				all[name] = slices.Sorted(maps.Keys(d.addresses))
-			}
-		}
-		return nil
+		names = slices.DeleteFunc(names, func(name string) bool { return naming.CheckName(name) != nil })
+		all, err = gather(ctx, c, s, names, func(name string) ([]string, error) { return c.providers(ctx, s, name) })
+		return err
 	})
 	if err != nil {
 		return nil, err
 	}
+	maps.DeleteFunc(all, func(_ string, addresses []string) bool { return len(addresses) == 0 })
 	return all, nil
+}
+
+// providers returns the addresses of a name, in order.
+func (c *client) providers(ctx context.Context, s *session, name string) ([]string, error) {
+	nodes, err := s.children(ctx, s.dir(name), providerKind)
+	if ignore(err, zk.ErrNoAuth) != nil { // one hidden name hides no other
+		return nil, err
+	}
+	d := directory{session: s, client: c, name: name}
+	_, err = d.update(ctx, nodes)
+	return slices.Sorted(maps.Keys(d.addresses)), err
 }
 
 func (c *client) Follow(ctx context.Context, name string, report func(registry.Change)) error {
@@ -82,7 +83,7 @@ func (c *client) Follow(ctx context.Context, name string, report func(registry.C
 		if err := s.awaitFirstServer(ctx); err != nil {
 			return err
 		}
-		d := directory{session: s, name: name}
+		d := directory{session: s, client: c, name: name}
 		for first := true; ; first = false {
 			nodes, changed, err := d.watch(ctx)
 			if err != nil {
