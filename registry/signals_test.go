@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/stagecoach/stagecoach/internal/porttest"
 	"github.com/stagecoach/stagecoach/registry"
 	"github.com/stagecoach/stagecoach/registry/internal/child"
 )
@@ -30,7 +31,7 @@ func init() {
 		assert.Positive(t, stop())
 	}
 	conformance["RestartedProviderSurvivesTheEndOfItsOldLease"] = func(t *fixture) {
-		old := child.Start(t, t.url, t.name, "127.0.0.1:0")
+		old := child.Start(t, t.url, t.name, must(porttest.Reserve()))
 		t.expect(old.Address)
 		old.Kill()
 		child.Start(t, t.url, t.name, old.Address)

@@ -35,6 +35,7 @@ var (
 		"internal/bridge",
 		"internal/retry",
 		"conn",
+		"internal/porttest",
 		"registry",
 		"internal/pgtest",
 	}

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/stagecoach/stagecoach/internal/porttest"
 )
 
 // errMissing means that PostgreSQL is not installed.
@@ -77,12 +79,6 @@ func Launch() (_ *Server, err error) {
 }
 
 func (s *Server) create() error {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	s.Address = listener.Addr().String()
-	listener.Close()
 
 	cmd, err := s.command("initdb", "--no-sync", "--no-locale", "--auth=trust", "--username=test")
 	if err != nil {
@@ -90,6 +86,10 @@ func (s *Server) create() error {
 	}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("initdb: %w: %s", err, output)
+	}
+	s.Address, err = porttest.Reserve()
+	if err != nil {
+		return err
 	}
 	return s.Resume()
 }

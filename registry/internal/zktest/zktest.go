@@ -7,15 +7,18 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/stagecoach/stagecoach/internal/porttest"
 )
 
-// Tick is the servers' unit of time. They grant sessions of 2 to 20 ticks.
+// Tick is the servers' unit of time. By default they grant sessions of 2 to 20 ticks.
 const Tick = 200 * time.Millisecond
 
 // Server is one ZooKeeper process.
@@ -49,7 +52,7 @@ func Require(t testing.TB) {
 func Start(t testing.TB, n int, settings ...string) []*Server {
 	t.Helper()
 	Require(t)
-	servers, ports := make([]*Server, n), freePorts(t, 3*n)
+	servers, ports := make([]*Server, n), reservePorts(t, 3*n)
 	var members []byte
 	for i := 0; i < n && n > 1; i++ {
 		members = fmt.Appendf(members, "server.%d=127.0.0.1:%d:%d\n", i+1, ports[n+i], ports[2*n+i])
@@ -119,12 +122,11 @@ func (s *Server) Status(field string) string {
 	return value
 }
 
-func freePorts(t testing.TB, n int) (ports []int) {
+func reservePorts(t testing.TB, n int) (ports []uint16) {
 	for range n {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
+		address, err := porttest.Reserve()
 		check(t, err)
-		defer l.Close()
-		ports = append(ports, l.Addr().(*net.TCPAddr).Port)
+		ports = append(ports, netip.MustParseAddrPort(address).Port())
 	}
 	return ports
 }
