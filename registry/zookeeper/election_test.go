@@ -48,7 +48,7 @@ type record struct {
 func TestMain(m *testing.M) {
 	child.Main(m, func(args []string) (string, error) {
 		sys := actor.NewSystem(actor.Config{})
-		return stand(sys, args[0], args[1], zookeeper.Config{SessionTimeout: timeout}, nil), nil
+		return stand(sys, args[0], args[1], brief, nil), nil
 	})
 }
 
@@ -115,7 +115,7 @@ func stand(parent actor.Parent, url, storeAddress string, cfg zookeeper.Config, 
 
 func (t *fixture) lookup() *registry.Proxy {
 	cfg := registry.Config{Client: conn.ClientConfig{PeerTimeout: timeout}}
-	return must(registry.Lookup(t.sys, t.url+"/Counter", cfg, zookeeper.Config{SessionTimeout: timeout}))
+	return must(registry.Lookup(t.sys, t.url+"/Counter", cfg, brief))
 }
 
 func (t *fixture) dial(address string) *conn.Client {
@@ -206,9 +206,8 @@ func (h *history) check() {
 
 func init() {
 	singleServerTests["OwnerThatIsCutOffStepsDownBeforeAnotherStarts"] = func(t *fixture) {
-		var l link
-		cfg := l.config()
-		cfg.SessionTimeout = time.Minute // the server grants 4 s, and the owner must go by that
+		l := link{grant: 3 * timeout} // and the owner must go by that
+		cfg := l.config(longTimeout)
 		store, proxy, terms := t.startStore(), t.lookup(), make(chan context.Context, 100)
 		a := stand(t.sys, t.url, store, cfg, func(ctx context.Context, _ int64) error { terms <- ctx; return nil })
 		first := must(whoOwns.Call(t.Context(), proxy, 0))
@@ -216,7 +215,7 @@ func init() {
 		lateWriter := make(chan error, 1)
 		direct := t.dial(a)
 		go func() { _, err := lateWrite.Call(t.Context(), direct, 0); lateWriter <- err }()
-		b := stand(t.sys, t.url, store, zookeeper.Config{}, func(context.Context, int64) error {
+		b := stand(t.sys, t.url, store, lasting, func(context.Context, int64) error {
 			assert.Error(t, term.Err(), "the old term is over")
 			t.assertStandsBy(a)
 			return nil
@@ -240,7 +239,7 @@ func init() {
 		machines := make(map[string]*actor.Supervisor)
 		start := func() {
 			m := must(actor.Supervise(t.sys, actor.Spec{}))
-			machines[stand(m, t.url, store, zookeeper.Config{}, nil)] = m
+			machines[stand(m, t.url, store, lasting, nil)] = m
 		}
 		start()
 		h := t.record(proxy, proxy, proxy)
@@ -255,9 +254,9 @@ func init() {
 	}
 	singleServerTests["UnbindDeposesTheOwnerBeforeAnotherStarts"] = func(t *fixture) {
 		store, proxy, terms := t.startStore(), t.lookup(), make(chan context.Context, 100)
-		stand(t.sys, t.url, store, zookeeper.Config{}, func(ctx context.Context, _ int64) error { terms <- ctx; return nil })
+		stand(t.sys, t.url, store, lasting, func(ctx context.Context, _ int64) error { terms <- ctx; return nil })
 		first, term := must(whoOwns.Call(t.Context(), proxy, 0)), <-terms
-		stand(t.sys, t.url, store, zookeeper.Config{}, func(context.Context, int64) error {
+		stand(t.sys, t.url, store, lasting, func(context.Context, int64) error {
 			assert.Error(t, term.Err(), "the old term is over")
 			return nil
 		})
@@ -266,17 +265,17 @@ func init() {
 			nodes, _, _ := raw.Children(t.root + "/Counter")
 			assert.Len(c, nodes, 3, "two candidates and a provider")
 		})
-		require.NoError(t, t.open(zookeeper.Config{}).Unbind(t.Context(), "Counter"))
+		require.NoError(t, t.open(lasting).Unbind(t.Context(), "Counter"))
 		t.successor(proxy, first)
 	}
 	singleServerTests["CandidateThatCannotTakeOverMakesWay"] = func(t *fixture) {
 		store, tried := t.startStore(), make(chan struct{}, 1000)
-		stand(t.sys, t.url, store, zookeeper.Config{}, func(context.Context, int64) error {
+		stand(t.sys, t.url, store, lasting, func(context.Context, int64) error {
 			tried <- struct{}{}
 			return errors.New("no disk")
 		})
 		<-tried
-		b := stand(t.sys, t.url, store, zookeeper.Config{}, nil)
+		b := stand(t.sys, t.url, store, lasting, nil)
 		assert.Equal(t, b, must(whoOwns.Call(t.Context(), t.lookup(), 0)).Owner)
 	}
 }
@@ -284,17 +283,20 @@ func init() {
 func TestEnsembleOutlivesItsLeader(t *testing.T) {
 	t.Parallel()
 	tr := newFixture(t, zktest.Start(t, 3))
-	store, proxy, reg := tr.startStore(), tr.lookup(), tr.open(zookeeper.Config{})
+	store, proxy, reg := tr.startStore(), tr.lookup(), tr.open(brief)
 	for range 2 {
-		stand(tr.sys, tr.url, store, zookeeper.Config{SessionTimeout: timeout}, nil)
+		stand(tr.sys, tr.url, store, brief, nil)
 	}
 	tr.bind(reg, "a:1")
-	expect := tr.watch(tr.open(zookeeper.Config{}))
+	expect := tr.watch(tr.open(brief))
 	h := tr.record(proxy, proxy, proxy)
 	h.awaitProgress()
 
-	leader := slices.IndexFunc(tr.servers, func(s *zktest.Server) bool { return s.Status("Mode") == "leader" })
-	require.NotEqual(t, -1, leader)
+	var leader int
+	tr.eventually(func(c *assert.CollectT) { // a busy server gives no status
+		leader = slices.IndexFunc(tr.servers, func(s *zktest.Server) bool { return s.Status("Mode") == "leader" })
+		assert.NotEqual(c, -1, leader)
+	})
 	tr.servers[leader].Kill()
 	tr.bind(reg, "b:1")
 	expect("a:1", "b:1")

@@ -30,7 +30,7 @@ func init() {
 // Before each term, another owner seems to have added 100.
 func (t *fixture) checkFreshTerms(start func(dispatch.Spec, func(*dispatch.Instance) (dispatch.Routes, error)) dispatch.Target) {
 	var stored, running atomic.Int64
-	election := must(zookeeper.Elect(t.sys, t.url+"/Counter", zookeeper.Config{}))
+	election := must(zookeeper.Elect(t.sys, t.url+"/Counter", lasting))
 	target := start(dispatch.Spec{Interceptors: []dispatch.Interceptor{election.Guard}}, func(in *dispatch.Instance) (dispatch.Routes, error) {
 		assert.EqualValues(t, 1, running.Add(1), "the actor before it has cleaned up")
 		in.Defer(func() { running.Add(-1) })
@@ -50,7 +50,7 @@ func (t *fixture) checkFreshTerms(start func(dispatch.Spec, func(*dispatch.Insta
 		stored.Add(100)
 		return nil
 	}))
-	reg := t.open(zookeeper.Config{})
+	reg := t.open(lasting)
 	for term := 1; term <= 3; term++ {
 		t.expectOwner(reg, "a:1")
 		for range 9 { // the first of these meets the old actor

@@ -2,6 +2,7 @@ package zookeeper_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -29,7 +30,17 @@ import (
 	"github.com/stagecoach/stagecoach/registry/zookeeper"
 )
 
-const timeout = 2 * time.Second
+const (
+	// timeout is that of a session whose end a test waits for.
+	timeout = 2 * time.Second
+	// longTimeout is that of the others, which a busy machine must not end.
+	longTimeout = time.Minute
+)
+
+var (
+	brief   = zookeeper.Config{SessionTimeout: timeout}
+	lasting = zookeeper.Config{SessionTimeout: longTimeout}
+)
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -56,7 +67,7 @@ func newFixture(t *testing.T, servers []*zktest.Server) *fixture {
 }
 
 func (t *fixture) open(cfg zookeeper.Config) registry.Registry {
-	cfg.SessionTimeout = timeout
+	cfg.SessionTimeout = cmp.Or(cfg.SessionTimeout, longTimeout)
 	return must(registry.Open(t.sys, t.url, conn.ClientConfig{}, cfg))
 }
 
@@ -70,7 +81,7 @@ func (quiet) Printf(string, ...any) {}
 
 // raw is a view of the nodes that does not go through the package under test.
 func (t *fixture) raw() *zk.Conn {
-	c, _, err := zk.Connect([]string{t.servers[0].Address}, 2*timeout, zk.WithLogger(quiet{}))
+	c, _, err := zk.Connect([]string{t.servers[0].Address}, longTimeout, zk.WithLogger(quiet{}))
 	require.NoError(t, err)
 	t.Cleanup(c.Close)
 	return c
@@ -109,7 +120,8 @@ func (t *fixture) watch(reg registry.Registry) (expect func(addresses ...string)
 				got = append(got, address.(string))
 			}
 			slices.Sort(got)
-			assert.Equal(c, slices.Sorted(slices.Values(addresses)), got)
+			// Equal would work out a diff of a thousand lines at each try, on a processor that the watch needs.
+			assert.True(c, slices.Equal(slices.Sorted(slices.Values(addresses)), got), "got %v, want %v", got, addresses)
 		})
 	}
 }
@@ -118,12 +130,14 @@ func (t *fixture) watch(reg registry.Registry) (expect func(addresses ...string)
 type link struct {
 	cut      atomic.Bool
 	requests atomic.Int64
+	// grant, if it is set, is the session time-out that the server hears, whatever the client asks for.
+	grant time.Duration
 	// afterWrite may break the connection once a request has gone out.
 	afterWrite func(request []byte) (loseReply bool)
 }
 
-func (l *link) config() zookeeper.Config {
-	return zookeeper.Config{SessionTimeout: timeout, Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
+func (l *link) config(session time.Duration) zookeeper.Config {
+	return zookeeper.Config{SessionTimeout: session, Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
 		c, err := new(net.Dialer).DialContext(ctx, network, address)
 		if err != nil {
 			return nil, err
@@ -136,6 +150,7 @@ type linkConn struct {
 	net.Conn
 	link          *link
 	broken, loses atomic.Bool
+	greeted       bool
 }
 
 func (c *linkConn) dead() bool {
@@ -147,6 +162,11 @@ func (c *linkConn) Write(p []byte) (int, error) {
 	if c.dead() {
 		return len(p), nil
 	}
+	if !c.greeted && c.link.grant > 0 {
+		p = slices.Clone(p)
+		binary.BigEndian.PutUint32(p[16:], uint32(c.link.grant.Milliseconds()))
+	}
+	c.greeted = true
 	c.link.requests.Add(1)
 	if c.link.afterWrite != nil && c.link.afterWrite(p) {
 		c.loses.Store(true)
@@ -168,20 +188,18 @@ func (c *linkConn) Read(p []byte) (int, error) {
 // singleServerTests are the tests that share one server.
 var singleServerTests = map[string]func(*fixture){
 	"UnbindNamesANodeThatItCannotRemove": func(t *fixture) {
-		reg, raw := t.open(zookeeper.Config{}), t.raw()
+		reg, raw := t.open(lasting), t.raw()
 		t.bind(reg, "a:1")
 		for _, node := range []string{"/Hello/provider-by-hand", "/Hello/provider-by-hand/note"} {
 			must(raw.Create(t.root+node, nil, zk.FlagPersistent, zk.WorldACL(zk.PermAll)))
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), 5*timeout)
-		defer cancel()
-		err := reg.Unbind(ctx, "Hello")
+		err := reg.Unbind(t.Context(), "Hello")
 		assert.ErrorIs(t, err, zk.ErrNotEmpty)
 		assert.ErrorContains(t, err, "/Hello/provider-by-hand")
 		assert.Equal(t, dispatch.Failed, dispatch.OutcomeOf(err))
 	},
 	"ProviderIsAnEphemeralSequentialNodeThatHoldsItsURL": func(t *fixture) {
-		t.bind(t.open(zookeeper.Config{}), "a:1")
+		t.bind(t.open(lasting), "a:1")
 		raw := t.raw()
 		children, _, err := raw.Children(t.root + "/Hello")
 		require.NoError(t, err)
@@ -193,12 +211,12 @@ var singleServerTests = map[string]func(*fixture){
 		assert.NotZero(t, stat.EphemeralOwner)
 	},
 	"AddressKeepsItsZone": func(t *fixture) {
-		reg := t.open(zookeeper.Config{})
+		reg := t.open(lasting)
 		t.bind(reg, "[fe80::1%eth0]:1")
 		t.expectListed(reg, "[fe80::1%eth0]:1")
 	},
 	"ForeignNodesCountIfWellFormed": func(t *fixture) {
-		reg := t.open(zookeeper.Config{})
+		reg := t.open(lasting)
 		t.bind(reg, "a:1")
 		raw := t.raw()
 		for _, data := range []string{"stagecoach://b:1/Hello", "", "\xff", "rmi://c:1/Hello", "stagecoach://0.0.0.0:1/Hello"} {
@@ -207,12 +225,12 @@ var singleServerTests = map[string]func(*fixture){
 		t.watch(reg)("a:1", "b:1")
 	},
 	"LostReplyToACreateLeavesNoOrphan": func(t *fixture) {
-		t.bind(t.open(zookeeper.Config{}), "a:1")
+		t.bind(t.open(lasting), "a:1")
 		var lost atomic.Bool
 		l := link{afterWrite: func(request []byte) bool {
 			return bytes.Contains(request, []byte("stagecoach://b:1")) && lost.CompareAndSwap(false, true)
 		}}
-		t.bind(t.open(l.config()), "b:1")
+		t.bind(t.open(l.config(longTimeout)), "b:1")
 		children, stat, err := t.raw().Children(t.root + "/Hello")
 		require.NoError(t, err)
 		assert.Len(t, children, 2)
@@ -220,7 +238,7 @@ var singleServerTests = map[string]func(*fixture){
 	},
 	"BindingsAndWatchesReturnAfterTheSessionExpires": func(t *fixture) {
 		var l link
-		cutOff, other := t.open(l.config()), t.open(zookeeper.Config{})
+		cutOff, other := t.open(l.config(timeout)), t.open(lasting)
 		t.bind(cutOff, "a:1")
 		t.bind(other, "b:1")
 		expect := t.watch(cutOff)
@@ -250,7 +268,7 @@ var singleServerTests = map[string]func(*fixture){
 			}
 			return breaking.Load() && broken.CompareAndSwap(false, true)
 		}}
-		cfg := l.config()
+		cfg := l.config(longTimeout)
 		dial, redialled, proceed := cfg.Dialer, make(chan struct{}, 100), make(chan struct{})
 		cfg.User, cfg.Password, cfg.ACL = "ada", "secret", zk.WorldACL(zk.PermAll)
 		cfg.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -260,8 +278,7 @@ var singleServerTests = map[string]func(*fixture){
 			}
 			return dial(ctx, network, address)
 		}
-		cfg.SessionTimeout = 10 * timeout
-		reg, other := must(registry.Open(t.sys, t.url, conn.ClientConfig{}, cfg)), t.open(zookeeper.Config{})
+		reg, other := must(registry.Open(t.sys, t.url, conn.ClientConfig{}, cfg)), t.open(lasting)
 		expect := t.watch(reg)
 		t.bind(other, "a:1")
 		expect("a:1")
@@ -305,14 +322,14 @@ var singleServerTests = map[string]func(*fixture){
 		var moved atomic.Bool
 		var l link
 		t.url = "zk://moving.test,gone.test" + t.root
-		reg := t.open(zookeeper.Config{Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
+		reg := t.open(zookeeper.Config{SessionTimeout: timeout, Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
 			switch {
 			case address != "moving.test:2181":
 				return nil, errors.New("no such host")
 			case moved.Load():
 				return new(net.Dialer).DialContext(ctx, network, t.servers[0].Address)
 			}
-			return l.config().Dialer(ctx, network, t.servers[0].Address)
+			return l.config(timeout).Dialer(ctx, network, t.servers[0].Address)
 		}})
 		t.bind(reg, "a:1")
 		moved.Store(true)
@@ -338,7 +355,7 @@ var singleServerTests = map[string]func(*fixture){
 		assert.ErrorContains(t, err, "check Config.User")
 	},
 	"HiddenNameHidesNoOther": func(t *fixture) {
-		reg := t.open(zookeeper.Config{})
+		reg := t.open(lasting)
 		t.bind(reg, "a:1")
 		hider := t.open(zookeeper.Config{User: "me", Password: "secret", ACL: zk.AuthACL(zk.PermAll)})
 		must(registry.Bind(t.Context(), t.sys, hider, "Hidden", "b:1"))
@@ -347,7 +364,7 @@ var singleServerTests = map[string]func(*fixture){
 		assert.Equal(t, map[string][]string{"Hello": {"a:1"}}, all)
 	},
 	"ChangeAmongAThousandProvidersReadsOneNode": func(t *fixture) {
-		reg, raw := t.open(zookeeper.Config{}), t.raw()
+		reg, raw := t.open(lasting), t.raw()
 		t.bind(reg, "a:1")
 		all := []string{"a:1"}
 		var creates []any
@@ -363,7 +380,7 @@ var singleServerTests = map[string]func(*fixture){
 			require.NoError(t, err)
 		}
 		var l link
-		expect := t.watch(t.open(l.config()))
+		expect := t.watch(t.open(l.config(longTimeout)))
 		expect(all...)
 		assert.Greater(t, l.requests.Swap(0), int64(1000))
 		t.bind(reg, "c:1")
@@ -374,7 +391,7 @@ var singleServerTests = map[string]func(*fixture){
 
 func TestOneServer(t *testing.T) {
 	t.Parallel()
-	servers := zktest.Start(t, 1)
+	servers := zktest.Start(t, 1, fmt.Sprint("maxSessionTimeout=", longTimeout.Milliseconds()))
 	var wg sync.WaitGroup // these mostly wait, so they need no place among the parallel tests
 	for name, test := range singleServerTests {
 		wg.Go(func() { t.Run(name, func(t *testing.T) { test(newFixture(t, servers)) }) })
@@ -385,13 +402,13 @@ func TestOneServer(t *testing.T) {
 func TestBindingsReturnToAServerThatLostItsData(t *testing.T) {
 	t.Parallel()
 	tr := newFixture(t, zktest.Start(t, 1))
-	reg := tr.open(zookeeper.Config{})
+	reg := tr.open(brief)
 	for range 20 { // the new server will be behind what this client has seen, and refuse it
 		require.NoError(t, tr.bind(reg, "b:1").Stop(t.Context()))
 	}
 	tr.bind(reg, "a:1")
 	tr.servers[0].RestartEmpty(t)
-	tr.expectListed(tr.open(zookeeper.Config{}), "a:1")
+	tr.expectListed(tr.open(brief), "a:1")
 }
 
 func TestAbsentEnsembleIsNamedAndHoldsUpNoStop(t *testing.T) {
