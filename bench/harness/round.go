@@ -26,6 +26,15 @@ func (r *Round) Get(m Metric) float64 { return r.values[m.Key] }
 // Count returns n, or less under Options.Shrink. Pass large fixed counts through it.
 func (r *Round) Count(n int) int { return max(n/max(r.job.Shrink, 1), 1) }
 
+// Deadline returns d, or CallTimeout under Options.Shrink, where a short pause of the
+// machine would leave a figure without any call that was in time.
+func (r *Round) Deadline(d time.Duration) time.Duration {
+	if r.job.Shrink > 1 {
+		return CallTimeout
+	}
+	return d
+}
+
 // Server is a process that runs the entry's Serve until the round ends.
 type Server struct {
 	Endpoint

@@ -51,7 +51,7 @@ func largeCalls(r *harness.Round, p peer, server *harness.Server) error {
 	for i := range len(clients) * largeCallers {
 		wg.Go(func() {
 			time.Sleep(d / 5 * time.Duration(i) / time.Duration(len(clients)*largeCallers))
-			for began := time.Now(); time.Since(start) < d; {
+			for began, first := time.Now(), true; first || time.Since(start) < d; first = false {
 				ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 				_, err := clients[i%len(clients)](ctx, work, body)
 				cancel()

@@ -71,8 +71,8 @@ func suite() []harness.Workload {
 	}
 }
 
-func steadily(c client, rate int) *openLoop {
-	return &openLoop{call: c.call(work, make([]byte, 64)), rate: rate, timeout: deadline}
+func steadily(r *harness.Round, c client, rate int) *openLoop {
+	return &openLoop{call: c.call(work, make([]byte, 64)), rate: rate, timeout: r.Deadline(deadline)}
 }
 
 func healthChecks(c client) *openLoop {
@@ -98,7 +98,7 @@ func tenfold(r *harness.Round, p peer, server *harness.Server) error {
 	if err != nil {
 		return err
 	}
-	flood, checks, d := steadily(clients[0], r.Count(10*capacity)), healthChecks(clients[0]), 40*r.Time
+	flood, checks, d := steadily(r, clients[0], r.Count(10*capacity)), healthChecks(clients[0]), 40*r.Time
 	offer(d, flood, checks)
 	r.Set(goodput, 100*float64(flood.answered.Count())/d.Seconds()/float64(capacity))
 	setLanes(r, flood.summary(), checks.summary())
@@ -110,8 +110,8 @@ func quietBesideFlood(r *harness.Round, p peer, server *harness.Server) error {
 	if err != nil {
 		return err
 	}
-	unloaded, quiet := steadily(clients[1], capacity/10), steadily(clients[1], capacity/10)
-	flood, checks := steadily(clients[0], r.Count(10*capacity)), healthChecks(clients[0])
+	unloaded, quiet := steadily(r, clients[1], capacity/10), steadily(r, clients[1], capacity/10)
+	flood, checks := steadily(r, clients[0], r.Count(10*capacity)), healthChecks(clients[0])
 	offer(3*r.Time, unloaded)
 	offer(10*r.Time, quiet, flood, checks)
 	r.Set(quietFailed, float64(quiet.failed))
