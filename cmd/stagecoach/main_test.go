@@ -102,10 +102,32 @@ func TestLoadIsBoundedAndCountsEveryCall(t *testing.T) {
 	assert.Equal(t, []int{501, 501, 501, 0}, []int{r.Calls, timed, int(ran), r.Failed})
 	assert.True(t, 0 < r.P50 && r.P50 <= r.P99 && r.P99 <= r.Max, r)
 
-	failing := cli(t, "", "load", "-n", "1000000000", "-c", "1", "-duration", "1200ms", f.addr, "Test.busy")
-	assert.Equal(t, exitFailed, failing.code)
-	assert.Contains(t, failing.out, "overloaded: ")
-	assert.Contains(t, failing.errors, " of 1000000000 calls, ")
+	began := time.Now()
+	assert.Zero(t, cli(t, "", "load", "-n", "1000000000", "-c", "1", "-duration", "100ms", f.addr, "HelloService.sayHello", `"Jack"`).code)
+	assert.Less(t, time.Since(began), 30*time.Second, "the default duration is a minute")
+}
+
+// interrupter is a standard error that interrupts the command when it is written to.
+type interrupter struct {
+	text      strings.Builder
+	interrupt func()
+}
+
+func (w *interrupter) Write(p []byte) (int, error) {
+	if !strings.HasPrefix(string(p), "0 of ") { // no call has ended yet
+		w.interrupt()
+	}
+	return w.text.Write(p)
+}
+
+func TestLoadShowsItsProgressAndReportsWhenInterrupted(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	var out strings.Builder
+	progress := &interrupter{interrupt: interrupt}
+	assert.Equal(t, exitFailed, run(ctx, []string{"load", "-n", "1000000000", "-c", "1", serve(t).addr, "Test.busy"}, nil, &out, progress))
+	assert.Contains(t, out.String(), "overloaded: ")
+	assert.Contains(t, progress.text.String(), " of 1000000000 calls, ")
 }
 
 // startRegistry runs the command until the test ends, and returns its address.

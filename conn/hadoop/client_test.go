@@ -103,15 +103,19 @@ func TestAHugeStackTraceIsAnOrdinaryError(t *testing.T) {
 }
 
 func TestAWaitingClientPingsAndExpectsNoAnswer(t *testing.T) {
-	err := sayTo(t, conn.ClientConfig{PeerTimeout: time.Second}, func(c net.Conn) {
-		id := greet(t, c)
-		for range 6 { // longer than PeerTimeout
-			ping := header(t, c).Find(3)
-			assert.EqualValues(t, -4, ping.Signed())
-		}
-		_, _ = c.Write(frame(javarpc.Delimit(replyHeader(id, 0), 0), []byte{0}))
+	synctest.Test(t, func(t *testing.T) {
+		network := conntest.NewNetwork(t)
+		address := scriptOn(t, network.Listen("127.0.0.1:0"), func(c net.Conn) {
+			id := greet(t, c)
+			for range 6 { // longer than PeerTimeout
+				ping := header(t, c).Find(3)
+				assert.EqualValues(t, -4, ping.Signed())
+			}
+			_, _ = c.Write(frame(javarpc.Delimit(replyHeader(id, 0), 0), []byte{0}))
+		})
+		_, err := echo.Say(t.Context(), dial(t, actortest.NewSystem(t), address, conn.ClientConfig{Dialer: network.Dial, Attempts: 1}), "hello")
+		assert.NoError(t, err)
 	})
-	assert.NoError(t, err)
 }
 
 func TestWhatHadoopLacksIsRefused(t *testing.T) {

@@ -103,6 +103,10 @@ func connect(t testing.TB, srv *conn.Server, greeting []byte) net.Conn {
 func script(t testing.TB, f func(net.Conn)) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
+	return scriptOn(t, l, f)
+}
+
+func scriptOn(t testing.TB, l net.Listener, f func(net.Conn)) string {
 	done := make(chan struct{})
 	t.Cleanup(func() { l.Close(); <-done })
 	go func() {
@@ -111,7 +115,7 @@ func script(t testing.TB, f func(net.Conn)) string {
 			defer c.Close()
 			_ = c.SetDeadline(time.Now().Add(20 * time.Second))
 			f(c)
-			_ = c.(*net.TCPConn).CloseWrite()
+			_ = c.(interface{ CloseWrite() error }).CloseWrite()
 			_, _ = io.Copy(io.Discard, c)
 		}
 	}()

@@ -140,8 +140,9 @@ func TestJava(t *testing.T) {
 		got, err := javapeer.HBaseEcho.Run(t.Context(), javapeer.Quick, "client", port)
 		require.NoError(t, err)
 
-		// Asked for a service that it lacks, HBase's server closes without a word.
-		assert.Equal(t, "noservice ERR org.apache.hadoop.hbase.exceptions.ConnectionClosedException", want[14])
+		// Asked for a service that it lacks, HBase's server closes without a word. Its client sees
+		// an end or a reset, by whether the server had read the call.
+		assert.Regexp(t, `^noservice ERR \S+$`, want[14])
 		want[14] = "noservice ERR org.apache.hadoop.hbase.ipc.UnknownServiceException final=true overloaded=false"
 		assert.Equal(t, want, got)
 	})

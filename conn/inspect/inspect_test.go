@@ -330,6 +330,10 @@ func TestAConnectionStuckInAHookNeitherDelaysNorHidesItsServer(t *testing.T) {
 }
 
 func TestAServersCountsDoNotDipAsConnectionsClose(t *testing.T) {
+	synctest.Test(t, countWhileClosing) // where no pause makes a server late with its report
+}
+
+func countWhileClosing(t *testing.T) {
 	sys := actortest.NewSystem(t)
 	dial := serveInMemory(t, sys, conn.ServerConfig{})
 	for round := range 20 {

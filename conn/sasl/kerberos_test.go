@@ -199,7 +199,7 @@ func TestJava(t *testing.T) {
 		assert.Regexp(t, "^ERR .*AuthorizationException", do("hadoop", port, "auth-conf keytab:alice:bob whoami"))
 	})
 	t.Run("Hadoop's pings, and HBase's wish for AES, do no harm", func(t *testing.T) {
-		assert.Equal(t, "sleep:700", do("hadoop", port, "auth-conf keytab:alice sleep:700"))
+		assert.Equal(t, "sleep:3500", do("hadoop", port, "auth-conf keytab:alice sleep:3500"))
 		assert.Equal(t, "aes, big", do("hbase", port, "auth-conf keytab:alice aes big"))
 	})
 	t.Run("a stock HBase client reads a row", func(t *testing.T) {

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"os"
+	"path/filepath"
+	"regexp"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,13 +15,22 @@ import (
 	"github.com/stagecoach/stagecoach/dispatch"
 )
 
-func Example() {
+func TestTheJobOfASilentWorkerGoesToAnother(t *testing.T) {
+	out, err := os.Create(filepath.Join(t.TempDir(), "out"))
+	require.NoError(t, err)
+	defer out.Close()
+	defer func(stdout *os.File) { os.Stdout = stdout }(os.Stdout)
+	os.Stdout = out
 	main()
-	// Output:
-	// "unlucky" has gone silent; job 1 goes to another worker
-	// 25 primes below 100
-	// 168 primes below 1000
-	// 1229 primes below 10000
+
+	printed, err := os.ReadFile(out.Name())
+	require.NoError(t, err)
+	paused := regexp.MustCompile(`"(left|right)" has gone silent.*\n`) // as they rightly have if the machine stands still
+	assert.Equal(t, `"unlucky" has gone silent; job 1 goes to another worker
+25 primes below 100
+168 primes below 1000
+1229 primes below 10000
+`, paused.ReplaceAllString(string(printed), ""))
 }
 
 func TestHeartbeatsKeepAJobFromAPollThatEndsEmpty(t *testing.T) {

@@ -164,7 +164,7 @@ public class Secured {
     List<String> messages = words.subList(4, words.size());
     switch (words.get(0)) {
       case "hadoop": {
-        if (messages.contains("sleep:700")) conf.setInt("ipc.ping.interval", 500);
+        if (messages.contains("sleep:3500")) conf.setInt("ipc.ping.interval", 3000); // which also limits each step of SASL
         Pb p = RPC.getProxy(Pb.class, 1, address, user, conf, NetUtils.getDefaultSocketFactory(conf));
         return say(s -> p.refresh(null, GenericRefreshRequestProto.newBuilder().setIdentifier(s).build()).getResponses(0).getUserMessage(), messages);
       }
