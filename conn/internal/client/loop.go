@@ -29,7 +29,7 @@ type loop struct {
 
 	lastID  uint64
 	retries retry.Budget
-	woken   int // callers who have had their result since the last write, and not called again
+	woken   int // about how many callers have just had their result, and not yet called again
 	ticker  *socket.Alarm
 }
 
@@ -134,7 +134,7 @@ func (l *loop) Expecting() bool {
 // Flush ends a burst of events.
 func (l *loop) Flush() error {
 	if l.current != nil && l.current.socket.Queued() {
-		l.woken = 0
+		l.woken = max(l.woken, 0) * 7 / 8 // most of the rest are about to call, but some never will
 	}
 	l.advance()
 	if len(l.recovery.returned) == 0 {
