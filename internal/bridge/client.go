@@ -14,18 +14,6 @@ func Route(method *dispatch.Signature, service string) codec.Route {
 	return internals.Route(method, service)
 }
 
-// Frame returns a call as a frame, less its id, route, time and body.
-func Frame(call *dispatch.Call) codec.Frame {
-	f := codec.Frame{Kind: codec.Call, Lane: uint8(call.Lane), Key: call.Key, Headers: call.Headers}
-	switch {
-	case call.OneWay:
-		f.Kind = codec.Send
-	case call.Method.Shape != dispatch.Unary:
-		f.Kind = codec.Open
-	}
-	return f
-}
-
 // Encode returns the body of a call's request. buffer supplies the memory, given a
 // hint of the size. A send keeps its body, so that a later Target gets the same
 // bytes even if the sender has changed the request.

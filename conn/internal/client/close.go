@@ -120,7 +120,7 @@ func (n *connection) returnUnadmitted() {
 	for id := range n.sends.All() {
 		switch {
 		case id > highest:
-			l.recovery.resend(n.settle(id))
+			l.recovery.resend(n.takeSend(id))
 		case !n.socket.Receipts(): // such a server owes no credit from here on
 			n.settle(id)
 		}

@@ -99,7 +99,7 @@ func (n *connection) transmit(r *request) {
 	n.socket.Send(f)
 }
 
-// fill makes f the next attempt of a request.
+// fill makes the zero frame f the next attempt of a request.
 func (n *connection) fill(f *codec.Frame, r *request) {
 	if r.id == 0 || r.stream != nil || r.call.OneWay {
 		r.id = n.nextID()
@@ -109,7 +109,7 @@ func (n *connection) fill(f *codec.Frame, r *request) {
 	}
 	r.lost = nil
 
-	*f = bridge.Frame(r.call)
+	f.Kind, f.Lane, f.Key, f.Headers = kindOf(r.call), uint8(r.call.Lane), r.call.Key, r.call.Headers
 	f.ID, f.Attempt, f.Route, f.Body = r.id, r.attempt, &r.method.route, r.body
 	if r.replay {
 		f.Flags |= codec.Replay
@@ -120,6 +120,16 @@ func (n *connection) fill(f *codec.Frame, r *request) {
 	if !r.deadline.IsZero() {
 		f.Timeout = max(r.deadline.Sub(n.loop.Now), 1)
 	}
+}
+
+func kindOf(call *dispatch.Call) codec.Kind {
+	switch {
+	case call.OneWay:
+		return codec.Send
+	case call.Method.Shape != dispatch.Unary:
+		return codec.Open
+	}
+	return codec.Call
 }
 
 func (n *connection) nextID() uint64 {

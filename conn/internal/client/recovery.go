@@ -92,7 +92,7 @@ func (v *recovery) returnUnwritten(c *lostConnection) {
 	last := c.socket.LastSend()
 	for id := range c.sends.All() {
 		if id > last {
-			v.resend(c.settle(id))
+			v.resend(c.takeSend(id))
 		}
 	}
 	v.loop.methods.touchAll()
@@ -203,8 +203,12 @@ func (v *recovery) learn(n *connection, calls map[uint64]*lostCall, entries []by
 			n.sends.admitted = max(n.sends.admitted, id)
 			continue
 		}
-		switch s := n.settle(id); {
-		case fate == receipt.Handled || s.call == nil:
+		if fate == receipt.Handled {
+			n.settle(id)
+			continue
+		}
+		switch s := n.takeSend(id); {
+		case s.call == nil:
 		case fate == receipt.Missing:
 			v.resend(s)
 			v.missed = true
@@ -229,7 +233,7 @@ func (v *recovery) learn(n *connection, calls map[uint64]*lostCall, entries []by
 func (v *recovery) giveUp(c *lostConnection) {
 	var doubtful []*dispatch.Call
 	for id := range c.sends.All() {
-		if s := c.settle(id); s.call != nil {
+		if s := c.takeSend(id); s.call != nil {
 			doubtful = append(doubtful, s.call)
 		}
 	}

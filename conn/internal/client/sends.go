@@ -34,7 +34,8 @@ func (u *unsettledSends) accept(r *request) {
 
 // recordSend keeps a send that is going out as f.
 func (n *connection) recordSend(r *request, f *codec.Frame) {
-	s := sentMessage{r.id, r.method, r.call, r.body, r.renewed}
+	s := n.sends.Add(r.id)
+	s.id, s.method, s.call, s.body, s.renewed = r.id, r.method, r.call, r.body, r.renewed
 	switch {
 	case r.accepted():
 		n.loop.permits.recycle(r)
@@ -44,16 +45,23 @@ func (n *connection) recordSend(r *request, f *codec.Frame) {
 		f.Flags |= codec.Confirm
 		n.pending[r.id], s.call = r, nil
 	}
-	n.sends.Add(s.id, s)
 }
 
-// settle takes a send out of the ledger and its window. It returns zero for an unknown id.
-func (n *connection) settle(id uint64) sentMessage {
-	s, ok := n.sends.Remove(id)
-	if ok {
+// settle takes a send out of the ledger and its window, if it is there.
+func (n *connection) settle(id uint64) {
+	if s := n.sends.Find(id); s != nil {
 		s.method.window.Vacate(len(s.body))
 		n.loop.methods.touch(s.method.window)
+		n.sends.Remove(id)
 	}
+}
+
+// takeSend settles a send and returns it, or zero for an unknown id.
+func (n *connection) takeSend(id uint64) (s sentMessage) {
+	if kept := n.sends.Find(id); kept != nil {
+		s = *kept
+	}
+	n.settle(id)
 	return s
 }
 

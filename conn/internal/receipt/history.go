@@ -23,7 +23,7 @@ func (h *History) LastSend() uint64 { return h.lastSend }
 // AdmitSend records a send whose id is above LastSend.
 func (h *History) AdmitSend(id uint64) {
 	h.lastSend = id
-	h.running.Add(id, struct{}{})
+	h.running.Add(id)
 }
 
 // RefuseSend records a refusal, unless the id is out of order.

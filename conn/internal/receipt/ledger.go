@@ -23,14 +23,18 @@ type entry[T any] struct {
 // Len returns how many values the ledger holds.
 func (l *Ledger[T]) Len() int { return l.live }
 
-// Add takes a value under an id that is higher than all that the ledger holds.
-func (l *Ledger[T]) Add(id uint64, v T) {
+// Add makes a zero value under an id that is higher than all that the ledger holds, and
+// returns it to be filled in. The pointer is good until the next Add.
+func (l *Ledger[T]) Add(id uint64) *T {
 	if len(l.entries) == cap(l.entries) && l.live <= len(l.entries)/2 {
 		l.entries = slices.DeleteFunc(l.entries, func(e entry[T]) bool { return e.removed })
 		l.first = 0
 	}
-	l.entries = append(l.entries, entry[T]{value: v, id: id})
+	l.entries = append(l.entries, entry[T]{})
 	l.live++
+	e := &l.entries[len(l.entries)-1]
+	e.id = id
+	return &e.value
 }
 
 // Find returns the value under id, or nil. The pointer is good until the next Add.
@@ -42,17 +46,17 @@ func (l *Ledger[T]) Find(id uint64) *T {
 }
 
 // Remove takes out the value under id, if there is one.
-func (l *Ledger[T]) Remove(id uint64) (v T, ok bool) {
+func (l *Ledger[T]) Remove(id uint64) {
 	e := l.search(id)
 	if e == nil {
-		return v, false
+		return
 	}
-	v, *e = e.value, entry[T]{id: id, removed: true}
+	var zero T
+	e.value, e.removed = zero, true
 	l.live--
 	for l.first < len(l.entries) && l.entries[l.first].removed {
 		l.first++
 	}
-	return v, true
 }
 
 // All yields the values, oldest first. The loop may remove values, but not add any.

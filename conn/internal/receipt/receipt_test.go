@@ -13,17 +13,18 @@ func TestLedgerActsAsASortedMapAndStaysSmall(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var ledger Ledger[uint64]
 	model := map[uint64]bool{1: true} // never removed, like a send to a stuck key
-	ledger.Add(1, 10)
+	*ledger.Add(1) = 10
 	for id := uint64(2); id < 20000; id++ {
-		ledger.Add(id, 10*id)
+		*ledger.Add(id) = 10 * id
 		model[id] = true
 		for _, old := range []uint64{id - random.Uint64N(50), id - 50} {
 			if old == 1 {
 				continue
 			}
-			v, ok := ledger.Remove(old)
-			require.Equal(t, model[old], ok)
-			require.True(t, !ok || v == 10*old)
+			v := ledger.Find(old)
+			require.Equal(t, model[old], v != nil)
+			require.True(t, v == nil || *v == 10*old)
+			ledger.Remove(old)
 			delete(model, old)
 		}
 	}
