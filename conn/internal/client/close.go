@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"net"
+	"slices"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
@@ -149,7 +150,7 @@ func (n *connection) close(cause error) {
 	n.phase = closed
 	n.socket.Close()
 	socket.Dismiss(n.group.Handle)
-	delete(l.connections, n.socket)
+	l.connections = slices.DeleteFunc(slices.Clone(l.connections), func(other *connection) bool { return other == n })
 	if len(l.connections) == 0 {
 		l.culler.Leave(l.C.Self(), func() {})
 	}

@@ -52,13 +52,13 @@ func (d *dialer) dial() {
 		return // for the same reason
 	}
 	l.current = &connection{loop: l, socket: s, outlet: socket.NewOutlet(s), group: group, number: d.dials, pending: make(map[uint64]*request)}
-	l.connections[s] = l.current
+	l.connections = append(l.connections, l.current)
 	l.culler.Join(l.C.Self())
 }
 
 func (d *dialer) onOpened(m *socket.Opened) {
 	l := d.loop
-	n := l.connections[m.Socket]
+	n := l.connectionOf(m.Socket)
 	if n == nil {
 		m.Raw.Close()
 		return

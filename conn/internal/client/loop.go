@@ -24,8 +24,8 @@ type loop struct {
 	dialer      dialer
 	recovery    recovery
 	drain       drain
-	current     *connection // takes new requests, or will; nil when there is none
-	connections map[*socket.Socket]*connection
+	current     *connection   // takes new requests, or will; nil when there is none
+	connections []*connection // close makes a new slice, so a loop over them may call it
 
 	lastID  uint64
 	retries retry.Budget
@@ -34,7 +34,7 @@ type loop struct {
 }
 
 func newLoop(c *Client) *loop {
-	l := &loop{client: c, connections: make(map[*socket.Socket]*connection), retries: retry.NewBudget()}
+	l := &loop{client: c, retries: retry.NewBudget()}
 	l.permits.tail = c.permits
 	l.recovery.loop = l
 	return l
@@ -71,19 +71,19 @@ func (l *loop) Handle(e socket.Event) {
 	case *request:
 		l.take(m)
 	case *socket.Batch:
-		if n := l.connections[m.Socket]; n != nil {
+		if n := l.connectionOf(m.Socket); n != nil {
 			n.onBatch(m)
 		}
 	case socket.Written:
-		if n := l.connections[m.Socket]; n != nil {
+		if n := l.connectionOf(m.Socket); n != nil {
 			n.onWritten(m)
 		}
 	case *socket.Emitted:
-		if n := l.connections[m.Socket]; n != nil {
+		if n := l.connectionOf(m.Socket); n != nil {
 			n.emit(&m.Frame)
 		}
 	case socket.Failed:
-		if n := l.connections[m.Socket]; n != nil {
+		if n := l.connectionOf(m.Socket); n != nil {
 			n.close(m.Err)
 		}
 	case *socket.Opened:
@@ -95,6 +95,16 @@ func (l *loop) Handle(e socket.Event) {
 	case inspection:
 		m.reply.Send(l.report())
 	}
+}
+
+// connectionOf returns nil if the socket's connection has been closed.
+func (l *loop) connectionOf(s *socket.Socket) *connection {
+	for _, n := range l.connections {
+		if n.socket == s {
+			return n
+		}
+	}
+	return nil
 }
 
 // take accepts a request from a caller.
