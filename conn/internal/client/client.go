@@ -31,6 +31,10 @@ const (
 	streamOverdraft = 32 << 20  // beyond those, on each connection
 )
 
+// spareRequests bounds the free list, which costs its size even while it is empty. It holds
+// only the requests that are between two calls, so it serves many more callers than this.
+const spareRequests = 128
+
 // Config is conn.ClientConfig, with its defaults filled in.
 type Config struct {
 	TLS         *tls.Config
@@ -79,7 +83,7 @@ func Start(parent actor.Parent, address Address, cfg Config) (*Client, error) {
 func start(parent actor.Parent, address Address, cfg Config, lastID uint64) (_ *Client, err error) {
 	c := &Client{
 		cfg: cfg, address: address, id: rand.Text(),
-		buffers: socket.NewBuffers(16), spare: make(chan *request, 512), permits: newPermitList(),
+		buffers: socket.NewBuffers(16), spare: make(chan *request, spareRequests), permits: newPermitList(),
 		streams: make(transport.Slots, cfg.Streams), growth: transport.NewPool(streamGrowth),
 	}
 	l := newLoop(c)
