@@ -33,6 +33,9 @@ func (a *admission) admit(j *job) {
 		d.completions.refuse(j, err)
 		return
 	}
+	if started := d.batches.startAtOnce(q, j); started {
+		return
+	}
 	if j.oneWay() { // a send is never refused for want of room
 		d.backlog.push(q, j)
 		return
@@ -108,7 +111,7 @@ func (a *admission) next(q *workQueue, lane Lane) *job {
 		switch {
 		case j.abandoned(d.now):
 			err = contextError(j.life.Context(), NotRun)
-		case !d.service.stateful && a.sheds(j):
+		case !d.service.stateful && a.sheds(q, j):
 			err = a.overloaded(j, "calls wait too long in its queue")
 		default:
 			return j
@@ -118,10 +121,10 @@ func (a *admission) next(q *workQueue, lane Lane) *job {
 	}
 }
 
-func (a *admission) sheds(j *job) bool {
+func (a *admission) sheds(q *workQueue, j *job) bool {
 	now := a.dispatcher.now
 	timeout, _ := j.timeLeft(j.admitted)
-	return j.flow.Sheds(now, now-j.admitted, timeout)
+	return j.flow.Sheds(now, q.bypassed, now-j.admitted, timeout)
 }
 
 // sweep frees the places of calls that nobody waits for any more, and of those that

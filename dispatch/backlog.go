@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"slices"
+	"time"
 
 	"github.com/stagecoach/stagecoach/dispatch/internal/fairqueue"
 	"github.com/stagecoach/stagecoach/internal/transport"
@@ -14,13 +15,15 @@ type workQueue struct {
 	lanes    [lanes]*fairqueue.Queue[*job] // each nil until it is used
 	throttle *throttle                     // of a pool only
 	jobs     int
-	returned uint64     // jobs that its handlers have returned from
-	idle     []*handler // the latest on top, so that the others can retire
-	handlers int        // from their start to the end of their clean-up
-	starting bool       // one of them has yet to come up
-	lastLane Lane       // the one served last
-	changed  bool       // it is in backlog.changed
-	listed   bool       // it is in backlog.waiting
+	bypassed time.Duration // when a job last started without waiting here
+	returned uint64        // jobs that its handlers have returned from
+	idle     []*handler    // the latest on top, so that the others can retire
+	filling  *handler      // it is busy from now on, but its batch may grow until the burst ends
+	handlers int           // from their start to the end of their clean-up
+	starting bool          // one of them has yet to come up
+	lastLane Lane          // the one served last
+	changed  bool          // it is in backlog.changed
+	listed   bool          // it is in backlog.waiting
 
 	// For a key only.
 	inLine       bool  // it waits for a place under Spec.Handlers
@@ -115,7 +118,7 @@ func (b *backlog) peek(q *workQueue, lane Lane) *job {
 			jobs.Hold()
 			continue
 		}
-		if q.throttle == nil || q.throttle.admits(j) {
+		if q.throttle.admits(j) {
 			return j
 		}
 		jobs.Postpone()

@@ -27,17 +27,21 @@ const (
 type batch struct {
 	// Fixed while the handler has the batch.
 	jobs     []*job
-	claims   chan struct{} // has a place for each job but the first
+	series   []any         // the requests of sends that share the only job; see series.go
+	claims   chan struct{} // has a place for each job or send but the first
 	recalled chan struct{}
 
 	// The handler fills these. A result passes to the dispatcher with the claim of
 	// the next job, and the rest with the handler's next report.
 	results []result
 	started int
+	repeats int // sends of the series that it has started
 
 	// Only the dispatcher touches these.
-	size      int // of jobs, those that have not been put back
-	settled   int // of those, the ones whose results have been taken
+	size      int           // of jobs, those that have not been put back
+	settled   int           // of those, the ones whose results have been taken
+	passed    int           // sends before the one that the job of a series now stands for
+	work      time.Duration // that the jobs are expected to take
 	since     time.Duration
 	busyIndex int
 	limited   limit.Call // zero unless a throttle has seen it begin
@@ -82,62 +86,6 @@ func (bs *batches) init(d *dispatcher) {
 	bs.recaller = d.newAlarm(bs.recallSlow)
 }
 
-// assign gives work to q's idle handlers, from its lanes in turn.
-func (bs *batches) assign(q *workQueue) {
-	for tried := 0; tried < lanes && q.jobs > 0 && len(q.idle) > 0; tried++ {
-		q.lastLane = (q.lastLane + 1) % lanes
-		h := q.idle[len(q.idle)-1]
-		if bs.fill(h, q.lastLane) {
-			bs.begin(h)
-			tried = -1
-		}
-	}
-}
-
-func (bs *batches) slow(q *workQueue, j *job) bool {
-	return j.alone || bs.costs[j.endpoint.index] > quick || q.throttle.limits(j)
-}
-
-// fill makes h's next batch from a lane: quick jobs, or one slow one.
-func (bs *batches) fill(h *handler, lane Lane) bool {
-	d := bs.dispatcher
-	j := d.admission.next(h.queue, lane)
-	if j == nil {
-		return false
-	}
-	if h.batch == nil {
-		h.batch = new(batch)
-	}
-	for work := time.Duration(0); j != nil; j = d.admission.next(h.queue, lane) {
-		j.stage, j.inBatch, j.handler = running, true, h
-		j.expectedReply = d.replySizes.expect(j)
-		bs.watchDeadline(j)
-		h.batch.jobs = append(h.batch.jobs, j)
-		work += bs.costs[j.endpoint.index]
-		if bs.slow(h.queue, j) || work >= batchWork || len(h.batch.jobs) == batchJobs {
-			break
-		}
-		if following := d.backlog.peek(h.queue, lane); following == nil || bs.slow(h.queue, following) {
-			break
-		}
-	}
-	return true
-}
-
-func (bs *batches) begin(h *handler) {
-	d, b := bs.dispatcher, h.batch
-	b.size, b.since, b.busyIndex = len(b.jobs), d.now, len(bs.busy)
-	b.results = slices.Grow(b.results[:0], b.size)[:b.size]
-	if b.size > 1 {
-		b.claims, b.recalled = make(chan struct{}, b.size-1), make(chan struct{})
-		bs.recallable[h] = struct{}{}
-		bs.recaller.Set(recallAfter)
-	}
-	bs.busy = append(bs.busy, h)
-	h.queue.throttle.begin(b)
-	d.handlers.setBusy(h)
-}
-
 // runningLocalSends reports whether a handler has a quick batch of sends from this process.
 func (bs *batches) runningLocalSends() bool {
 	for h := range bs.recallable {
@@ -146,72 +94,6 @@ func (bs *batches) runningLocalSends() bool {
 		}
 	}
 	return false
-}
-
-func (bs *batches) recallSlow() {
-	for h := range bs.recallable {
-		if bs.dispatcher.now-h.batch.since < recallAfter/2 {
-			bs.recaller.Set(recallAfter)
-		} else {
-			bs.recall(h)
-		}
-	}
-}
-
-// recall leaves a busy handler with one unsettled job.
-func (bs *batches) recall(h *handler) {
-	if _, ok := bs.recallable[h]; !ok {
-		return
-	}
-	delete(bs.recallable, h)
-	finished := h.batch.recall()
-	bs.collect(h, finished)
-	bs.putBack(h, finished+1)
-}
-
-// end takes a batch's last results, and puts back the jobs that were not started.
-func (bs *batches) end(h *handler) {
-	b := h.batch
-	if b.claims != nil {
-		delete(bs.recallable, h)
-	}
-	h.queue.throttle.end(b)
-	bs.collect(h, b.started)
-	bs.putBack(h, b.started)
-
-	last := len(bs.busy) - 1
-	moved := bs.busy[last]
-	bs.busy[b.busyIndex], moved.batch.busyIndex = moved, b.busyIndex
-	bs.busy[last] = nil
-	bs.busy = bs.busy[:last]
-
-	clear(b.jobs)
-	*b = batch{jobs: b.jobs[:0], results: b.results}
-}
-
-// collect takes a batch's results up to count.
-func (bs *batches) collect(h *handler, count int) {
-	for b := h.batch; b.settled < count; b.settled++ {
-		j, r := b.jobs[b.settled], &b.results[b.settled]
-		j.inBatch = false
-		j.flow.Charge(r.took)
-		cost := &bs.costs[j.endpoint.index]
-		*cost += (min(r.took, batchWork) - *cost) / 4 // quick to forget one slow job, which may only have been preempted
-		bs.dispatcher.completions.returned(j, r)
-		*r = result{}
-	}
-}
-
-// putBack returns a batch's jobs, from the one at index on, to the front of their
-// queues. In a pool they then go one to a handler: their methods look quick until a
-// slow call has ended, and in another batch each slow one would hold up the rest again.
-func (bs *batches) putBack(h *handler, index int) {
-	d, b := bs.dispatcher, h.batch
-	for _, j := range slices.Backward(b.jobs[index:b.size]) {
-		j.inBatch, j.alone = false, !d.service.stateful
-		d.backlog.pushFront(h.queue, j)
-	}
-	b.size = index
 }
 
 func (bs *batches) watchDeadlines() {

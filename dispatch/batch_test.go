@@ -171,3 +171,15 @@ func TestReleaseCorruptsNoLaterOrUnreleasedItem(t *testing.T) {
 		read(r.ctx, in, func([]byte) {})
 	})
 }
+
+func TestAQueueThatHasClearedShedsNothingFromTheNextBurst(t *testing.T) {
+	onRig(t, false, func(r *rig) {
+		_, to := r.pool(dispatch.Spec{Handlers: 1}, labWork.Handle(napping))
+		for range 2 {
+			first, second := r.begin(r.ctx, to, 50), r.begin(r.within(100*time.Millisecond), to, 1)
+			assert.NoError(r, <-first)
+			assert.NoError(r, <-second, "it has waited for half of its timeout, in a queue that has not stood for long")
+			time.Sleep(time.Second)
+		}
+	})
+}

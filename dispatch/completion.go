@@ -36,15 +36,20 @@ func (c *completions) init(d *dispatcher) {
 	}
 }
 
-// returned takes the result of a job whose handler has returned from it.
-func (c *completions) returned(j *job, r *result) {
+// count notes that j's handler has returned from its method n times, each with r's times.
+func (c *completions) count(j *job, r *result, n int) {
 	c.latest = c.dispatcher.now
 	m := &c.methods[j.endpoint.index]
-	m.Calls++
-	m.QueueTime += r.waited
-	m.RunTime += r.took
-	c.recent[j.endpoint.index].ran(c.latest, r.waited, r.took)
-	j.handler.queue.returned++
+	m.Calls += uint64(n)
+	m.QueueTime += r.waited * time.Duration(n)
+	m.RunTime += r.took * time.Duration(n)
+	c.recent[j.endpoint.index].ran(c.latest, r.waited, r.took, uint64(n))
+	j.handler.queue.returned += uint64(n)
+}
+
+// returned takes the result of a job whose handler has returned from it.
+func (c *completions) returned(j *job, r *result) {
+	c.count(j, r, 1)
 	switch {
 	case j.stage == completed: // it has been answered already
 	case j.detached:

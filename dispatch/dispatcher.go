@@ -80,10 +80,12 @@ func (d *dispatcher) Handle(e event) {
 		return
 	}
 	switch m := e.is.(type) {
-	case *job:
-		if m.oneWay() {
-			d.service.permits.out[m.lane]--
+	case *localSend:
+		d.service.permits.out[m.lane]--
+		if joined := d.batches.extendSeries(m); !joined {
+			d.admission.admit(m.job())
 		}
+	case *job:
 		d.admission.admit(m)
 	case transport.Requests:
 		d.admitRequests(m)

@@ -38,7 +38,8 @@
 //	job.go event.go dispatcher.go         the job, the messages and the loop
 //	admission.go permits.go repeats.go    whether it may wait
 //	backlog.go                            where it waits
-//	batch.go                              to a handler and back
+//	batch.go batch_start.go batch_end.go  to a handler and back
+//	series.go                             sends that share one job
 //	handler.go invoke.go route.go turn.go what runs user code
 //	reservation.go                        memory for the request and its reply
 //	gated.go                              answers that wait for registry/cluster

@@ -6,7 +6,7 @@ import (
 	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
-// event is a message to a dispatcher. It holds a *job from this process,
+// event is a message to a dispatcher. It holds a *localSend or a *job from this process,
 // transport.Requests from a connection, a *roomRequest, or one of the types below.
 type event struct {
 	is   any
@@ -54,6 +54,8 @@ type (
 // Undelivered settles an event that came too late for the service.
 func (e event) Undelivered() []any {
 	switch m := e.is.(type) {
+	case *localSend:
+		m.endpoint.service.refuseLate([]*job{m.job()})
 	case *job:
 		m.endpoint.service.refuseLate([]*job{m})
 	case transport.Requests:

@@ -31,16 +31,6 @@ func (d *declaration[Req, Res]) check(ctx context.Context, target Target) error 
 	return nil
 }
 
-// address returns what the declaration and ctx say of where a call goes.
-func (d *declaration[Req, Res]) address(ctx context.Context) address {
-	o := outgoingOf(ctx)
-	to := address{method: d.sig, headers: o.headers, lane: d.sig.Lane}
-	if o.hasLane {
-		to.lane = o.lane
-	}
-	return to
-}
-
 func (d *declaration[Req, Res]) exchange(to *address, req Req) *exchange[Req, Res] {
 	x := &exchange[Req, Res]{of: d, req: req}
 	x.call.Method, x.call.Headers, x.call.Lane, x.call.payload = d.sig, to.headers, to.lane, x

@@ -182,11 +182,12 @@ func (h *handler) runTask(ctx context.Context, run func(context.Context) error) 
 func (h *handler) runBatch(b *batch) {
 	epoch := h.dispatcher.service.epoch
 	now := time.Since(epoch)
-	for h.life.Err() == nil && h.dispatcher.alive.Err() == nil {
+	for h.mayContinue() {
 		j, r, began := b.jobs[b.started], &b.results[b.started], now
 		b.started++
 		h.tookJob, r.waited = true, now-j.admitted
 		h.runJob(j, r, now)
+		h.runSeries(b, j, r)
 		if h.outdated { // the job is for the next life
 			b.started--
 			*r = result{}
@@ -202,6 +203,10 @@ func (h *handler) runBatch(b *batch) {
 		}
 	}
 	h.reportPending(h.pending())
+}
+
+func (h *handler) mayContinue() bool {
+	return !h.ending && h.life.Err() == nil && h.dispatcher.alive.Err() == nil
 }
 
 func (h *handler) runJob(j *job, r *result, now time.Duration) {

@@ -97,11 +97,12 @@ func (hs *handlerSet) setIdle(h *handler) {
 	hs.idle.restart(h)
 }
 
-// setBusy sends an idle handler the batch that has been made for it.
-func (hs *handlerSet) setBusy(h *handler) {
-	h.queue.takeIdle(h)
+// setBusy returns the handler of q that fell idle last, so that the others can retire.
+func (hs *handlerSet) setBusy(q *workQueue) *handler {
+	h := q.idle[len(q.idle)-1]
+	q.takeIdle(h)
 	h.state = busy
-	hs.order(h, runBatch)
+	return h
 }
 
 // retire asks an idle handler to stop.

@@ -25,7 +25,7 @@ type job struct {
 	alone         bool  // it was recalled from a batch, and joins no other
 	expectedReply int32 // bytes to reserve, or unknownSize
 	admitted      time.Duration
-	flow          *fairqueue.Flow[*job]
+	flow          *fairqueue.Flow[*job] // nil if it has not waited in a queue
 	handler       *handler
 
 	// The handler sets these before it hands out a way to answer.

@@ -25,9 +25,10 @@ type keys struct {
 	line   []*workQueue // keys that wait for an actor
 }
 
-func (k *keys) spare(*workQueue) int                  { return 0 }
-func (k *keys) onlyHandlerOf(j *job, h *handler) bool { return j.key() == h.queue.key }
-func (k *keys) idleTooLong(h *handler)                { k.dispatcher.handlers.retire(h) }
+func (k *keys) findQueue(_ Lane, key string) *workQueue { return k.queues[key] }
+func (k *keys) spare(*workQueue) int                    { return 0 }
+func (k *keys) onlyHandlerOf(j *job, h *handler) bool   { return j.key() == h.queue.key }
+func (k *keys) idleTooLong(h *handler)                  { k.dispatcher.handlers.retire(h) }
 
 func (k *keys) start() error {
 	k.queues = make(map[string]*workQueue)

@@ -24,6 +24,15 @@ type address struct {
 	lane    Lane
 }
 
+// init sets what a method and ctx say of where a call goes.
+func (to *address) init(ctx context.Context, method *Signature) {
+	o := outgoingOf(ctx)
+	to.method, to.headers, to.lane = method, o.headers, method.Lane
+	if o.hasLane {
+		to.lane = o.lane
+	}
+}
+
 // Do implements Target. Nothing is encoded.
 func (s *Service) Do(ctx context.Context, call *Call) error {
 	if s.gating != nil {
@@ -72,15 +81,13 @@ func inProcess(target Target, to *address) *Service {
 	}
 }
 
-// prepare makes the zero job j, and its part l, from a request of this process.
-func (s *Service) prepare(j *job, l *localRequest, to *address, kind codec.Kind, request any) *Error {
+// resolve returns the endpoint that takes a request from this process.
+func (s *Service) resolve(to *address, kind codec.Kind) (*endpoint, *Error) {
 	e, err := s.find(to)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	l.key, l.headers, l.request = to.key, to.headers, request
-	j.endpoint, j.local, j.lane = e, l, to.lane.known()
-	return e.checkRequest(kind, to.key)
+	return e, e.checkRequest(kind, to.key)
 }
 
 func (s *Service) find(to *address) (*endpoint, *Error) {

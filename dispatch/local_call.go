@@ -75,10 +75,12 @@ func (s *Service) open(ctx context.Context, call *Call, to *address, request any
 }
 
 func (s *Service) prepareCall(ctx context.Context, c *localCall, to *address, kind codec.Kind, request any) *Error {
-	if err := s.prepare(&c.job, &c.request, to, kind, request); err != nil {
+	e, err := s.resolve(to, kind)
+	if err != nil {
 		return err
 	}
-	c.job.life, c.request.call = &c.life, c
+	c.request = localRequest{to.key, to.headers, request, c}
+	c.job.endpoint, c.job.lane, c.job.local, c.job.life = e, to.lane.known(), &c.request, &c.life
 	c.from = s.ownTurn(ctx)
 	if c.from == nil && s.closed() {
 		return s.unavailable(NotRun)

@@ -9,30 +9,37 @@ import (
 	"github.com/stagecoach/stagecoach/internal/chans"
 )
 
-// localSend is a send from this process.
+// localSend is a send from this process. It gets a job unless it joins a series.
 type localSend struct {
-	job     job
-	request localRequest
+	endpoint *endpoint
+	lane     Lane
+	localRequest
+}
+
+func (m *localSend) job() *job {
+	return &job{endpoint: m.endpoint, lane: m.lane, local: &m.localRequest}
 }
 
 // send queues a send, which it builds in the zero value m.
 func (s *Service) send(ctx context.Context, m *localSend, to *address, request any) *Error {
-	j := &m.job
-	if err := s.prepare(j, &m.request, to, codec.Send, request); err != nil {
+	e, err := s.resolve(to, codec.Send)
+	if err != nil {
 		return err
 	}
-	if _, permitted := chans.Poll(s.permits.ready[j.lane]); permitted {
-		return s.usePermit(ctx, j)
+	m.endpoint, m.lane = e, to.lane.known()
+	m.key, m.headers, m.request = to.key, to.headers, request
+	if _, permitted := chans.Poll(s.permits.ready[m.lane]); permitted {
+		return s.usePermit(ctx, m)
 	}
-	return s.waitForRoom(ctx, j)
+	return s.waitForRoom(ctx, m)
 }
 
 // usePermit needs no look at whether the service is shutting down, since a Shutdown
 // waits for every permit that has been taken.
-func (s *Service) usePermit(ctx context.Context, j *job) *Error {
-	err := s.enter(ctx, j)
+func (s *Service) usePermit(ctx context.Context, m *localSend) *Error {
+	err := s.enter(ctx, m)
 	if err != nil {
-		s.permits.unused <- j.lane
+		s.permits.unused <- m.lane
 		_ = s.ref.TrySend(event{}) // if the mailbox is full, the dispatcher wakes anyway
 	}
 	return err
@@ -41,7 +48,7 @@ func (s *Service) usePermit(ctx context.Context, j *job) *Error {
 // waitForRoom waits for a permit. A sender whose wait may be what holds the service
 // up also asks the dispatcher to let it in without one, each time that the service has
 // had long enough to stall.
-func (s *Service) waitForRoom(ctx context.Context, j *job) *Error {
+func (s *Service) waitForRoom(ctx context.Context, m *localSend) *Error {
 	_, limited := ctx.Deadline()
 	from := s.ownTurn(ctx)
 	draining := s.draining
@@ -52,7 +59,7 @@ func (s *Service) waitForRoom(ctx context.Context, j *job) *Error {
 	mayDeadlock := from != nil || !limited
 	for ask := from != nil; ; ask = true {
 		if ask {
-			verdict, err := s.askForRoom(ctx, &roomRequest{j, from, !limited, make(chan roomVerdict, 1)}, stopping)
+			verdict, err := s.askForRoom(ctx, &roomRequest{m.job(), from, !limited, make(chan roomVerdict, 1)}, stopping)
 			if verdict != keepWaiting || err != nil {
 				return err
 			}
@@ -62,8 +69,8 @@ func (s *Service) waitForRoom(ctx context.Context, j *job) *Error {
 			stalled = time.After(stalledAfter)
 		}
 		select {
-		case <-s.permits.ready[j.lane]:
-			return s.usePermit(ctx, j)
+		case <-s.permits.ready[m.lane]:
+			return s.usePermit(ctx, m)
 		case <-stalled:
 		case <-ctx.Done():
 			return contextError(ctx, NotRun)

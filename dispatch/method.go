@@ -27,7 +27,8 @@ func (m Method[Req, Res]) Call(ctx context.Context, target Target, req Req) (res
 	if err := m.check(ctx, target); err != nil {
 		return res, err
 	}
-	to := m.address(ctx)
+	var to address
+	to.init(ctx, m.sig)
 	if s := inProcess(target, &to); s != nil {
 		c := &withRequest[localCall, Req]{req: req}
 		if err := s.call(ctx, &c.job, &to, &c.req); err != nil {
@@ -50,7 +51,8 @@ func (m Method[Req, Res]) Send(ctx context.Context, target Target, req Req) erro
 	if err := m.check(ctx, target); err != nil {
 		return err
 	}
-	to := m.address(ctx)
+	var to address
+	to.init(ctx, m.sig)
 	if s := inProcess(target, &to); s != nil {
 		send := &withRequest[localSend, Req]{req: req}
 		return s.send(ctx, &send.job, &to, &send.req).orNil()

@@ -15,10 +15,11 @@ func (p *pool) start() error {
 	return nil
 }
 
-func (p *pool) queueFor(j *job) (*workQueue, *Error)   { return &p.queues[j.lane], nil }
-func (p *pool) onlyHandlerOf(*job, *handler) bool      { return false }
-func (p *pool) idleTooLong(h *handler)                 { p.dispatcher.handlers.retire(h) }
-func (p *pool) handlerDown(h *handler, _ handlerState) { h.queue.handlers-- }
+func (p *pool) findQueue(lane Lane, _ string) *workQueue { return &p.queues[lane] }
+func (p *pool) queueFor(j *job) (*workQueue, *Error)     { return &p.queues[j.lane], nil }
+func (p *pool) onlyHandlerOf(*job, *handler) bool        { return false }
+func (p *pool) idleTooLong(h *handler)                   { p.dispatcher.handlers.retire(h) }
+func (p *pool) handlerDown(h *handler, _ handlerState)   { h.queue.handlers-- }
 
 func (p *pool) spare(q *workQueue) int {
 	if q.throttle.limit.Current() > 0 {

@@ -54,14 +54,14 @@ func (r *recentCalls) advance(now time.Duration) {
 	}
 }
 
-// ran counts a call whose handler has returned.
-func (r *recentCalls) ran(now, waited, took time.Duration) {
+// ran counts n calls whose handler has returned.
+func (r *recentCalls) ran(now, waited, took time.Duration, n uint64) {
 	if now >= r.until {
 		r.advance(now)
 	}
-	r.count.calls++
-	r.time.wait.Add(waited)
-	r.time.run.Add(took)
+	r.count.calls += n
+	r.time.wait.AddMany(waited, n)
+	r.time.run.AddMany(took, n)
 }
 
 // ended counts a call's error.

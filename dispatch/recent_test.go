@@ -15,6 +15,6 @@ func BenchmarkRecentCalls(b *testing.B) {
 	}
 	var r recentCalls
 	for i := range b.N {
-		r.ran(time.Duration(i)*time.Microsecond, times[i%len(times)], times[(i+1)%len(times)])
+		r.ran(time.Duration(i)*time.Microsecond, times[i%len(times)], times[(i+1)%len(times)], 1)
 	}
 }

@@ -8,16 +8,20 @@ import (
 	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
-// runQueueLength is how many goroutines Go keeps in a processor's own queue.
-const runQueueLength = 256
+const (
+	// runQueueLength is how many goroutines Go keeps in a processor's own queue.
+	runQueueLength = 256
+	// manyConnections is how many one flush must wake for the router to start.
+	manyConnections = 8
+)
 
 // replies takes completed jobs back to their callers. The dispatcher owns it.
 //
-// Waking connections is a large part of what a call costs a service, so it is left to
-// a second actor, the router, which can run on another processor.
+// Waking many connections would take a third of the dispatcher's time. So once there are
+// many, that is left to a second actor, the router, which can run on another processor.
 type replies struct {
 	remote completedRequests
-	router actor.Ref[completedRequests] // zero until the first remote reply
+	router actor.Ref[completedRequests] // zero until it is needed
 	woken  int                          // callers in this process, since the last yield
 }
 
@@ -37,19 +41,23 @@ func (rs *replies) add(j *job, r *result) {
 	}
 }
 
-// flush passes on the remote replies. Once the dispatcher's children have ended, it
-// delivers them itself.
+// flush passes on the remote replies. A router takes all of them from its start, so that
+// they keep their order, until the dispatcher's children have ended.
 func (rs *replies) flush(dispatcher actor.Parent) {
 	if rs.empty() {
 		return
 	}
-	if rs.router == (actor.Ref[completedRequests]{}) {
-		rs.router, _ = actor.Spawn(dispatcher, actor.Spec{Name: "router"}, startRouter)
-	}
-	if err := rs.router.Send(context.Background(), rs.remote); err != nil {
-		rs.remote.deliver()
-	}
+	completed := rs.remote
 	rs.remote = completedRequests{}
+	if rs.router != (actor.Ref[completedRequests]{}) {
+		if err := rs.router.Send(context.Background(), completed); err != nil {
+			completed.deliver()
+		}
+		return
+	}
+	if connections := completed.deliver(); connections >= manyConnections {
+		rs.router, _ = actor.Spawn(dispatcher, actor.Spec{Name: "router"}, startRouter) // it fails only if the service is stopping
+	}
 }
 
 // yieldToCallers keeps a crowd of callers fair. Those that overflow the processor's queue
@@ -73,16 +81,20 @@ func startRouter(*actor.Context[completedRequests]) (actor.Receive[completedRequ
 type completedRequests struct{ transport.Requests }
 
 // deliver gives each connection all of its own at once, in order.
-func (m completedRequests) deliver() {
+func (m completedRequests) deliver() (connections int) {
 	bySession := make(map[*transport.Session]transport.Requests)
-	for r := m.Pop(); r != nil; r = m.Pop() {
-		requests := bySession[r.Session]
-		requests.Push(r)
-		bySession[r.Session] = requests
+	for r := m.Pop(); r != nil; {
+		session := r.Session
+		requests := bySession[session]
+		for ; r != nil && r.Session == session; r = m.Pop() {
+			requests.Push(r)
+		}
+		bySession[session] = requests
 	}
 	for session, requests := range bySession {
 		session.Sink.Complete(requests)
 	}
+	return len(bySession)
 }
 
 // Undelivered delivers what a router has left in its mailbox.

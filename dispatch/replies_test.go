@@ -32,6 +32,21 @@ func (r *rig) watch(w *wire, blank *transport.Request) *transport.Request {
 	return blank
 }
 
+// crowd answers many connections at once.
+func (r *rig) crowd(s *dispatch.Service) {
+	r.warmUp(s)
+	var wires []*wire
+	var calls []*transport.Request
+	for range 20 {
+		w := r.wire(s)
+		wires, calls = append(wires, w), append(calls, w.request(codec.Call, 1))
+	}
+	wires[0].submit(calls...)
+	for i, w := range wires {
+		require.Same(r, calls[i], <-w.completed)
+	}
+}
+
 func TestRepliesThatWaitForAConnectionArriveOnceAndBeforeTheNoticeOfTheEnd(t *testing.T) {
 	for name, end := range map[string]func(*dispatch.Service, context.Context) error{
 		"Stop":     (*dispatch.Service).Stop,
@@ -40,6 +55,7 @@ func TestRepliesThatWaitForAConnectionArriveOnceAndBeforeTheNoticeOfTheEnd(t *te
 		t.Run(name, func(t *testing.T) {
 			onRig(t, false, func(r *rig) {
 				s, _ := r.single(dispatch.Spec{}, labWork.Handle(echoInt))
+				r.crowd(s) // from now on a router takes the replies, and the dispatcher does not wait
 				w := r.wire(s)
 				w.completed = make(chan *transport.Request) // the connection is slow
 				watch := r.watch(w, blankRequest())

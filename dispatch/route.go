@@ -46,7 +46,7 @@ func (d *declaration[Req, Res]) requestOf(j *job) (req Req, err error) {
 	case j.local != nil && j.handler.gate != nil:
 		return d.req.Decode(j.local.request.(encodedRequest))
 	case j.local != nil:
-		return *j.local.request.(*Req), nil
+		return *j.requestInHand().(*Req), nil
 	}
 	body := j.remote.Body
 	if !j.oneWay() { // a send may yet need it for a dead letter

@@ -5,6 +5,8 @@ package dispatch
 type scheduler interface {
 	// start runs before the dispatcher takes its first event.
 	start() error
+	// findQueue returns the queue of a lane and a key, or nil if there is none yet.
+	findQueue(lane Lane, key string) *workQueue
 	// queueFor returns the queue where j is to wait, or why there is none.
 	queueFor(j *job) (*workQueue, *Error)
 	// spare returns how many of q's waiting jobs are about to start, and so take no

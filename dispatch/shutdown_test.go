@@ -174,11 +174,7 @@ func TestOfAStuckHandlersSendsOnlyTheOneInHandIsInDoubt(t *testing.T) {
 		synctest.Wait() // they make one batch, which is too young to have been recalled
 		require.Error(r, s.Stop(r.ctx))
 
-		outcomes := map[int]dispatch.Outcome{}
-		for _, letter := range arrived(r.letters) {
-			outcomes[r.requestIn(letter)] = dispatch.OutcomeOf(<-r.causes)
-		}
-		assert.Equal(r, map[int]dispatch.Outcome{3: dispatch.Unknown, 4: dispatch.NotRun, 5: dispatch.NotRun}, outcomes)
+		assert.Equal(r, map[int]dispatch.Outcome{3: dispatch.Unknown, 4: dispatch.NotRun, 5: dispatch.NotRun}, r.outcomes())
 	})
 }
 

@@ -14,6 +14,7 @@ type single struct {
 	unwatch    func()
 }
 
+func (s *single) findQueue(Lane, string) *workQueue  { return &s.queue }
 func (s *single) queueFor(*job) (*workQueue, *Error) { return &s.queue, nil }
 func (s *single) spare(q *workQueue) int             { return len(q.idle) }
 func (s *single) onlyHandlerOf(*job, *handler) bool  { return true }

@@ -111,7 +111,8 @@ func (d *declaration[Req, Res]) open(ctx context.Context, target Target, req Req
 	if err := d.check(ctx, target); err != nil {
 		return nil, err
 	}
-	to := d.address(ctx)
+	var to address
+	to.init(ctx, d.sig)
 	x := d.exchange(&to, req)
 	x.call.stream = transport.NewStreamEnd(ctx, true)
 	if err := x.await(ctx, target); err != nil {

@@ -32,8 +32,11 @@ func (t *throttle) limits(j *job) bool { return t != nil && t.limit.Limits(j.end
 
 // admits reports whether j may start. A call that a running handler waits for always may.
 func (t *throttle) admits(j *job) bool {
+	if !t.limits(j) || j.passedOn() {
+		return true
+	}
 	now := t.dispatcher.now
-	if !t.limits(j) || j.passedOn() || t.limit.Admits(now, j.endpoint.index) {
+	if t.limit.Admits(now, j.endpoint.index) {
 		return true
 	}
 	t.retry.Set(t.limit.RetryAt(now) - now)

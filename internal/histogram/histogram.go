@@ -34,6 +34,9 @@ func bounds(bucket int) (low, width time.Duration) {
 // Add counts one duration.
 func (h *Histogram) Add(d time.Duration) { h.add(bucketOf(d), 1) }
 
+// AddMany counts a duration n times.
+func (h *Histogram) AddMany(d time.Duration, n uint64) { h.add(bucketOf(d), n) }
+
 func (h *Histogram) add(bucket int, n uint64) {
 	if uint(bucket-h.first) >= uint(len(h.counts)) {
 		h.widen(bucket)

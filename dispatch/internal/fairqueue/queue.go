@@ -61,7 +61,9 @@ type account struct {
 func (f *Flow[T]) Charge(took time.Duration) { f.account.cost += (took - f.account.cost) / 4 }
 
 // Sheds reports whether the item just taken from the flow has waited too long to run.
-func (f *Flow[T]) Sheds(now, waited, timeout time.Duration) bool {
+// bypassed is when an item last started without entering the queue.
+func (f *Flow[T]) Sheds(now, bypassed, waited, timeout time.Duration) bool {
+	f.codel.above = f.codel.above && f.codel.since >= bypassed
 	return f.codel.sheds(now, waited, timeout)
 }
 
