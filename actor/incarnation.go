@@ -155,6 +155,7 @@ func (in *incarnation) cleanUp(o outcome) {
 }
 
 func (in *incarnation) exit(o outcome) {
+	in.askers.trim() // building the error is slow, and grows the stack
 	if len(in.askers) > 0 {
 		cause := in.unanswered()
 		for _, q := range in.askers {
