@@ -31,9 +31,14 @@ const (
 	streamOverdraft = 32 << 20  // beyond those, on each connection
 )
 
-// spareRequests bounds the free list, which costs its size even while it is empty. It holds
-// only the requests that are between two calls, so it serves many more callers than this.
-const spareRequests = 128
+// An idle client pays for every slot of these.
+const (
+	// mailboxSize fits in 4 KiB. A larger mailbox is hardly faster.
+	mailboxSize = 160
+	// spareRequests bounds the free list. It holds only the requests that are between
+	// two calls, so it serves many more callers than this.
+	spareRequests = 128
+)
 
 // Config is conn.ClientConfig, with its defaults filled in.
 type Config struct {
@@ -88,7 +93,7 @@ func start(parent actor.Parent, address Address, cfg Config, lastID uint64) (_ *
 	}
 	l := newLoop(c)
 	l.lastID = lastID
-	spec := actor.Spec{Name: "client " + address.Given + "#", Mailbox: 256, Children: actor.Policy{Strategy: actor.Dynamic}}
+	spec := actor.Spec{Name: "client " + address.Given + "#", Mailbox: mailboxSize, Children: actor.Policy{Strategy: actor.Dynamic}}
 	c.loop, err = actor.Loop(parent, spec, l.start)
 	if err != nil {
 		return nil, err
