@@ -56,7 +56,7 @@ func (a *admission) rejectReason(j *job) *Error {
 	case j.oneWay():
 	case j.waitsForItself() && j.local.call.sharesCancellation:
 		return selfCall(j)
-	case d.shutdown.phase != serving && !j.passedOn():
+	case d.shutdown.phase >= draining && !j.passedOn():
 		return d.service.unavailable(NotRun)
 	}
 	return nil

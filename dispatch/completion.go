@@ -128,6 +128,7 @@ func (c *completions) completeSend(j *job, err *Error) {
 	if j.local != nil {
 		c.dispatcher.service.permits.issued[j.lane]--
 	}
+	c.dispatcher.service.gating.countSend(j, -1)
 }
 
 // isFirstAttempt reports whether j is to run. If not, it gets an earlier attempt's result.

@@ -109,7 +109,9 @@ func (d *dispatcher) Handle(e event) {
 func (d *dispatcher) admitRequests(requests transport.Requests) {
 	for r := requests.Pop(); r != nil; r = requests.Pop() {
 		if r.Notice == 0 {
-			d.admission.admit(jobFor(r))
+			j := jobFor(r)
+			d.service.gating.countSend(j, 1)
+			d.admission.admit(j)
 		} else {
 			d.backlog.setWritable(r.Session, r.Notice == transport.Writable)
 		}

@@ -32,7 +32,7 @@ func (e *endpoint) Info(f *codec.Frame, peer Peer) Info {
 
 func (e *endpoint) Check(kind codec.Kind, key string) *Error {
 	err := e.checkRequest(kind, key)
-	if err == nil && e.service.closed() {
+	if err == nil && (e.service.closed() || e.service.gating.refuses(kind)) {
 		return e.service.unavailable(NotRun)
 	}
 	return err

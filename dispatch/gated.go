@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/stagecoach/stagecoach/actor"
+	"github.com/stagecoach/stagecoach/codec"
+	"github.com/stagecoach/stagecoach/internal/chans"
 	"github.com/stagecoach/stagecoach/internal/gate"
 	"github.com/stagecoach/stagecoach/internal/transport"
 )
@@ -16,6 +18,22 @@ type gating struct {
 	target    Target   // takes the calls that are made to the service in this process
 	companion *Service // is offered with it
 	original  func(Info) Info
+
+	drainSends func(context.Context) // waits for the sends that the target has queued
+	closing    chan struct{}         // closed when Shutdown begins; servers then refuse sends
+	sends      int                   // from servers, and not completed; only the dispatcher touches it
+}
+
+// refuses reports whether a server must refuse a request although the service still takes calls.
+func (g *gating) refuses(kind codec.Kind) bool {
+	return g != nil && kind == codec.Send && chans.IsClosed(g.closing)
+}
+
+// countSend follows a job that a server has submitted, or that has completed.
+func (g *gating) countSend(j *job, change int) {
+	if g != nil && j.oneWay() {
+		g.sends += change
+	}
 }
 
 // described returns info, or that of the original if another node has forwarded the request.
@@ -28,7 +46,7 @@ func (s *Service) described(info Info) Info {
 
 type openKey = func(*Instance) (Routes, gate.Key, error)
 
-func (internals) GatedKeyed(parent actor.Parent, spec Spec, open openKey, target Target, companion *Service, original func(Info) Info, methods []Declaration) (*Service, Target, error) {
+func (internals) GatedKeyed(parent actor.Parent, spec Spec, open openKey, target Target, companion *Service, original func(Info) Info, drainSends func(context.Context), methods []Declaration) (*Service, Target, error) {
 	for _, m := range methods {
 		if err := m.Signature().unusable; err != nil {
 			return nil, nil, err
@@ -38,7 +56,7 @@ func (internals) GatedKeyed(parent actor.Parent, spec Spec, open openKey, target
 		routes, in.handler.gate, err = open(in)
 		return routes, err
 	})
-	s.gating = &gating{target, companion, original}
+	s.gating = &gating{target: target, companion: companion, original: original, drainSends: drainSends, closing: make(chan struct{})}
 	s, err := s.startWith(parent, spec, routes)
 	return s, ownKeys{s}, err
 }

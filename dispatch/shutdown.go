@@ -22,10 +22,11 @@ const (
 type phase uint8
 
 const (
-	serving  phase = iota
-	draining       // only the service's own handlers may add work
-	drained        // all work is done
-	stopping       // the loop has returned, and the handlers are ending
+	serving    phase = iota
+	delivering       // a gated service takes calls, since its accepted sends travel as calls
+	draining         // only the service's own handlers may add work
+	drained          // all work is done
+	stopping         // the loop has returned, and the handlers are ending
 )
 
 // shutdown is the end of a dispatcher's life.
@@ -34,6 +35,7 @@ type shutdown struct {
 	phase      phase
 	restarting bool // it stops only to restart
 
+	awaitsGate bool // a task waits for the sends that the gate has queued
 	checking   bool // a shutdownCheck is in the mailbox
 	graceBegun bool
 	graceStart time.Duration
@@ -49,6 +51,38 @@ func (sd *shutdown) init(d *dispatcher) {
 }
 
 func (sd *shutdown) begin() {
+	g := sd.dispatcher.service.gating
+	if g == nil {
+		sd.drain()
+		return
+	}
+	sd.phase = max(sd.phase, delivering)
+	if !chans.IsClosed(g.closing) {
+		close(g.closing)
+	}
+}
+
+// awaitSends begins the drain once a gated service has no send left. Those from
+// servers come first, since their handlers may give the gate more.
+func (sd *shutdown) awaitSends() {
+	d, g := sd.dispatcher, sd.dispatcher.service.gating
+	if g.sends > 0 || sd.awaitsGate {
+		return
+	}
+	sd.awaitsGate = true
+	then := loop.Turn(d, func() {
+		sd.awaitsGate = false
+		if g.sends == 0 {
+			sd.drain()
+		}
+	})
+	actor.Go(d.c.Scope, func(ctx context.Context) (struct{}, error) {
+		g.drainSends(ctx)
+		return struct{}{}, nil
+	}, func(ctx context.Context, _ struct{}, _ error) error { return then(ctx) })
+}
+
+func (sd *shutdown) drain() {
 	sd.phase = max(sd.phase, draining)
 	if signal := sd.dispatcher.service.draining; !chans.IsClosed(signal) {
 		close(signal)
@@ -58,6 +92,10 @@ func (sd *shutdown) begin() {
 // advance follows each burst of a Shutdown, and returns actor.Done once the service may end.
 func (sd *shutdown) advance() error {
 	s := sd.dispatcher.service
+	if sd.phase == delivering {
+		sd.awaitSends()
+		return nil
+	}
 	if sd.phase == drained {
 		return actor.Done
 	}

@@ -37,6 +37,6 @@ var internals = transport.Dispatch.(interface {
 	RequireInitAfter(context.Context, time.Time) error
 
 	GatedKeyed(actor.Parent, dispatch.Spec, func(*dispatch.Instance) (dispatch.Routes, gate.Key, error),
-		dispatch.Target, *dispatch.Service, func(dispatch.Info) dispatch.Info, []dispatch.Declaration) (*dispatch.Service, dispatch.Target, error)
+		dispatch.Target, *dispatch.Service, func(dispatch.Info) dispatch.Info, func(context.Context), []dispatch.Declaration) (*dispatch.Service, dispatch.Target, error)
 	GateTarget(*dispatch.Service) dispatch.Target
 })

@@ -1,6 +1,8 @@
 package bridge
 
 import (
+	"context"
+
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/gate"
@@ -18,12 +20,15 @@ type Gate struct {
 	// Original turns the Info of a request that another node has forwarded into that of
 	// the original, for hooks, interceptors and handlers. It leaves any other as it is.
 	Original func(dispatch.Info) dispatch.Info
+	// DrainSends makes Target refuse new sends, and waits for those that it has queued. A
+	// Shutdown refuses servers' sends at once, and calls only when no send is left.
+	DrainSends func(context.Context)
 }
 
 // GatedKeyed is dispatch.Keyed behind a gate. It also returns the target for the
 // service's own actors, which takes calls and streams, and encodes their bodies.
 func GatedKeyed(parent actor.Parent, spec dispatch.Spec, g Gate, methods []dispatch.Declaration) (*dispatch.Service, dispatch.Target, error) {
-	return internals.GatedKeyed(parent, spec, g.Open, g.Target, g.Companion, g.Original, methods)
+	return internals.GatedKeyed(parent, spec, g.Open, g.Target, g.Companion, g.Original, g.DrainSends, methods)
 }
 
 // GateTarget returns the Target of a service's Gate, or nil if it has none.

@@ -97,9 +97,10 @@ func (k *keeper) deliverSendsAndEnd(context.Context) error {
 	if k.node == nil { // the router takes what is left to other nodes
 		return actor.Done
 	}
-	actor.Go(k.c.Scope,
-		func(ctx context.Context) (struct{}, error) { return struct{}{}, k.router.drainSends(ctx) },
-		func(context.Context, struct{}, error) error { return k.end() })
+	actor.Go(k.c.Scope, func(ctx context.Context) (struct{}, error) {
+		k.router.drainSends(ctx)
+		return struct{}{}, nil
+	}, func(context.Context, struct{}, error) error { return k.end() })
 	return nil
 }
 

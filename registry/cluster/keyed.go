@@ -149,7 +149,7 @@ func (h *host) start(parent actor.Parent, cfg Config, methods []dispatch.Declara
 		return nil, err
 	}
 	actor.Attach(maps.Handle, nil) // a snapshot would take a held watch for a stuck handler
-	gate := bridge.Gate{Open: h.openKey, Target: h.router, Companion: maps, Original: h.original}
+	gate := bridge.Gate{Open: h.openKey, Target: h.router, Companion: maps, Original: h.original, DrainSends: h.router.drainSends}
 	service, h.local, err = bridge.GatedKeyed(parent, cfg.Spec, gate, methods)
 	if err != nil {
 		return nil, err

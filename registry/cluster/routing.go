@@ -111,6 +111,7 @@ func (s *routing) loseNode(n *node) {
 		s.publish(func(v *view) { v.node = nil })
 	}
 	s.lostNode = true
+	s.sends.checkDrained()
 	s.checkTouch()
 }
 

@@ -96,12 +96,13 @@ func (r *router) awaitSends(ctx context.Context, key string) error {
 }
 
 // drainSends refuses new senders, and waits for the queued sends and for those that they lead to.
-func (r *router) drainSends(ctx context.Context) error {
-	_, err := ask(ctx, r, func(s *routing, reply actor.Reply[struct{}]) {
-		s.sends.drained = func() { reply.Send(struct{}{}) }
+// It waits only while this process has a node, since without one no send needs its keys.
+func (r *router) drainSends(ctx context.Context) {
+	_, _ = ask(ctx, r, func(s *routing, reply actor.Reply[struct{}]) { // it fails only if one side has stopped
+		s.sends.draining = true
+		s.sends.drained = append(s.sends.drained, reply)
 		s.sends.checkDrained()
 	})
-	return err
 }
 
 // awaitRoom waits until fewer than maxSendsAhead of the sends now queued for key are left.
@@ -115,21 +116,25 @@ func (r *router) awaitRoom(ctx context.Context, key string) error {
 // sendQueues belongs to a router's actor. The first sends of each key are on their way.
 type sendQueues struct {
 	*routing
-	byKey   map[string][]queuedSend
-	drained func() // set once a drain has begun
+	byKey    map[string][]queuedSend
+	draining bool
+	drained  []actor.Reply[struct{}] // those who wait for the drain
 }
 
 // takes is false in a drain, except for a send that a server has accepted, or that
 // a key makes before the queues have run empty.
 func (q *sendQueues) takes(send queuedSend) bool {
-	return q.drained == nil || send.origin != nil || send.fromKey && len(q.byKey) > 0
+	return !q.draining || send.origin != nil || send.fromKey && len(q.byKey) > 0
 }
 
 func (q *sendQueues) checkDrained() {
-	if q.drained != nil && len(q.byKey) == 0 {
-		q.drained()
-		q.drained = func() {}
+	if len(q.byKey) > 0 && q.current.node != nil {
+		return
 	}
+	for _, reply := range q.drained {
+		reply.Send(struct{}{})
+	}
+	q.drained = nil
 }
 
 func (q *sendQueues) add(send queuedSend) {

@@ -108,3 +108,101 @@ func TestALastNodeWithAParentOfItsOwnLeavesWithItAndCanJoinAgain(t *testing.T) {
 		}
 	})
 }
+
+// keepSending sends to the keys in turn until a send is refused, and then reports how many were not.
+func (w *world) keepSending(target dispatch.Target, keys ...string) <-chan int {
+	accepted := make(chan int, 1)
+	go func() {
+		id := 0
+		for add.Send(w.Context(), dispatch.Key(target, keys[id%len(keys)]), entry{ID: id}) == nil {
+			id++
+			time.Sleep(time.Millisecond)
+		}
+		accepted <- id
+	}()
+	return accepted
+}
+
+// shutDownTogether fails the test unless all have ended well within a few seconds.
+func (w *world) shutDownTogether(members ...actor.Handle) {
+	w.Helper()
+	ctx, cancel := context.WithTimeout(w.Context(), 5*time.Second)
+	defer cancel()
+	var results []<-chan error
+	for _, member := range members {
+		results = append(results, async(func() (any, error) { return nil, member.Shutdown(ctx) }))
+	}
+	for _, result := range results {
+		assert.NoError(w, <-result)
+	}
+}
+
+func TestAServiceThatShutsDownAloneRunsTheSendsThatItAccepted(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.extra = func(*node, *dispatch.Instance, *ledger) dispatch.Routes {
+			time.Sleep(200 * time.Millisecond)
+			return nil
+		}
+		n := w.join()
+		accepted := w.keepSending(n.service, "jill")
+		client := w.plain(n)
+		const remote = 100
+		for id := range remote {
+			require.NoError(w, add.Send(w.Context(), dispatch.Key(client, "jack"), entry{ID: id}))
+		}
+		time.Sleep(50 * time.Millisecond)
+		w.shutDownTogether(n.service.Handle)
+
+		next := w.join().service
+		assert.Equal(w, remote, len(w.read(next, "jack").Entries))
+		assert.Equal(w, <-accepted, len(w.read(next, "jill").Entries))
+		assert.Zero(w, n.sys.Snapshot().DeadLetters)
+	})
+}
+
+func TestAClientThatKeepsSendingDoesNotHoldUpAService(t *testing.T) {
+	inWorld(t, func(w *world) {
+		n := w.prepare()
+		n.store.latency = 10 * time.Millisecond // so that some send is always waiting
+		require.NoError(w, cluster.Join(w.Context(), n.sys, n.service, n.address))
+		client := w.plain(n)
+		accepted := w.keepSending(client, "jack")
+		time.Sleep(50*time.Millisecond + time.Microsecond) // between two sends
+		w.shutDownTogether(n.service.Handle)
+		assert.Zero(w, n.sys.Snapshot().DeadLetters)
+		require.NoError(w, client.Stop(w.Context()))
+		<-accepted
+	})
+}
+
+func TestAServiceAndThenItsSystemShutDownDuringAChainOfSends(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const rounds = 100
+		w.scripts(map[string]step{"again": func(ctx context.Context, n *node, _ *dispatch.Instance, l *ledger) error {
+			l.Entries = append(l.Entries, 0)
+			if len(l.Entries) == rounds {
+				return nil
+			}
+			return script.Send(ctx, dispatch.Key(n.service, "jack"), "again")
+		}})
+		n := w.join()
+		require.NoError(w, script.Send(w.Context(), dispatch.Key(n.service, "jack"), "again"))
+		alone := async(func() (any, error) { return nil, n.service.Shutdown(w.Context()) })
+		time.Sleep(10 * time.Millisecond)
+		w.shutDownTogether(n.sys.Handle)
+		assert.NoError(w, <-alone)
+		assert.Equal(w, rounds, len(w.read(w.join().service, "jack").Entries))
+	})
+}
+
+func TestServicesThatShutDownTogetherRunEachOthersSends(t *testing.T) {
+	inWorld(t, func(w *world) {
+		nodes := w.start(2)
+		keys := []string{w.keyAt(nodes[0], "a"), w.keyAt(nodes[1], "b")}
+		first, second := w.keepSending(nodes[0].service, keys...), w.keepSending(nodes[1].service, keys...)
+		time.Sleep(50 * time.Millisecond)
+		w.shutDownTogether(nodes[0].service.Handle, nodes[1].service.Handle)
+		next := w.join().service
+		assert.Equal(w, <-first+<-second, len(w.read(next, keys[0]).Entries)+len(w.read(next, keys[1]).Entries))
+	})
+}
