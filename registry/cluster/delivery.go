@@ -97,6 +97,8 @@ func (d *delivery) persist(ctx context.Context, v *view) (err error) {
 			return d.doubt.Apply(r.stopped())
 		case v.cutOff && from != nil:
 			return d.doubt.Apply(dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "this node of %s is out of its cluster, and reaches no other", r.name))
+		case v.strands(shard):
+			return d.doubt.Apply(dispatch.Errorf(dispatch.Unavailable, dispatch.NotRun, "all the nodes of %s are leaving, and the key's owner takes no more calls", r.name))
 		}
 
 		select {

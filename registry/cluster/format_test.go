@@ -38,6 +38,7 @@ func TestAStoreOfFormat1OpensWhole(t *testing.T) {
 		}
 		w.config.Version = 1
 		n := w.join()
+		time.Sleep(2 * time.Second) // the stored node was leaving, so only its silence evicts it
 
 		repeat := dispatch.WithHeader(dispatch.WithHeader(w.Context(), "cluster-call", "CALLER 4 3"), "cluster-repeat", "2 0")
 		answer, err := addOnce.Call(repeat, dispatch.Key(w.direct(n), "jack"), entry{ID: 2})

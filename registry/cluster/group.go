@@ -135,7 +135,7 @@ func (g *sendGroup) confirm(ctx context.Context, like queuedSend) bool {
 		if now := &v.places[g.place.Shard]; now.Epoch != g.place.Epoch {
 			return now.Evicted == g.place.Evicted
 		}
-		if confirmed := g.attempt(ctx, question); confirmed || v.cutOff {
+		if confirmed := g.attempt(ctx, question); confirmed || v.cutOff || v.strands(g.place.Shard) {
 			return confirmed
 		}
 		select {

@@ -102,7 +102,10 @@ func (n *node) beginLeave() error {
 func (n *node) stay() {
 	if !chans.IsClosed(n.staying) {
 		close(n.staying)
-		n.host.router.tell(func(r *routing) { r.publish(func(*view) {}) }) // wakes the watches
+		n.host.router.tell(func(r *routing) {
+			r.publish(func(*view) {}) // wakes the watches
+			r.checkTouch()
+		})
 	}
 }
 

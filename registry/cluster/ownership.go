@@ -148,7 +148,9 @@ func (n *node) repair() error {
 	n.table.nodes = make(map[string]stored[nodeRow])
 	var evictions []Write
 	for id, peer := range before {
-		if id != n.id && (n.dead[id] || n.silence[id].beats >= silentBeats) {
+		// A node that is leaving gives up its address while it still runs its last sends.
+		dead := n.dead[id] && !peer.row.Leaving
+		if id != n.id && (dead || n.silence[id].beats >= silentBeats) {
 			evictions = append(evictions, Write{Key: n.host.layout.node(id), Conditional: true, Old: peer.raw})
 		} else {
 			n.table.nodes[id] = peer

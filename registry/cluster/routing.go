@@ -22,10 +22,16 @@ type view struct {
 	secret  secret // empty until a node of this process has read the store
 	closing bool   // the router takes no more sends, and ends when it has none
 	cutOff  bool   // this process's node or service has ended, and no other node answers
+	last    bool   // this process's node stays without an heir, and no other node answers
 	sending bool   // sends are queued, so calls must look for those of their key
 	// trouble is why no node could be asked. If lasting is set, waiting will not mend it.
 	trouble *dispatch.Error
 	lasting bool
+}
+
+// strands reports that a shard's owner is leaving too, or has left, and that no node will follow it.
+func (v *view) strands(shard int) bool {
+	return v.last && v.node != nil && v.places[shard].Owner != v.node.id
 }
 
 // place is where one shard's calls go.
@@ -101,7 +107,7 @@ func (s *routing) publish(change func(*view)) {
 
 func (s *routing) hearNode(n *node, secret secret, news shardMap) {
 	if s.current.node != n {
-		s.publish(func(v *view) { v.node, v.secret, v.cutOff = n, secret, false })
+		s.publish(func(v *view) { v.node, v.secret, v.cutOff, v.last = n, secret, false, false })
 	}
 	s.merge(news)
 }

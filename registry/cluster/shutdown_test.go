@@ -206,3 +206,48 @@ func TestServicesThatShutDownTogetherRunEachOthersSends(t *testing.T) {
 		assert.Equal(w, <-first+<-second, len(w.read(next, keys[0]).Entries)+len(w.read(next, keys[1]).Entries))
 	})
 }
+
+func TestNodesThatShutDownTogetherDoNotWaitForEachOther(t *testing.T) {
+	inWorld(t, func(w *world) {
+		nodes := w.start(2)
+		keys := []string{w.keyAt(nodes[0], "a"), w.keyAt(nodes[1], "b")}
+		for _, n := range nodes {
+			time.AfterFunc(time.Microsecond, func() { w.keepSending(n.service, keys...) })
+		}
+		w.shutDownTogether(nodes[0].sys.Handle, nodes[1].sys.Handle)
+		time.Sleep(time.Second) // for the senders to end
+		assert.Empty(w, w.store.under("Ledgers/node/"))
+	})
+}
+
+func TestANewNodeDoesNotEvictOneThatIsRunningItsLastSends(t *testing.T) {
+	for _, sameAddress := range []bool{false, true} {
+		inWorld(t, func(w *world) {
+			const sends = 100
+			w.scripts(map[string]step{"slow": func(_ context.Context, _ *node, _ *dispatch.Instance, l *ledger) error {
+				time.Sleep(20 * time.Millisecond)
+				l.Entries = append(l.Entries, 0)
+				return nil
+			}})
+			routes := w.extra
+			w.extra = func(n *node, in *dispatch.Instance, l *ledger) dispatch.Routes {
+				time.Sleep(50 * time.Millisecond) // so that the sends outlast the hand-over
+				return routes(n, in, l)
+			}
+			old := w.join()
+			client := w.plain(old)
+			for range sends {
+				require.NoError(w, script.Send(w.Context(), dispatch.Key(client, "jack"), "slow"))
+			}
+			time.Sleep(10 * time.Millisecond)
+			ended := async(func() (any, error) { return nil, old.sys.Shutdown(w.Context()) })
+			time.Sleep(100 * time.Millisecond)
+			if sameAddress {
+				w.ports--
+			}
+			next := w.join()
+			require.NoError(w, <-ended)
+			assert.Equal(w, sends, len(w.read(next.service, "jack").Entries))
+		})
+	}
+}

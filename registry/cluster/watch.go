@@ -201,9 +201,11 @@ func (s *routing) checkTouch() {
 		}
 		return
 	}
-	ended := s.current.closing || s.lostNode && s.current.node == nil
-	if cutOff := ended && !s.inTouch(); cutOff != s.current.cutOff {
-		s.publish(func(v *view) { v.cutOff = cutOff })
+	n, alone := s.current.node, !s.inTouch()
+	cutOff := alone && (s.current.closing || s.lostNode && n == nil)
+	last := alone && n != nil && chans.IsClosed(n.staying)
+	if cutOff != s.current.cutOff || last != s.current.last {
+		s.publish(func(v *view) { v.cutOff, v.last = cutOff, last })
 	}
 }
 
