@@ -28,8 +28,12 @@ type queuedSend struct {
 	end     func(*routing, error) // takes its result
 	reached func()
 	fromKey bool // a key's handler or timer made it
+	chained bool // it was made in the handling of another queued send
 	carried bool // a task has it
 }
+
+// carrierKey marks the context of a call that carries queued sends. Its value is their router.
+type carrierKey struct{}
 
 // send queues a send. It travels as a call, so that the next of its key can wait for it
 // while the key moves.
@@ -51,7 +55,8 @@ func (r *router) send(ctx context.Context, call *dispatch.Call) error {
 	case <-ctx.Done():
 		return bridge.ContextError(ctx, dispatch.NotRun)
 	}
-	send := queuedSend{call: &dispatch.Call{Method: call.Method, Key: call.Key, Headers: call.Headers, Lane: call.Lane}, request: request, fromKey: fromKey}
+	send := queuedSend{call: &dispatch.Call{Method: call.Method, Key: call.Key, Headers: call.Headers, Lane: call.Lane}, request: request}
+	send.fromKey, send.chained = fromKey, ctx.Value(carrierKey{}) == r
 	send.end = func(s *routing, err error) {
 		if err != nil && dispatch.OutcomeOf(err) != dispatch.Failed {
 			s.c.DeadLetters(err, send.letter())
@@ -96,10 +101,10 @@ func (r *router) awaitSends(ctx context.Context, key string) error {
 }
 
 // drainSends refuses new senders, and waits for the queued sends and for those that they lead to.
-// It waits only while this process has a node, since without one no send needs its keys.
+// It waits only while they may need the keys of this process.
 func (r *router) drainSends(ctx context.Context) {
 	_, _ = ask(ctx, r, func(s *routing, reply actor.Reply[struct{}]) { // it fails only if one side has stopped
-		s.sends.draining = true
+		s.sends.beginDrain()
 		s.sends.drained = append(s.sends.drained, reply)
 		s.sends.checkDrained()
 	})
@@ -118,17 +123,38 @@ type sendQueues struct {
 	*routing
 	byKey    map[string][]queuedSend
 	draining bool
+	overdue  bool                    // the drain no longer waits for what calls and timers go on sending
 	drained  []actor.Reply[struct{}] // those who wait for the drain
 }
 
-// takes is false in a drain, except for a send that a server has accepted, or that
-// a key makes before the queues have run empty.
+// beginDrain sets a limit, since keys still take calls and could keep the queues from ever running empty.
+func (q *sendQueues) beginDrain() {
+	if q.draining {
+		return
+	}
+	q.draining = true
+	q.await("", func() {
+		q.c.After(q.host.drainTimeout, func(context.Context) error {
+			q.overdue = true
+			q.checkDrained()
+			return nil
+		})
+	})
+}
+
+// takes is false in a drain, except for a send that a server has accepted, and for a key's
+// send that another node can run or that the drain will wait for.
 func (q *sendQueues) takes(send queuedSend) bool {
-	return !q.draining || send.origin != nil || send.fromKey && len(q.byKey) > 0
+	if !q.draining || send.origin != nil {
+		return true
+	}
+	awaited := len(q.byKey) > 0 && (send.chained || !q.overdue)
+	return send.fromKey && (awaited || q.inTouch())
 }
 
 func (q *sendQueues) checkDrained() {
-	if len(q.byKey) > 0 && q.current.node != nil {
+	leftToOthers := q.current.node == nil || q.overdue && q.inTouch()
+	if len(q.byKey) > 0 && !leftToOthers {
 		return
 	}
 	for _, reply := range q.drained {
@@ -204,7 +230,7 @@ func (q *sendQueues) carry(key string) {
 	}
 	r := q.router
 	actor.Go(q.c.Scope, func(ctx context.Context) ([]error, error) {
-		return r.deliverSends(ctx, sends), nil
+		return r.deliverSends(context.WithValue(ctx, carrierKey{}, r), sends), nil
 	}, func(_ context.Context, results []error, _ error) error {
 		for _, err := range results {
 			q.finishFirst(key, err)

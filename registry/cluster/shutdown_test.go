@@ -39,6 +39,7 @@ func TestTheLastNodeRunsTheSendsThatItsSendsLeadTo(t *testing.T) {
 	inWorld(t, func(w *world) {
 		const rounds = 100
 		w.scripts(map[string]step{"again": func(ctx context.Context, n *node, _ *dispatch.Instance, l *ledger) error {
+			time.Sleep(100 * time.Millisecond) // so that the chain outlasts StopTimeout
 			l.Entries = append(l.Entries, 0)
 			if len(l.Entries) == rounds {
 				return nil
@@ -111,16 +112,23 @@ func TestALastNodeWithAParentOfItsOwnLeavesWithItAndCanJoinAgain(t *testing.T) {
 
 // keepSending sends to the keys in turn until a send is refused, and then reports how many were not.
 func (w *world) keepSending(target dispatch.Target, keys ...string) <-chan int {
-	accepted := make(chan int, 1)
+	return repeatUntilItFails(time.Millisecond, func(id int) error {
+		return add.Send(w.Context(), dispatch.Key(target, keys[id%len(keys)]), entry{ID: id})
+	})
+}
+
+// repeatUntilItFails reports how often f succeeded.
+func repeatUntilItFails(pause time.Duration, f func(round int) error) <-chan int {
+	succeeded := make(chan int, 1)
 	go func() {
-		id := 0
-		for add.Send(w.Context(), dispatch.Key(target, keys[id%len(keys)]), entry{ID: id}) == nil {
-			id++
-			time.Sleep(time.Millisecond)
+		round := 0
+		for f(round) == nil {
+			round++
+			time.Sleep(pause)
 		}
-		accepted <- id
+		succeeded <- round
 	}()
-	return accepted
+	return succeeded
 }
 
 // shutDownTogether fails the test unless all have ended well within a few seconds.
@@ -250,4 +258,66 @@ func TestANewNodeDoesNotEvictOneThatIsRunningItsLastSends(t *testing.T) {
 			assert.Equal(w, sends, len(w.read(next.service, "jack").Entries))
 		})
 	}
+}
+
+// offerTell has the script "tell" send "slow" to another key. That adds an entry in 100 ms.
+func (w *world) offerTell() {
+	w.scripts(map[string]step{
+		"tell": func(ctx context.Context, n *node, in *dispatch.Instance, _ *ledger) error {
+			time.Sleep(10 * time.Millisecond)
+			return script.Send(ctx, dispatch.Key(n.service, "told by "+in.Key()), "slow")
+		},
+		"slow": func(_ context.Context, _ *node, _ *dispatch.Instance, l *ledger) error {
+			time.Sleep(100 * time.Millisecond)
+			l.Entries = append(l.Entries, 0)
+			return nil
+		},
+	})
+}
+
+func TestCallsThatKeepSendsQueuedDoNotHoldUpAShutdown(t *testing.T) {
+	for name, c := range map[string]struct {
+		nodes int
+		part  func(*node) actor.Handle
+	}{
+		"the last node":          {1, func(n *node) actor.Handle { return n.sys.Handle }},
+		"the last service":       {1, func(n *node) actor.Handle { return n.service.Handle }},
+		"a service with an heir": {2, func(n *node) actor.Handle { return n.service.Handle }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.offerTell()
+				nodes := w.start(c.nodes)
+				n, keys := nodes[0], []string{w.keyAt(nodes[0], "a"), w.keyAt(nodes[0], "b")}
+				told := map[string]<-chan int{}
+				for _, key := range keys {
+					told[key] = repeatUntilItFails(120*time.Millisecond, func(int) error { return w.run(n.service, key, "tell") })
+					time.Sleep(65 * time.Millisecond) // so that the keys' sends overlap
+				}
+				ctx, cancel := context.WithTimeout(w.Context(), 10*time.Second)
+				defer cancel()
+				assert.NoError(w, c.part(n).Shutdown(ctx))
+
+				next := w.join().service
+				time.Sleep(time.Second)
+				for key, count := range told {
+					assert.Equal(w, <-count, len(w.read(next, "told by "+key).Entries))
+				}
+			})
+		})
+	}
+}
+
+func TestARunningCallMayStillSendWhenItsServiceShutsDownBesideAnother(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.offerTell()
+		nodes := w.start(2)
+		key := w.keyAt(nodes[0], "a")
+		told := async(func() (any, error) { return nil, w.run(nodes[1].service, key, "tell") })
+		time.Sleep(5 * time.Millisecond)
+		w.shutDownTogether(nodes[0].service.Handle)
+		require.NoError(w, <-told)
+		time.Sleep(time.Second)
+		assert.Len(w, w.read(nodes[1].service, "told by "+key).Entries, 1)
+	})
 }
