@@ -37,34 +37,38 @@ type batch struct {
 	started int
 	repeats int // sends of the series that it has started
 
+	// The dispatcher sets this before it closes recalled.
+	finished int // jobs or sends before the one that the recall has left to the handler
+
 	// Only the dispatcher touches these.
 	size      int           // of jobs, those that have not been put back
 	settled   int           // of those, the ones whose results have been taken
-	passed    int           // sends before the one that the job of a series now stands for
 	work      time.Duration // that the jobs are expected to take
 	since     time.Duration
 	busyIndex int
 	limited   limit.Call // zero unless a throttle has seen it begin
 }
 
-// claim is the handler's. It reports whether the handler may start another job.
+// claim is the handler's. It reports whether the handler may start another job or send.
+// A claim that a recall has counted stands, even if the handler sees that recall.
 func (b *batch) claim() bool {
-	claimed := chans.Offer(b.claims, struct{}{})
-	return claimed && !chans.IsClosed(b.recalled)
+	if claimed := chans.Offer(b.claims, struct{}{}); !claimed {
+		return false
+	}
+	return !chans.IsClosed(b.recalled) || b.started+b.repeats <= b.finished
 }
 
 // recall is the dispatcher's. It takes every place that the handler has not claimed,
-// and returns how many jobs have finished. The handler starts at most one more.
-func (b *batch) recall() (finished int) {
-	finished = cap(b.claims)
+// and so learns how many jobs have finished. The handler keeps the next.
+func (b *batch) recall() {
+	b.finished = cap(b.claims)
 	for chans.Offer(b.claims, struct{}{}) {
-		finished--
+		b.finished--
 	}
 	close(b.recalled)
 	for range cap(b.claims) {
 		<-b.claims // the results come with the handler's; any claim that this makes room for sees recalled
 	}
-	return finished
 }
 
 // unsettled returns the jobs that the handler may be running, or may yet run.

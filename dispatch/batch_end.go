@@ -20,13 +20,14 @@ func (bs *batches) recall(h *handler) {
 		return
 	}
 	delete(bs.recallable, h)
-	finished := h.batch.recall()
-	if len(h.batch.series) > 0 {
-		bs.endSeries(h, finished, &result{took: bs.costs[h.batch.jobs[0].endpoint.index]})
+	b := h.batch
+	b.recall()
+	if len(b.series) > 0 {
+		bs.endSeries(h, b.finished, &result{took: bs.costs[b.jobs[0].endpoint.index]})
 		return
 	}
-	bs.collect(h, finished)
-	bs.putBack(h, finished+1)
+	bs.collect(h, b.finished)
+	bs.putBack(h, b.finished+1)
 }
 
 // end takes a batch's last results, and puts back the jobs that were not started.

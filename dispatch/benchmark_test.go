@@ -47,3 +47,20 @@ func BenchmarkManyConnections(b *testing.B) {
 	}
 	callers.Wait()
 }
+
+// BenchmarkSends sends to a service actor in process, so that most sends are in a series.
+func BenchmarkSends(b *testing.B) {
+	s, err := dispatch.Spawn(actortest.NewSystem(b), dispatch.Spec{}, func(*dispatch.Instance) (dispatch.Routes, error) {
+		return dispatch.Routes{labWork.Handle(echoInt)}, nil
+	})
+	require.NoError(b, err)
+	ctx := context.Background()
+	b.ReportAllocs()
+	for n := range b.N {
+		if err := labWork.Send(ctx, s, n); err != nil {
+			require.NoError(b, err)
+		}
+	}
+	_, err = labWork.Call(ctx, s, 0)
+	require.NoError(b, err)
+}

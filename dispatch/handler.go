@@ -187,7 +187,9 @@ func (h *handler) runBatch(b *batch) {
 		b.started++
 		h.tookJob, r.waited = true, now-j.admitted
 		h.runJob(j, r, now)
-		h.runSeries(b, j, r)
+		if len(b.series) > 0 {
+			h.runSeries(b, j, r)
+		}
 		if h.outdated { // the job is for the next life
 			b.started--
 			*r = result{}

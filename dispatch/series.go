@@ -7,7 +7,8 @@ import (
 
 // A series is sends from this process that come in a row, find their handler free, and
 // differ only in their request. They share the job of the first, and are timed and counted
-// together. A series ends at the first send that fails, and the rest get jobs of their own.
+// together. A series ends at the first send that fails, or at a recall, and the rest get
+// jobs of their own. Each send has its own context, since that may outlive it.
 
 // instant is the run time up to which a send costs less than a job of its own would.
 const instant = time.Microsecond
@@ -36,13 +37,18 @@ func (j *job) canStandFor(m *localSend) bool {
 
 // runSeries follows the first run of j, and leaves in r the result of the last.
 func (h *handler) runSeries(b *batch, j *job, r *result) {
-	for b.repeats < len(b.series) && r.err == nil && h.mayContinue() {
+	turns := make([]seriesTurn, len(b.series))
+	for i := range turns {
+		if r.err != nil || !h.mayContinue() {
+			return
+		}
 		if claimed := b.claim(); !claimed {
 			return
 		}
 		b.repeats++
 		r.started = false
-		j.invoke((*jobContext)(j), r)
+		turns[i] = seriesTurn{(*jobContext)(j), b.repeats}
+		j.invoke(&turns[i], r)
 	}
 }
 
@@ -63,8 +69,9 @@ func (bs *batches) settleSeries(h *handler) {
 		last.took /= time.Duration(b.repeats + 1)
 		bs.endSeries(h, b.repeats, last)
 	}
-	if b.repeats < b.passed { // it was recalled between a claim and that send's start
-		b.started = 0
+	if j := b.jobs[0]; b.started == 0 { // j must not go back to the queue: it may be the context of earlier sends
+		j.inBatch = false
+		b.jobs[0] = j.sendLike(j.local.request)
 	}
 }
 
@@ -74,14 +81,17 @@ func (bs *batches) endSeries(h *handler, succeeded int, r *result) {
 	d, b := bs.dispatcher, h.batch
 	j := b.jobs[0]
 	for _, request := range slices.Backward(b.series[succeeded:]) {
-		rest := (&localSend{j.endpoint, j.lane, localRequest{key: j.local.key, request: request}}).job()
-		rest.admitted = j.admitted
-		bs.putBackJob(h.queue, rest)
+		bs.putBackJob(h.queue, j.sendLike(request))
 	}
 	if succeeded > 0 {
 		j.local.request = b.series[succeeded-1]
 		d.completions.count(j, r, succeeded)
 		d.service.permits.issued[j.lane] -= succeeded
 	}
-	b.passed = succeeded
+}
+
+// sendLike returns a job of its own for a send of j's series.
+func (j *job) sendLike(request any) *job {
+	local := &localRequest{key: j.local.key, request: request}
+	return &job{endpoint: j.endpoint, lane: j.lane, local: local, admitted: j.admitted}
 }

@@ -14,8 +14,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
 	"github.com/stagecoach/stagecoach/dispatch"
+	"github.com/stagecoach/stagecoach/internal/bridge"
 	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
@@ -227,5 +229,79 @@ func TestSendsInARowOutliveATimerThatCrashesTheirActorAsTheyArrive(t *testing.T)
 		time.Sleep(time.Minute)
 		assert.Equal(r, upTo(5), sent(seen))
 		assert.Equal(r, 1, r.stats(s).Restarts)
+	})
+}
+
+func TestOfSendsInARowOnlyTheOneInHandWaitsForItself(t *testing.T) {
+	inARow(t, func(r *rig) {
+		const slow = 3
+		var s *dispatch.Service
+		errs := make([]error, slow+1)
+		s, _ = r.single(dispatch.Spec{}, labPeek.Handle(echoInt), labWork.Handle(func(ctx context.Context, n int) (int, error) {
+			if n >= 0 {
+				go func() { _, errs[n] = labPeek.Call(context.WithoutCancel(ctx), s, n) }()
+			}
+			if n == slow {
+				time.Sleep(time.Second)
+			}
+			return n, nil
+		}))
+		r.warmUp(s)
+		r.send(s, upTo(slow+1)...)
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		assert.Equal(r, make([]error, slow), errs[:slow], "their handlers returned at once")
+		assert.ErrorIs(r, errs[slow], actor.ErrSelf)
+	})
+}
+
+func TestEachOfSendsInARowCountsAsTheServicesOwnHandler(t *testing.T) {
+	inARow(t, func(r *rig) {
+		const row = 4
+		var s *dispatch.Service
+		seen := make(chan int, row)
+		s, _ = r.single(dispatch.Spec{Queue: row},
+			labPeek.Handle(func(_ context.Context, n int) (int, error) { seen <- n; return n, nil }),
+			labWork.Handle(func(ctx context.Context, n int) (int, error) {
+				if n >= 0 {
+					_, err := labPeek.Call(ctx, s, n)
+					assert.ErrorIs(r, err, actor.ErrSelf)
+					assert.NoError(r, labPeek.Send(ctx, s, n), "it enters the full queue")
+				}
+				return n, nil
+			}))
+		r.warmUp(s)
+		r.send(s, upTo(row)...)
+		assert.Equal(r, upTo(row), arrived(seen))
+	})
+}
+
+func TestTheContextOfASendInARowEndsWithTheLifeThatRanIt(t *testing.T) {
+	inARow(t, func(r *rig) {
+		var contexts []context.Context
+		var outdatedAt time.Time
+		fresh := func(ctx context.Context, _ dispatch.Info, next func(context.Context) error) error {
+			if len(contexts) == 2 {
+				if err := bridge.RequireInitAfter(ctx, outdatedAt); err != nil {
+					return err
+				}
+			}
+			return next(ctx)
+		}
+		seen := make(chan int, 100)
+		_, to := r.single(dispatch.Spec{Interceptors: []dispatch.Interceptor{fresh}}, recording(seen, func(ctx context.Context, n int) (int, error) {
+			if n >= 0 {
+				contexts = append(contexts, ctx)
+			}
+			return n, nil
+		}))
+		r.warmUp(to)
+		time.Sleep(time.Second)
+		outdatedAt = time.Now()
+		r.send(to, upTo(4)...)
+		require.Equal(r, upTo(4), sent(seen))
+		for n, ctx := range contexts {
+			assert.Equal(r, n < 2, ctx.Err() != nil, "send %d", n)
+		}
 	})
 }

@@ -33,9 +33,34 @@ func (s *Service) ownTurn(ctx context.Context) turn {
 }
 
 func (c *jobContext) owner() *handler  { return c.handler }
-func (c *jobContext) running() bool    { return c.inBatch }
-func (c *jobContext) unfinished() bool { return c.inBatch || c.stage == kept }
+func (c *jobContext) running() bool    { return c.runningAt(0) }
+func (c *jobContext) unfinished() bool { return c.running() || c.stage == kept }
 func (c *jobContext) exclusive() bool  { return (*job)(c).route().mode == unary }
+
+// runningAt reports whether the handler may still be at the job, or at that place in its series.
+func (c *jobContext) runningAt(place int) bool {
+	if !c.inBatch {
+		return false
+	}
+	b := c.handler.batch
+	return len(b.series) == 0 || place >= b.finished
+}
+
+// seriesTurn is the turn of a send that shares the job of an earlier one.
+type seriesTurn struct {
+	*jobContext
+	place int
+}
+
+func (t *seriesTurn) running() bool    { return t.runningAt(t.place) }
+func (t *seriesTurn) unfinished() bool { return t.running() }
+
+func (t *seriesTurn) Value(key any) any {
+	if key == (turnKey{}) {
+		return t
+	}
+	return t.jobContext.Value(key)
+}
 
 // taskTurn is the turn of a timer, a task's result or a notice.
 type taskTurn struct {
