@@ -103,6 +103,7 @@ func (in *incarnation) obey(c command) {
 		in.node.loop.do(func(*tree) { in.probeAnswered() })
 	case c != drain:
 		in.over = true
+		in.cancel() // the supervisor loop does so too, but a busy loop could return before that
 	case in.onShutdown != nil && !chans.IsClosed(in.node.closing):
 		in.run(in.onShutdown)
 	default:

@@ -17,7 +17,7 @@ import (
 )
 
 // One goroutine sends in bursts. Now and then a send fails, crashes, is slow, or ends its
-// actor, and at any point the service shuts down, or restarts and stops.
+// actor. At any point the service restarts, and then it shuts down or stops.
 func TestEverySendOfABurstRunsOnceOrIsADeadLetter(t *testing.T) {
 	for seed := range uint64(60) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -85,13 +85,12 @@ func (r *rig) bursts(seed uint64) {
 		}
 		accepted <- n
 	}()
+	<-restartNow
+	restart()
+	<-endNow
 	if stops {
-		<-restartNow
-		restart()
-		<-endNow
 		require.NoError(r, s.Stop(r.ctx))
 	} else {
-		<-endNow
 		require.NoError(r, s.Shutdown(r.within(time.Minute)))
 	}
 	want := upTo(<-accepted)
