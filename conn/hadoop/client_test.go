@@ -47,10 +47,9 @@ func greet(t *testing.T, c net.Conn) int32 {
 	return id.Signed()
 }
 
-func sayTo(t *testing.T, cfg conn.ClientConfig, server func(net.Conn)) error {
+func sayTo(t *testing.T, server func(net.Conn)) error {
 	address := script(t, server)
-	cfg.Attempts = 1
-	_, err := echo.Say(t.Context(), dial(t, actortest.NewSystem(t), address, cfg), "hello")
+	_, err := echo.Say(t.Context(), dial(t, actortest.NewSystem(t), address, conn.ClientConfig{Attempts: 1}), "hello")
 	return err
 }
 
@@ -72,7 +71,7 @@ func TestServersThatCannotBeUsedAreExplained(t *testing.T) {
 		{answerOf("http-get"), dispatch.Invalid, "HTTP port"},
 		{frame([]byte("junk")), dispatch.Invalid, "does not speak Hadoop IPC"},
 	} {
-		err := sayTo(t, conn.ClientConfig{}, func(server net.Conn) { _, _ = server.Write(c.answer) })
+		err := sayTo(t, func(server net.Conn) { _, _ = server.Write(c.answer) })
 		assertError(t, err, c.code, dispatch.NotRun, c.text)
 	}
 }
@@ -81,14 +80,14 @@ func TestJavasFatalBackOffIsAnOverloadOfThatCall(t *testing.T) {
 	_, answer := capture(t, "backoff")
 	h := header(t, bytes.NewReader(answer))
 	require.EqualValues(t, 2, h.Find(2).Int)
-	err := sayTo(t, conn.ClientConfig{}, func(c net.Conn) {
+	err := sayTo(t, func(c net.Conn) {
 		_, _ = c.Write(failure(greet(t, c), 2, h.Find(6).Int, string(h.Find(4).Bytes), string(h.Find(5).Bytes)))
 	})
 	assertError(t, err, dispatch.Overloaded, dispatch.NotRun, "Server too busy")
 }
 
 func TestOtherFatalErrorsLeaveCallsInDoubt(t *testing.T) {
-	err := sayTo(t, conn.ClientConfig{}, func(c net.Conn) {
+	err := sayTo(t, func(c net.Conn) {
 		greet(t, c)
 		_, _ = c.Write(failure(-1, 2, 13, "java.io.IOException", "garbled"))
 	})
@@ -96,7 +95,7 @@ func TestOtherFatalErrorsLeaveCallsInDoubt(t *testing.T) {
 }
 
 func TestAHugeStackTraceIsAnOrdinaryError(t *testing.T) {
-	err := sayTo(t, conn.ClientConfig{}, func(c net.Conn) {
+	err := sayTo(t, func(c net.Conn) {
 		_, _ = c.Write(failure(greet(t, c), 1, 1, "java.lang.StackOverflowError", "deep"+strings.Repeat("\n\tat a.B.c(B.java:1)", 10_000)))
 	})
 	assert.EqualError(t, err, "java.lang.StackOverflowError: deep")
