@@ -141,6 +141,24 @@ func TestNobodyIsEvictedWhileTheStoreIsDown(t *testing.T) {
 	})
 }
 
+func TestNodesThatRefuseEachOthersConnectionsDoNotKeepEvictingEachOther(t *testing.T) {
+	inWorld(t, func(w *world) {
+		nodes := []*node{w.prepare(), w.prepare()}
+		for _, n := range nodes {
+			n.links.set("", refused)
+			require.NoError(w, cluster.Join(w.Context(), n.sys, n.service, n.address))
+		}
+		time.Sleep(5 * time.Second)
+		ids := []string{w.report(nodes[0]).Node, w.report(nodes[1]).Node}
+		time.Sleep(time.Minute)
+		for i, n := range nodes {
+			report := w.report(n)
+			assert.Equal(w, ids[i], report.Node)
+			assert.Positive(w, report.Owned)
+		}
+	})
+}
+
 func TestAnAtMostOnceCallChangesStateOnceAcrossOwners(t *testing.T) {
 	for name, fault := range map[string]storeFault{"its commit landed": acksAreHeld, "it did not": storeHangs} {
 		t.Run(name, func(t *testing.T) {

@@ -103,10 +103,14 @@ type peer struct {
 	clock    int64 // its own, as last heard
 	failures int   // watches in a row
 	cancel   func()
+	// deadIfRefused is set once it has answered, or if it was in the router's first map and so
+	// may be a predecessor. Else its address may be wrong or blocked, and nodes that took that
+	// for death would evict each other without end.
+	deadIfRefused bool
 }
 
 func (s *routing) addPeer(r route) {
-	p := &peer{id: r.Owner, cancel: func() {}}
+	p := &peer{id: r.Owner, cancel: func() {}, deadIfRefused: s.current.store == ""}
 	s.peers[p.id] = p
 	client, err := conn.Dial(s.c, r.Address, s.client)
 	if err != nil {
@@ -168,10 +172,10 @@ func (s *routing) watchPeer(p *peer) {
 			p.failures, p.position = 0, news.Position
 		}
 		if news.Node == p.id {
-			p.clock = news.Clock
+			p.clock, p.deadIfRefused = news.Clock, true
 		}
 		s.watchPeer(p)
-		if n := s.current.node; n != nil && connectionRefused(err) {
+		if n := s.current.node; n != nil && p.deadIfRefused && connectionRefused(err) {
 			chans.Offer(n.refused, p.id)
 		}
 		s.hearPeer(news)
