@@ -30,6 +30,8 @@ type nodeRow struct {
 	Counter uint64 `cbor:"counter"`
 	Version int    `cbor:"version,omitempty"`
 	Leaving bool   `cbor:"leaving,omitempty"`
+	// Open says that a leaving node's server is still open, so that it can outlast the others.
+	Open bool `cbor:"open,omitempty"`
 }
 
 // shardRow names a shard's owner. Every change of owner raises the epoch.

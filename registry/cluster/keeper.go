@@ -11,7 +11,7 @@ import (
 
 // keeper is the actor on whose tasks a service's nodes run. It starts just after the service,
 // so a Shutdown reaches it when the server has drained and the service still takes calls.
-// A node that has no heir stays until then, and runs the sends that were accepted.
+// A leaving node stays until then, and until the sends that were accepted have run.
 type keeper struct {
 	router *router
 	c      *actor.Context[func(*keeper)]
@@ -33,7 +33,7 @@ func startKeeper(parent actor.Parent, r *router, service *dispatch.Service) (act
 	})
 }
 
-// runNode returns when the node has ended, or when it stays on without an heir because
+// runNode returns when the node has ended, or when it has handed over what it can and
 // the keeper's turn to end is coming. Until then, the end of ctx ends the node.
 func (h *host) runNode(ctx context.Context, n *node) error {
 	defer context.AfterFunc(ctx, func() { n.evict(ctx.Err()) })()

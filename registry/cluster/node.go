@@ -28,8 +28,8 @@ type node struct {
 	changed chan struct{} // a hint that the table has changed
 	refused chan string   // the ids of peers whose address refuses connections
 
-	staying   chan struct{} // the node closes it when it is leaving, and has only shards without an heir
-	dismissed chan struct{} // the keeper closes it to make the node give up those too
+	staying   chan struct{} // the node closes it when it is leaving, and its server may close
+	dismissed chan struct{} // the keeper closes it to make the node give up all that it has left, and go
 
 	// Only the node touches the rest.
 	fence    fence
@@ -40,6 +40,7 @@ type node struct {
 	draining []*lease
 	batch    *batch
 	moves    uint64
+	leaving  time.Time // when it began to
 }
 
 // run returns nil once the node has left, and else why it ended.
@@ -54,9 +55,9 @@ func (n *node) run() error {
 	defer drains.Stop()
 	leave, dismissed := n.member.leave, n.dismissed
 
-	for !n.fence.own.row.Leaving || n.hasLeases() {
-		if n.fence.own.row.Leaving && len(n.draining) == 0 {
-			n.stay()
+	for dismissed != nil || n.hasLeases() {
+		if err := n.advanceLeave(); err != nil {
+			return err
 		}
 		var drain <-chan time.Time
 		if len(n.draining) > 0 {
@@ -78,11 +79,11 @@ func (n *node) run() error {
 		case <-drain:
 			err = n.handOver()
 		case <-leave:
-			leave = nil
-			err = n.beginLeave()
+			leave, n.leaving = nil, time.Now()
+			err = n.markLeaving(true)
 		case <-dismissed:
 			leave, dismissed = nil, nil
-			err = n.beginLeave()
+			err = n.markLeaving(false)
 		case <-n.ctx.Done():
 			err = context.Cause(n.ctx)
 		}
@@ -93,12 +94,31 @@ func (n *node) run() error {
 	return n.fence.remove(n.ctx)
 }
 
-func (n *node) beginLeave() error {
-	n.fence.own.row.Leaving = true
+func (n *node) markLeaving(open bool) error {
+	n.fence.own.row.Leaving, n.fence.own.row.Open = true, open
 	return n.beat()
 }
 
-// stay tells the member, the keys and the watches that only shards without an heir are left.
+// advanceLeave lets a leaving node's server close once its shards have moved, and no other node needs it.
+func (n *node) advanceLeave() error {
+	own := &n.fence.own.row
+	if own.Open && len(n.draining) == 0 && !n.awaitsOthers() {
+		if err := n.markLeaving(false); err != nil {
+			return err
+		}
+	}
+	if own.Leaving && !own.Open && len(n.draining) == 0 {
+		n.stay()
+	}
+	return nil
+}
+
+// awaitsOthers relies on this: a leaving node keeps its row until its sends have run.
+func (n *node) awaitsOthers() bool {
+	return len(n.table.nodes) > 1 && n.table.lastToGo() == n.id && time.Since(n.leaving) < n.host.drainTimeout
+}
+
+// stay tells the member, the keys and the watches that the node has no shard with an heir.
 func (n *node) stay() {
 	if !chans.IsClosed(n.staying) {
 		close(n.staying)

@@ -22,7 +22,7 @@ type view struct {
 	secret  secret // empty until a node of this process has read the store
 	closing bool   // the router takes no more sends, and ends when it has none
 	cutOff  bool   // this process's node or service has ended, and no other node answers
-	last    bool   // this process's node stays without an heir, and no other node answers
+	last    bool   // this process's node is leaving and its server may have closed, and no other node answers
 	sending bool   // sends are queued, so calls must look for those of their key
 	// trouble is why no node could be asked. If lasting is set, waiting will not mend it.
 	trouble *dispatch.Error

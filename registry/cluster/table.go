@@ -68,9 +68,9 @@ func (t *table) readRow(l layout, row Row) error {
 	return err
 }
 
-// heir returns the node that should own a shard, or "" if all are leaving. It is the
-// choice of rendezvous hashing among the nodes that can read the shard's records, or
-// else among those of the highest version.
+// heir returns the node that should own a shard. It is the choice of rendezvous hashing
+// among the nodes that can read the shard's records, or else among those of the highest
+// version. If all are leaving, it is the last to go.
 func (t *table) heir(shard int) (best string) {
 	var bestVersion int
 	var bestWeight uint64
@@ -80,6 +80,26 @@ func (t *table) heir(shard int) (best string) {
 		better := best == "" || version > bestVersion || version == bestVersion && weight > bestWeight
 		if better && !node.row.Leaving {
 			best, bestVersion, bestWeight = id, version, weight
+		}
+	}
+	if best == "" {
+		return t.lastToGo()
+	}
+	return best
+}
+
+// lastToGo chooses the node that takes every shard when all are leaving, so that the
+// others' sends have somewhere to run. It returns "" if one is not leaving, or none is open.
+func (t *table) lastToGo() (best string) {
+	var bestVersion int
+	for id, node := range t.nodes {
+		if !node.row.Leaving {
+			return ""
+		}
+		version := node.row.Version
+		better := best == "" || version > bestVersion || version == bestVersion && id < best
+		if better && node.row.Open {
+			best, bestVersion = id, version
 		}
 	}
 	return best
