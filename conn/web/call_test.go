@@ -167,6 +167,7 @@ func TestHeadersPickTheKeyTheInstanceAndTheVersion(t *testing.T) {
 	r.refused(r.post("/a/b/where", "", versionHeader, "4"), http.StatusNotImplemented, "offers version 2, 3")
 	r.refused(r.post("/a/b/where", "", versionHeader, "v2"), http.StatusBadRequest, "not a whole number")
 	r.refused(r.post("/a/b/where", "", keyHeader, "100%"), http.StatusBadRequest, "%25")
+	r.refused(r.post("/a/b/where", "", keyHeader, "jack", keyHeader, "jill"), http.StatusBadRequest, "2 Stagecoach-Key headers")
 
 	count := dispatch.NewMethod[struct{}, int](dispatch.Protocol{Name: "Counter"}, "count")
 	counters, err := dispatch.Keyed(r.sys, dispatch.Spec{}, func(*dispatch.Instance) (dispatch.Routes, error) {

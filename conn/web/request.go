@@ -75,6 +75,11 @@ func (a otherAddr) String() string  { return a.address }
 // requestOf says what r asks of the method at route.
 func requestOf(r *http.Request, route codec.Route) (request server.Request, _ *dispatch.Error) {
 	request = server.Request{Route: route, Headers: ownHeaders(r.Header)}
+	for _, name := range []string{keyHeader, serviceHeader, versionHeader, laneHeader} {
+		if count := len(r.Header[name]); count > 1 {
+			return request, invalid("the request has %d %s headers; a proxy must replace the header, and not add one", count, name)
+		}
+	}
 	var err error
 	request.Key, err = url.PathUnescape(header(r, keyHeader))
 	if err != nil {

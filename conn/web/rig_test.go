@@ -172,7 +172,10 @@ func (r *rig) postFrom(body io.Reader, path string, headers ...string) reply {
 	require.NoError(r, err)
 	request.Header.Set("Content-Type", "application/json")
 	for i := 0; i < len(headers); i += 2 {
-		request.Header.Set(headers[i], headers[i+1])
+		request.Header.Del(headers[i])
+	}
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Add(headers[i], headers[i+1])
 	}
 	response, err := r.http.Client().Do(request)
 	require.NoError(r, err)
