@@ -15,7 +15,6 @@ import (
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec/protobuf"
 	"github.com/stagecoach/stagecoach/conn"
-	"github.com/stagecoach/stagecoach/conn/inspect/page"
 	"github.com/stagecoach/stagecoach/conn/web"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/registry/cluster"
@@ -56,14 +55,11 @@ func Example_durableNode() {
 	check(cluster.Join(ctx, sys, accounts, server.Addr().String()))
 	log.Println("inspect with: stagecoach top", server.Addr())
 
-	mux := http.NewServeMux()
-	mux.Handle("/", web.Handler(server))
-	mux.Handle("/debug/stagecoach/", page.Handler(sys, page.Config{}))
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	protocols.SetUnencryptedHTTP2(true) // for gRPC without TLS
 	httpServer := &http.Server{
-		Addr: address, Handler: mux, Protocols: &protocols,
+		Addr: address, Handler: web.Handler(server), Protocols: &protocols,
 		ReadHeaderTimeout: 5 * time.Second, HTTP2: &http.HTTP2Config{MaxConcurrentStreams: 8192},
 	}
 	failed := make(chan error, 1)
