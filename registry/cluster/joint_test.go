@@ -124,3 +124,32 @@ func TestTheLastNodeWaitsForASlowOneOnlyForItsStopTimeout(t *testing.T) {
 		assert.NoError(w, <-slowEnded)
 	})
 }
+
+func TestASlowHandOverDoesNotUseUpTheLastNodesWait(t *testing.T) {
+	for range 4 { // the choice of the last node is random
+		inWorld(t, func(w *world) {
+			w.more = []dispatch.Declaration{plainLater}
+			w.extra = func(*node, *dispatch.Instance, *ledger) dispatch.Routes {
+				return dispatch.Routes{plainLater.HandleLater(func(context.Context, int, actor.Reply[int]) {})}
+			}
+			nodes := w.start(2)
+			proxy, _ := w.lookup(nodes...)
+			keys := []string{w.keyAt(nodes[0], "a"), w.keyAt(nodes[1], "b")}
+			for _, key := range keys {
+				async(func() (int, error) { return plainLater.Call(w.Context(), dispatch.Key(proxy, key), 0) })
+			}
+			time.Sleep(time.Second)
+
+			var senders []<-chan int
+			for _, n := range nodes {
+				senders = append(senders, repeatUntilItFails(20*time.Millisecond, func(id int) error {
+					return add.Send(w.Context(), dispatch.Key(n.service, keys[id%2]), entry{ID: id})
+				}))
+			}
+			w.shutDownAll(rand.New(rand.NewPCG(0, 0)), nodes)
+			accepted := <-senders[0] + <-senders[1]
+			next := w.join().service
+			assert.Equal(w, accepted, len(w.read(next, keys[0]).Entries)+len(w.read(next, keys[1]).Entries))
+		})
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/stagecoach/stagecoach/internal/chans"
@@ -40,7 +41,9 @@ type node struct {
 	draining []*lease
 	batch    *batch
 	moves    uint64
-	leaving  time.Time // when it began to
+
+	leavingSince time.Time
+	waitingSince time.Time // for the other leaving nodes to run their sends
 }
 
 // run returns nil once the node has left, and else why it ended.
@@ -79,7 +82,8 @@ func (n *node) run() error {
 		case <-drain:
 			err = n.handOver()
 		case <-leave:
-			leave, n.leaving = nil, time.Now()
+			leave = nil
+			n.leavingSince, n.waitingSince = time.Now(), time.Now()
 			err = n.markLeaving(true)
 		case <-dismissed:
 			leave, dismissed = nil, nil
@@ -102,6 +106,10 @@ func (n *node) markLeaving(open bool) error {
 // advanceLeave lets a leaving node's server close once its shards have moved, and no other node needs it.
 func (n *node) advanceLeave() error {
 	own := &n.fence.own.row
+	// One slow call can hold up a hand-over for drainTimeout, so hand-overs get that time on top of the wait.
+	if own.Open && n.seesHandOver() && time.Since(n.leavingSince) < n.host.drainTimeout {
+		n.waitingSince = time.Now()
+	}
 	if own.Open && len(n.draining) == 0 && !n.awaitsOthers() {
 		if err := n.markLeaving(false); err != nil {
 			return err
@@ -113,9 +121,14 @@ func (n *node) advanceLeave() error {
 	return nil
 }
 
+// seesHandOver reports whether this node is giving up a shard, or another still has one.
+func (n *node) seesHandOver() bool {
+	return len(n.draining) > 0 || slices.Contains(n.leases[:], nil)
+}
+
 // awaitsOthers relies on this: a leaving node keeps its row until its sends have run.
 func (n *node) awaitsOthers() bool {
-	return len(n.table.nodes) > 1 && n.table.lastToGo() == n.id && time.Since(n.leaving) < n.host.drainTimeout
+	return len(n.table.nodes) > 1 && n.table.lastToGo() == n.id && time.Since(n.waitingSince) < n.host.drainTimeout
 }
 
 // stay tells the member, the keys and the watches that the node has no shard with an heir.
