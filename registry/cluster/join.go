@@ -25,8 +25,8 @@ import (
 // Join waits for the store until ctx ends, or for dispatch.DefaultTimeout if ctx has no
 // deadline; after that, ctx has no effect. The node lasts as long as parent. Join after
 // starting the server, under the same parent: a Shutdown then hands the keys over
-// before the server drains. In a Shutdown of the service or its parent, the last node keeps
-// its keys until it has run the sends that it accepted.
+// before the server drains. In a Shutdown of the service or of anything above it, the last
+// node keeps its keys until it has run the sends that it accepted.
 func Join(ctx context.Context, parent actor.Parent, service *dispatch.Service, address string) error {
 	h := hostOf(service)
 	if h == nil {

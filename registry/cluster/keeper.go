@@ -3,6 +3,8 @@ package cluster
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/dispatch"
@@ -49,20 +51,19 @@ func (h *host) runNode(ctx context.Context, n *node) error {
 			return nil
 		case <-staying:
 		}
-		if isEnding(h.parent) {
+		if h.keeperIsEnding() {
 			return nil
 		}
 		_ = h.keeper.Send(ctx, (*keeper).dismiss) // if it fails, the node is ending anyway
 	}
 }
 
-// isEnding relies on this: a parent that is going down refuses new children.
-func isEnding(parent actor.Parent) bool {
-	probe, err := actor.Supervise(parent, actor.Spec{})
-	if err == nil {
-		_ = probe.Stop(context.Background()) // it runs nothing that could be stuck
-	}
-	return err != nil
+// keeperIsEnding reports whether the keeper, or anything above it, is going down.
+func (h *host) keeperIsEnding() bool {
+	return slices.ContainsFunc(actor.Survey(h.parent).Actors, func(a actor.Info) bool {
+		above := a.Depth == 0 || strings.HasPrefix(h.keeper.Path()+"/", a.Path+"/")
+		return above && a.State == actor.Stopping
+	})
 }
 
 func (k *keeper) start(n *node, result chan<- error) {

@@ -110,6 +110,25 @@ func TestALastNodeWithAParentOfItsOwnLeavesWithItAndCanJoinAgain(t *testing.T) {
 	})
 }
 
+func TestTheLastNodeRunsItsSendsWhenItsServiceHasASupervisorOfItsOwn(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const hops = 100
+		w.offerRelay()
+		n := &node{sys: newSystem(w)}
+		parent, err := actor.Supervise(n.sys, actor.Spec{})
+		require.NoError(w, err)
+		n.service, err = cluster.Keyed(parent, cluster.Config{Store: &faultyStore{Store: w.store, latency: time.Millisecond}},
+			func(in *dispatch.Instance, l *ledger) (dispatch.Routes, error) { return w.extra(n, in, l), nil }, relay)
+		require.NoError(w, err)
+		require.NoError(w, cluster.Join(w.Context(), n.sys, n.service, ""))
+		require.NoError(w, relay.Send(w.Context(), dispatch.Key(n.service, relayKey(hops)), hops))
+
+		require.NoError(w, n.sys.Shutdown(w.Context()))
+		assert.Zero(w, n.sys.Snapshot().DeadLetters)
+		assert.Equal(w, hops, w.relayed())
+	})
+}
+
 // keepSending sends to the keys in turn until a send is refused, and then reports how many were not.
 func (w *world) keepSending(target dispatch.Target, keys ...string) <-chan int {
 	return repeatUntilItFails(time.Millisecond, func(id int) error {
