@@ -153,3 +153,30 @@ func TestASlowHandOverDoesNotUseUpTheLastNodesWait(t *testing.T) {
 		})
 	}
 }
+
+func TestAStoreThatIsDownDoesNotUseUpTheLastNodesWait(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.scripts(map[string]step{"slow": func(_ context.Context, _ *node, _ *dispatch.Instance, l *ledger) error {
+			time.Sleep(100 * time.Millisecond)
+			l.Entries = append(l.Entries, 0)
+			return nil
+		}})
+		nodes := w.start(2)
+		first, last := nodes[0], nodes[1]
+		firstEnded := async(func() (any, error) { return nil, first.sys.Shutdown(w.Context()) })
+		time.Sleep(time.Millisecond) // so that it has begun to leave before the sends
+		const sends = 20
+		for range sends {
+			require.NoError(w, script.Send(w.Context(), dispatch.Key(first.service, "jack"), "slow"))
+		}
+		time.Sleep(500 * time.Millisecond)
+		for _, n := range nodes {
+			time.AfterFunc(100*time.Millisecond, func() { n.store.set(storeFails) })
+			time.AfterFunc(12*time.Second, func() { n.store.set(storeWorks) })
+		}
+
+		require.NoError(w, last.sys.Shutdown(w.Context()))
+		require.NoError(w, <-firstEnded)
+		assert.Len(w, w.read(w.join().service, "jack").Entries, sends)
+	})
+}

@@ -42,8 +42,9 @@ type node struct {
 	batch    *batch
 	moves    uint64
 
-	leavingSince time.Time
-	waitingSince time.Time // for the other leaving nodes to run their sends
+	// How long a leaving node has waited. Beats count it, so it stands still while the store is down.
+	shardWait time.Duration // for all shards to come to it
+	sendWait  time.Duration // for the other nodes to run their sends
 }
 
 // run returns nil once the node has left, and else why it ended.
@@ -73,6 +74,7 @@ func (n *node) run() error {
 			runtime.Gosched() // Go runs the goroutine woken last first, so other keys are about to submit too
 			_, err = n.serve()
 		case <-beats.C:
+			n.countWait()
 			err = n.beat()
 		case <-n.changed:
 			err = n.refresh(false)
@@ -83,7 +85,6 @@ func (n *node) run() error {
 			err = n.handOver()
 		case <-leave:
 			leave = nil
-			n.leavingSince, n.waitingSince = time.Now(), time.Now()
 			err = n.markLeaving(true)
 		case <-dismissed:
 			leave, dismissed = nil, nil
@@ -106,10 +107,6 @@ func (n *node) markLeaving(open bool) error {
 // advanceLeave lets a leaving node's server close once its shards have moved, and no other node needs it.
 func (n *node) advanceLeave() error {
 	own := &n.fence.own.row
-	// One slow call can hold up a hand-over for drainTimeout, so hand-overs get that time on top of the wait.
-	if own.Open && n.seesHandOver() && time.Since(n.leavingSince) < n.host.drainTimeout {
-		n.waitingSince = time.Now()
-	}
 	if own.Open && len(n.draining) == 0 && !n.awaitsOthers() {
 		if err := n.markLeaving(false); err != nil {
 			return err
@@ -121,14 +118,22 @@ func (n *node) advanceLeave() error {
 	return nil
 }
 
-// seesHandOver reports whether this node is giving up a shard, or another still has one.
-func (n *node) seesHandOver() bool {
-	return len(n.draining) > 0 || slices.Contains(n.leases[:], nil)
+// countWait gives hand-overs a drainTimeout of their own, since one slow call can use up that much.
+func (n *node) countWait() {
+	if !n.fence.own.row.Open {
+		return
+	}
+	handingOver := len(n.draining) > 0 || slices.Contains(n.leases[:], nil)
+	if handingOver && n.shardWait < n.host.drainTimeout {
+		n.shardWait += beatPeriod
+	} else {
+		n.sendWait += beatPeriod
+	}
 }
 
 // awaitsOthers relies on this: a leaving node keeps its row until its sends have run.
 func (n *node) awaitsOthers() bool {
-	return len(n.table.nodes) > 1 && n.table.lastToGo() == n.id && time.Since(n.waitingSince) < n.host.drainTimeout
+	return len(n.table.nodes) > 1 && n.table.lastToGo() == n.id && n.sendWait <= n.host.drainTimeout
 }
 
 // stay tells the member, the keys and the watches that the node has no shard with an heir.
