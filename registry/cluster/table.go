@@ -70,7 +70,7 @@ func (t *table) readRow(l layout, row Row) error {
 
 // heir returns the node that should own a shard. It is the choice of rendezvous hashing
 // among the nodes that can read the shard's records, or else among those of the highest
-// version. If all are leaving, it is the last to go.
+// version. If all are leaving, it is the last to go, or "" if there is none.
 func (t *table) heir(shard int) (best string) {
 	var bestVersion int
 	var bestWeight uint64
