@@ -95,7 +95,7 @@ func (s *membership) await(ctx context.Context, member actor.Handle) error {
 	for {
 		select {
 		case last = <-s.progress:
-			if last == nil || errors.Is(last, errFormat) || errors.Is(last, errNotAlone) {
+			if last == nil || errors.Is(last, errFormat) || errors.Is(last, errAddressConflict) {
 				return last
 			}
 		case <-member.Done():

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -18,7 +19,7 @@ const (
 	maxDraining = 8
 )
 
-var errNotAlone = errors.New(`cluster: a node that joins with the address "" must be the only one, and the store has another that is running`)
+var errAddressConflict = errors.New("cluster: conflicting addresses")
 
 // register creates the node's row, and takes the shards that have no owner.
 func (n *node) register() error {
@@ -74,19 +75,25 @@ func (n *node) readTable() error {
 	return n.table.read(n.host.layout, scanned)
 }
 
-// findPredecessors marks as dead the rows that cannot stand beside this node's. One
-// with the same address has lost it. Where either has no address, the other may
-// still be running, so its counter is watched first.
+// checkAddresses says why two nodes cannot both run, or returns nil if they can.
+func checkAddresses(own, other string) error {
+	switch {
+	case own == "" || other == "":
+		return fmt.Errorf(`%w: a node that joins with the address "" must be the only one, and the store has another that is running`, errAddressConflict)
+	case own == other:
+		return fmt.Errorf("%w: another running node has the address %s; give each node the one at which the others reach it", errAddressConflict, own)
+	}
+	return nil
+}
+
+// findPredecessors marks as dead the rows that cannot stand beside this node's.
+// Their nodes may still be running, so their counters are watched first.
 func (n *node) findPredecessors() error {
 	address := n.member.address
 	rivals := make(map[string]uint64)
 	for id, other := range n.table.nodes {
-		switch {
-		case n.dead[id]:
-		case address == "" || other.row.Address == "":
+		if !n.dead[id] && checkAddresses(address, other.row.Address) != nil {
 			rivals[id] = other.row.Counter
-		case address == other.row.Address:
-			n.dead[id] = true
 		}
 	}
 	for beats := 0; len(rivals) > 0 && beats < silentBeats; beats++ {
@@ -100,7 +107,7 @@ func (n *node) findPredecessors() error {
 			case !present:
 				delete(rivals, id)
 			case other.row.Counter != counter && !other.row.Leaving:
-				return errNotAlone
+				return checkAddresses(address, other.row.Address)
 			}
 		}
 	}

@@ -159,6 +159,19 @@ func TestNodesThatRefuseEachOthersConnectionsDoNotKeepEvictingEachOther(t *testi
 	})
 }
 
+func TestANodeCannotJoinWithTheAddressOfOneThatIsRunning(t *testing.T) {
+	inWorld(t, func(w *world) {
+		first, second := w.join(), w.prepare()
+		id := w.report(first).Node
+		err := cluster.Join(w.Context(), second.sys, second.service, first.address)
+		require.ErrorContains(w, err, "another running node has the address")
+		require.ErrorContains(w, err, first.address)
+
+		time.Sleep(time.Minute)
+		assert.Equal(w, id, w.report(first).Node)
+	})
+}
+
 func TestAnAtMostOnceCallChangesStateOnceAcrossOwners(t *testing.T) {
 	for name, fault := range map[string]storeFault{"its commit landed": acksAreHeld, "it did not": storeHangs} {
 		t.Run(name, func(t *testing.T) {
