@@ -156,7 +156,8 @@ func (n *node) repair() error {
 	var evictions []Write
 	for id, peer := range before {
 		// A node that is leaving gives up its address while it still runs its last sends.
-		dead := n.dead[id] && !peer.row.Leaving
+		// Nor can such a node stand in for a peer that it takes for dead by mistake.
+		dead := n.dead[id] && !peer.row.Leaving && !n.fence.own.row.Leaving
 		if id != n.id && (dead || n.silence[id].beats >= silentBeats) {
 			evictions = append(evictions, Write{Key: n.host.layout.node(id), Conditional: true, Old: peer.raw})
 		} else {
@@ -241,8 +242,9 @@ func (n *node) hasLeases() bool {
 func (n *node) announce(routes []route) {
 	secret := secret(n.table.meta.ID)
 	news := shardMap{Store: secret.publicID(), Service: n.host.instance, Routes: routes}
+	hasHeir := n.table.heir(0) != ""               // all shards have one, or none has
 	_ = n.host.router.run(func(r *routing) error { // without a router there is nobody to tell
-		r.hearNode(n, secret, news)
+		r.hearNode(n, secret, news, hasHeir)
 		return nil
 	})
 }

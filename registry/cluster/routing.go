@@ -22,7 +22,7 @@ type view struct {
 	secret  secret // empty until a node of this process has read the store
 	closing bool   // the router takes no more sends, and ends when it has none
 	cutOff  bool   // this process's node or service has ended, and no other node answers
-	last    bool   // this process's node is leaving and its server may have closed, and no other node answers
+	last    bool   // this process's node is leaving and its server may have closed, and no other node stays or answers
 	sending bool   // sends are queued, so calls must look for those of their key
 	// trouble is why no node could be asked. If lasting is set, waiting will not mend it.
 	trouble *dispatch.Error
@@ -54,6 +54,7 @@ type routing struct {
 	calls    numbering
 	sends    sendQueues
 	lostNode bool // a node of this process has ended
+	hasHeir  bool // the store names a node that still takes shards
 }
 
 func startRouting(c *actor.Context[func(*routing)], r *router, seed func(actor.Parent) (dispatch.Target, error)) (_ actor.Receive[func(*routing)], err error) {
@@ -105,11 +106,13 @@ func (s *routing) publish(change func(*view)) {
 	s.current = &next
 }
 
-func (s *routing) hearNode(n *node, secret secret, news shardMap) {
+func (s *routing) hearNode(n *node, secret secret, news shardMap, hasHeir bool) {
 	if s.current.node != n {
 		s.publish(func(v *view) { v.node, v.secret, v.cutOff, v.last = n, secret, false, false })
 	}
 	s.merge(news)
+	s.hasHeir = hasHeir
+	s.checkTouch()
 }
 
 func (s *routing) loseNode(n *node) {

@@ -340,3 +340,30 @@ func TestARunningCallMayStillSendWhenItsServiceShutsDownBesideAnother(t *testing
 		assert.Len(w, w.read(nodes[1].service, "told by "+key).Entries, 1)
 	})
 }
+
+func TestALeavingNodesSendsSurviveACutLinkToItsOnlyPeer(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.scripts(map[string]step{"slow": func(_ context.Context, _ *node, _ *dispatch.Instance, l *ledger) error {
+			time.Sleep(100 * time.Millisecond)
+			l.Entries = append(l.Entries, 0)
+			return nil
+		}})
+		nodes := w.start(2)
+		leaving, key := nodes[0], w.keyAt(nodes[1], "key")
+		ended := async(func() (any, error) { return nil, leaving.sys.Shutdown(w.Context()) })
+		time.Sleep(time.Millisecond) // so that it has begun to leave before the sends
+		const sends = 20
+		for range sends {
+			require.NoError(w, script.Send(w.Context(), dispatch.Key(leaving.service, key), "slow"))
+			time.Sleep(time.Millisecond)
+		}
+		time.Sleep(500 * time.Millisecond)
+		leaving.links.set("", refused)
+		time.Sleep(200 * time.Millisecond)
+		leaving.links.set("", linkWorks)
+
+		require.NoError(w, <-ended)
+		assert.Len(w, w.read(nodes[1].service, key).Entries, sends)
+		assert.EqualValues(w, 1, leaving.sys.Snapshot().DeadLetters, "the send that was running is in doubt")
+	})
+}

@@ -207,7 +207,7 @@ func (s *routing) checkTouch() {
 	}
 	n, alone := s.current.node, !s.inTouch()
 	cutOff := alone && (s.current.closing || s.lostNode && n == nil)
-	last := alone && n != nil && chans.IsClosed(n.staying)
+	last := alone && !s.hasHeir && n != nil && chans.IsClosed(n.staying)
 	if cutOff != s.current.cutOff || last != s.current.last {
 		s.publish(func(v *view) { v.cutOff, v.last = cutOff, last })
 	}
