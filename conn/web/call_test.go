@@ -78,6 +78,27 @@ func TestEveryProtocolCarriesADuplexBeyondItsWindow(t *testing.T) {
 	})
 }
 
+func TestEveryProtocolCarriesLargeItemsBeyondTheBudget(t *testing.T) {
+	const budget, size = 2 << 20, 200 << 10
+	item := &text{Value: strings.Repeat("x", size)}
+	for name, protocol := range clientOptions {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, conn.ServerConfig{Budget: budget})
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			stream := r.client(mirror, protocol).CallBidiStream(ctx)
+			context.AfterFunc(ctx, func() { _ = stream.CloseRequest() }) // or a stalled Receive would outlast it
+			for i := range 2 * budget / size {
+				require.NoError(t, stream.Send(item), "item %d", i)
+				_, err := stream.Receive()
+				require.NoError(t, err, "item %d", i)
+			}
+			cancel()
+			r.holdsNothing()
+		})
+	}
+}
+
 func TestAHandlerEndsADuplexWhoseCallerIsStillSending(t *testing.T) {
 	eachProtocol(t, func(r *rig, protocol connect.ClientOption) {
 		stream := r.client(mirror, protocol).CallBidiStream(r.Context())

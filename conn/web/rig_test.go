@@ -240,15 +240,18 @@ func (r *rig) holdsNothing() {
 	r.until(func(s conn.Stats) bool { return s.BudgetUsed == 0 && len(s.Connections) == 0 })
 }
 
-// eachProtocol runs test with the options of each protocol and encoding.
+// clientOptions has those of each protocol and encoding.
+var clientOptions = map[string]connect.ClientOption{
+	"gRPC":         connect.WithGRPC(),
+	"gRPC-gzip":    connect.WithClientOptions(connect.WithGRPC(), connect.WithSendGzip()),
+	"gRPC-Web":     connect.WithGRPCWeb(),
+	"Connect":      connect.WithClientOptions(),
+	"Connect-JSON": connect.WithClientOptions(connect.WithProtoJSON(), connect.WithSendGzip()),
+}
+
+// eachProtocol runs test on a rig of its own for each of the clientOptions.
 func eachProtocol(t *testing.T, test func(*rig, connect.ClientOption)) {
-	for name, option := range map[string]connect.ClientOption{
-		"gRPC":         connect.WithGRPC(),
-		"gRPC-gzip":    connect.WithClientOptions(connect.WithGRPC(), connect.WithSendGzip()),
-		"gRPC-Web":     connect.WithGRPCWeb(),
-		"Connect":      connect.WithClientOptions(),
-		"Connect-JSON": connect.WithClientOptions(connect.WithProtoJSON(), connect.WithSendGzip()),
-	} {
+	for name, option := range clientOptions {
 		t.Run(name, func(t *testing.T) { test(newRig(t, conn.ServerConfig{}), option) })
 	}
 }

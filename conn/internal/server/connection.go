@@ -8,11 +8,9 @@ import (
 
 	"github.com/stagecoach/stagecoach/actor"
 	"github.com/stagecoach/stagecoach/codec"
-	"github.com/stagecoach/stagecoach/conn/internal/flow"
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/conn/internal/wire"
 	"github.com/stagecoach/stagecoach/internal/bridge"
-	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
 // connection is the server's actor for one socket. It owns the requests in flight and
@@ -22,7 +20,7 @@ type connection struct {
 	socket.Loop
 	server    *Server
 	socket    *socket.Socket
-	outlet    *socket.Outlet
+	link      *link // nil until the peer is accepted
 	handshake *handshake
 
 	requests requests
@@ -38,29 +36,6 @@ type connection struct {
 	active       time.Time       // when it last had work
 	ticker       *socket.Alarm
 	totals       Totals
-}
-
-// completed is requests that have ended.
-type completed struct{ requests transport.Requests }
-
-// link is a connection as its services see it.
-type link struct {
-	*socket.Outlet
-	owner   socket.Owner
-	budget  budget
-	account *flow.Account
-}
-
-func (n *connection) newLink() *link {
-	return &link{n.outlet, n.C.Self(), n.server.budget, n.handshake.account}
-}
-
-// Complete implements transport.Sink.
-func (l *link) Complete(requests transport.Requests) { socket.Tell(l.owner, completed{requests}) }
-
-// Reserve implements transport.Sink.
-func (l *link) Reserve(ctx context.Context, r *transport.Request, decoded, reply int) (int, error) {
-	return l.budget.reserve(ctx, l.account, r, decoded, reply)
 }
 
 func (s *Server) startConnection(raw net.Conn) error {
@@ -82,7 +57,6 @@ func newConnection(s *Server, c *actor.Context[socket.Event], raw net.Conn) *con
 	n := &connection{server: s, socket: socket.New(c.Self(), s.buffers, s.cfg.MaxFrame), active: time.Now()}
 	n.Loop = socket.Loop{C: c, Handler: n}
 	n.socket.Raw = raw
-	n.outlet = socket.NewOutlet(n.socket)
 	n.handshake = &handshake{server: s, conn: socket.Conn{Raw: raw}, record: &record{connection: c.Self()}}
 	n.requests.conn, n.streams.conn, n.receipts.conn, n.idler.conn, n.closer.conn = n, n, n, n, n
 	n.receipts.history = &n.handshake.record.history
@@ -151,7 +125,8 @@ func (n *connection) onOpened(c socket.Conn) {
 		return
 	}
 	n.active, n.account.id = n.Now, n.handshake.account
-	session := bridge.NewSession(n.newLink(), n.handshake.peer, c.Theirs.Client)
+	n.link = newLink(n, nil)
+	session := bridge.NewSession(n.link, n.handshake.peer, c.Theirs.Client)
 	if r, ok := c.Session.(wire.Refuser); ok {
 		session.Refusal = r.Refusal
 	}

@@ -247,16 +247,6 @@ type forVisitor struct {
 	message any
 }
 
-// visitorLink is a visitor as its services see it.
-type visitorLink struct {
-	*link
-	visitor *visitor
-}
-
-func (l visitorLink) Complete(requests transport.Requests) { l.tell(completed{requests}) }
-func (l visitorLink) Emit(f codec.Frame)                   { l.tell(&socket.Emitted{Frame: f}) }
-func (l visitorLink) tell(message any)                     { socket.Tell(l.owner, forVisitor{l.visitor, message}) }
-
 func newVisitor(g *gateway, key visitorKey, peer dispatch.Peer) *visitor {
 	n, client := newConnection(g.server, g.C, nil), g.secret+key.addr
 	v := &visitor{gateway: g, key: key, conn: n, visits: make(map[uint64]*visit)}
@@ -264,7 +254,8 @@ func newVisitor(g *gateway, key visitorKey, peer dispatch.Peer) *visitor {
 	n.socket.Detach(client)
 	n.handshake.peer, n.handshake.account = peer, flow.NewAccount(callerOf(peer, client))
 	n.account.id = n.handshake.account
-	n.requests.session = bridge.NewSession(visitorLink{n.newLink(), v}, peer, client)
+	n.link = newLink(n, v)
+	n.requests.session = bridge.NewSession(n.link, peer, client)
 	n.closer.phase = serving
 	if g.draining {
 		n.closer.phase = sealed

@@ -55,7 +55,7 @@ func (all *streams) add(f *socket.Inbound, request *transport.Request) {
 	}
 	n := all.conn
 	terms := n.socket.StreamTerms(n.account.budget.growth)
-	terms.Budget = &streamBudget{n.account.budget, n.account.id, n.C.Self(), f.Endpoint.Service(), request.Life.Context()}
+	terms.Budget = &streamBudget{n.link, f.Endpoint.Service(), request.Life.Context()}
 	request.Stream().Share(terms)
 	if n.outboxes.unwritable {
 		request.Stream().SetWritable(false)
@@ -171,9 +171,7 @@ func (all *streams) end(reply *codec.Frame) {
 
 // streamBudget implements transport.Budget for one stream. Its fields are fixed.
 type streamBudget struct {
-	budget  budget
-	account *flow.Account
-	owner   socket.Owner
+	*link
 	service *dispatch.Service
 	life    context.Context
 }
@@ -185,7 +183,7 @@ type reserved struct {
 }
 
 func (b *streamBudget) ReserveEncoded(ctx context.Context, bytes int) (release func(), err error) {
-	return func() { socket.Tell(b.owner, reserved{b.service, bytes}) }, b.await(ctx, flow.Replies, bytes)
+	return func() { b.tell(reserved{b.service, bytes}) }, b.await(ctx, flow.Replies, bytes)
 }
 
 func (b *streamBudget) ReserveDecoded(ctx context.Context, bytes int) (release func(), err error) {
