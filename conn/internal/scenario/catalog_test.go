@@ -2,10 +2,12 @@ package scenario
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -59,6 +61,27 @@ func TestAnOpenConnectionSeesServicesComeAndGo(t *testing.T) {
 
 		require.NoError(k, server.Stop(k.Context()))
 		require.ErrorContains(k, server.Add(first), "has ended")
+	})
+}
+
+func TestABusyConnectionLetsGoOfServicesThatHaveEnded(t *testing.T) {
+	kitBubble(t, func(k *kit) {
+		server, client := k.pair()
+		busy := k.sleeping(k.Context(), client, 10*time.Second)
+		var plugins []weak.Pointer[dispatch.Service]
+		for range 3 {
+			plugin := k.plugin("brief")
+			plugins = append(plugins, weak.Make(plugin))
+			require.NoError(k, server.Add(plugin))
+			k.pluginIs(client, "brief")
+			require.NoError(k, server.Remove(plugin))
+			require.NoError(k, plugin.Stop(k.Context()))
+		}
+
+		time.Sleep(5 * time.Second) // for the connection to trim its account
+		runtime.GC()
+		assert.True(k, plugins[0].Value() == nil, "the first service is still in memory")
+		require.NoError(k, <-busy)
 	})
 }
 

@@ -2,10 +2,12 @@ package server
 
 import (
 	"context"
+	"maps"
 
 	"github.com/stagecoach/stagecoach/conn/internal/socket"
 	"github.com/stagecoach/stagecoach/dispatch"
 	"github.com/stagecoach/stagecoach/internal/bridge"
+	"github.com/stagecoach/stagecoach/internal/chans"
 	"github.com/stagecoach/stagecoach/internal/transport"
 )
 
@@ -34,6 +36,7 @@ func (b *outboxes) push(s *dispatch.Service, r *transport.Request) {
 			b.all = make(map[*dispatch.Service]*outbox)
 		}
 		if b.all[s] == nil {
+			b.forgetEnded()
 			b.all[s] = &outbox{service: s}
 			if b.unwritable {
 				b.push(s, r.Session.Notice(false))
@@ -45,6 +48,14 @@ func (b *outboxes) push(s *dispatch.Service, r *transport.Request) {
 		b.filled = append(b.filled, b.last)
 	}
 	b.last.requests.Push(r)
+}
+
+// forgetEnded drops the empty outboxes of services that have ended. Otherwise a busy
+// connection would keep every service that it has ever called in memory.
+func (b *outboxes) forgetEnded() {
+	maps.DeleteFunc(b.all, func(s *dispatch.Service, o *outbox) bool {
+		return !o.busy && o.requests.Empty() && chans.IsClosed(s.Done())
+	})
 }
 
 // announce tells each service that the socket has become writable, or has ceased to be.
