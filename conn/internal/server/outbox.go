@@ -26,6 +26,7 @@ type outboxes struct {
 	last   *outbox   // spares a look-up
 	filled []*outbox // those with requests that can go now
 	busy   int       // how many are handing over
+	kept   int       // how many were left by the last search for ended services
 
 	unwritable bool // what the services have last been told of the socket
 }
@@ -51,11 +52,16 @@ func (b *outboxes) push(s *dispatch.Service, r *transport.Request) {
 }
 
 // forgetEnded drops the empty outboxes of services that have ended. Otherwise a busy
-// connection would keep every service that it has ever called in memory.
+// connection would keep every service that it has ever called in memory. It searches
+// only once their number has doubled, so that the cost for each service is constant.
 func (b *outboxes) forgetEnded() {
+	if len(b.all) < 2*b.kept {
+		return
+	}
 	maps.DeleteFunc(b.all, func(s *dispatch.Service, o *outbox) bool {
 		return !o.busy && o.requests.Empty() && chans.IsClosed(s.Done())
 	})
+	b.kept = len(b.all)
 }
 
 // announce tells each service that the socket has become writable, or has ceased to be.
